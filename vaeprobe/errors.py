@@ -1,0 +1,41 @@
+"""Errors that users see as a short message, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ProbeError(Exception):
+    """Base of every error that vaeprobe raises on purpose: a cause and, where there is one, a fix."""
+
+    exit_code = 2
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}".strip()
+
+
+class InputError(ProbeError):
+    """A file, an option or a config cannot be used."""
+
+
+class CannotRunError(ProbeError):
+    """A probe does not apply to this model or corpus. A report lists it as skipped."""
+
+
+class CheckFailedError(ProbeError):
+    """The model was read, and is broken: non-finite weights, say."""
+
+    exit_code = 1
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A fix for a misspelt name: the nearest known one, or the whole list."""
+    choices = sorted(known)
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(name.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[near[0]]!r}?"
+    return f"Choose from: {', '.join(choices)}."
