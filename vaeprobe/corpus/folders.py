@@ -1,0 +1,104 @@
+"""Which files of a folder or a data set hold which split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+from typing import TypeVar
+
+from vaeprobe.corpus.documents import SPLITS
+from vaeprobe.errors import InputError
+
+AnyPath = TypeVar("AnyPath", bound=PurePath)
+
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "val", "validation", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_FORMATS = {"txt", "text", "tsv", "tab", "csv", "jsonl", "ndjson", "json", "parquet"}
+_COMPRESSIONS = {"gz", "bz2", "xz"}
+# Files that lie beside corpora and carry a split's name.
+_COMPANION_WORDS = {"vocab", "vocabulary", "log", "logs", "readme", "decoded", "results", "metrics", "args"}
+_SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
+
+
+def files_in(folder: Path) -> dict[str, list[Path]]:
+    """The files of each split: in the folder itself, or else in its `data` or `train`/`test` folders."""
+    try:
+        entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+        found = group_by_split((path for path in entries if not path.is_dir()), str(folder))
+        if not found:
+            inner = [
+                path for path in entries if path.is_dir() and path.name.lower() in {"data", *SPLIT_WORDS}
+            ]
+            files = (path for parent in inner for path in parent.iterdir() if not path.is_dir())
+            found = group_by_split(files, str(folder), by_parent=True)
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.", "Check its permissions.") from error
+    if not found:
+        names = sorted(path.name for path in entries)
+        listing = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        raise InputError(
+            f"{folder} has no train, valid or test file; it holds {listing or 'nothing'}.",
+            "Name the files train.tsv, valid.tsv and test.tsv, or give one file as --data.",
+        )
+    return found
+
+
+def group_by_split(
+    paths: Iterable[AnyPath], source: str, *, by_parent: bool = False
+) -> dict[str, list[AnyPath]]:
+    candidates: defaultdict[str, list[AnyPath]] = defaultdict(list)
+    for path in sorted(paths):
+        if _is_data(path):
+            split = _split_named(path.name) or (by_parent and SPLIT_WORDS.get(path.parent.name.lower()))
+            if split:
+                candidates[split].append(path)
+    for split, files in candidates.items():
+        _check_one_data_set(files, split, source)
+    return {split: candidates[split] for split in SPLITS if split in candidates}
+
+
+def with_other_shards(path: Path) -> list[Path]:
+    """The whole split, given the path that `Corpus.files` holds for it."""
+    if not _SHARD.search(path.name) or not path.is_file():
+        return [path]
+    shards = sorted(other for other in path.parent.iterdir() if _unsharded(other) == _unsharded(path))
+    _check_one_data_set(shards, path.name, str(path.parent))
+    return shards
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", name.lower())
+
+
+def _is_data(path: PurePath) -> bool:
+    words = _words(path.name)
+    if path.name.startswith((".", "~$")) or _COMPANION_WORDS.intersection(words):
+        return False
+    if words and words[-1] in _COMPRESSIONS:
+        words.pop()
+    return bool(words) and (words[-1] in _FORMATS or words[-1] in SPLIT_WORDS)
+
+
+def _split_named(name: str) -> str | None:
+    named = {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
+    return named.pop() if len(named) == 1 else None
+
+
+def _unsharded(path: PurePath) -> PurePath:
+    return path.with_name(_SHARD.sub(r"-of-\2", path.name))
+
+
+def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
+    numbered_parts = all(path.suffix == ".parquet" and path.stem.isdigit() for path in files)
+    if len({path.parent if numbered_parts else _unsharded(path) for path in files}) > 1:
+        raise InputError(
+            f"{source} has several files for the {split} split: {', '.join(path.name for path in files[:8])}.",
+            "Move all but one away, or name the files with --data and --train.",
+        )
+    if (shard := _SHARD.search(files[0].name)) and int(shard[2]) != len(files):
+        raise InputError(
+            f"{source} has {len(files)} of the {int(shard[2])} shards of {split}.", "Fetch the missing ones."
+        )
