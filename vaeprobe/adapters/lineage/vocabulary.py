@@ -1,0 +1,102 @@
+"""No run of this lineage saves its vocabulary: it is a file named in the log, or the training file's words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from vaeprobe.adapters.lineage.log import TrainingLog
+from vaeprobe.adapters.source import Source
+from vaeprobe.errors import InputError
+from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
+
+NEARBY_FOLDERS = 2
+_FIX = "Give the run's vocabulary file, or the exact file it was trained on, with --vocab FILE."
+
+
+@dataclass(frozen=True)
+class FoundVocabulary:
+    vocabulary: Vocabulary
+    path: Path
+    certain: bool
+    note: str
+
+
+def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> FoundVocabulary:
+    arguments = log.arguments if log else {}
+    named = source.locate(arguments.get("vocab_file"))
+    if source.vocab is not None:
+        if not source.vocab.is_file():
+            raise InputError(f"The vocabulary {source.vocab} is not a file.", _FIX)
+        certain = named is not None and named.read_bytes() == source.vocab.read_bytes()
+        return _read(source.vocab, size, certain, "as given")
+
+    candidates = [(named, True, "named in the log")]
+    candidates.append((source.locate(arguments.get("train_data")), False, "named in the log"))
+    folders = list(source.path.absolute().parents)[:NEARBY_FOLDERS]
+    candidates += [(folder / "vocab.txt", False, "found near the checkpoint") for folder in folders]
+    if source.corpus is not None:
+        files = source.corpus.files
+        candidates += [
+            (path.with_name("vocab.txt"), False, "found beside the data") for path in files.values()
+        ]
+        candidates.append((files.get("train"), False, "the training file of the data"))
+    errors = []
+    for path, certain, origin in dict.fromkeys(candidates):
+        if path is not None and path.is_file():
+            try:
+                return _read(path, size, certain, origin)
+            except InputError as error:
+                errors.append(error)
+    if errors:
+        raise errors[0]
+    wanted = arguments.get("vocab_file") or arguments.get("train_data")
+    detail = f"its log names {wanted}, which was not found" if wanted else "no log names one"
+    raise InputError(f"{source.name} has {size:,} words but no vocabulary: {detail}.", _FIX)
+
+
+def _read(path: Path, size: int, certain: bool, origin: str) -> FoundVocabulary:
+    lines = _lines(path)
+    entries = [line.strip() for line in lines]
+    if {START, END, UNKNOWN} <= set(entries):
+        while len(entries) > size and not entries[-1]:
+            entries.pop()
+        if len(entries) != size:
+            raise InputError(
+                f"The vocabulary {path} has {len(entries):,} entries, the weights {size:,}.", _FIX
+            )
+        return FoundVocabulary(Vocabulary(entries), path, certain, f"Vocabulary: {path} ({origin}).")
+
+    sizes = []
+    for words in _rebuilt(lines):
+        if len(words) == size:
+            return FoundVocabulary(
+                Vocabulary(words), path, False, f"Vocabulary: rebuilt from {path} ({origin})."
+            )
+        sizes.append(len(words))
+    raise InputError(
+        f"The vocabulary rebuilt from {path} has {sizes[0]:,} entries, the weights {size:,}. "
+        f"(A vocabulary file lists {START}, {END} and {UNKNOWN} on lines of their own; this one does not.)",
+        _FIX,
+    )
+
+
+def _rebuilt(lines: list[str]) -> Iterator[list[str]]:
+    """The specials, then each word in order of first appearance: with a label column, and without."""
+    readings = [lines]
+    if all("\t" in line for line in lines if line.strip()):
+        readings.insert(0, [line.split("\t")[1] for line in lines if "\t" in line])
+    for texts in readings:
+        words = dict.fromkeys(SPECIALS)
+        for text in texts:
+            words.update(dict.fromkeys(text.split()))
+        yield list(words)
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return list(file)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, so no vocabulary can be read from it.", _FIX) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", _FIX) from error

@@ -1,0 +1,152 @@
+"""The adapter over the reference networks, shared by every file format that loads into them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from vaeprobe.padding import pad
+from vaeprobe.protocols import END, Capability, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
+from vaeprobe.reference_models.encoders import PoolingEncoder
+from vaeprobe.reference_models.inference import LstmStepper, shift_right, target_losses
+from vaeprobe.reference_models.vae import TextVae
+from vaeprobe.reference_models.vocabulary import Vocabulary
+
+CPU_BATCH_TOKENS = 2**13
+GPU_BATCH_TOKENS = 2**16
+
+
+@dataclass(frozen=True)
+class _DecoderState:
+    hidden: Tensor
+    cell: Tensor
+    z: Tensor
+    lengths: Tensor  # of the sources, for a decoder that is told them
+    step: int
+
+    def take_rows(self, rows: Tensor) -> "_DecoderState":
+        return _DecoderState(self.hidden[rows], self.cell[rows], self.z[rows], self.lengths[rows], self.step)
+
+
+class ReferenceAdapter:
+    """Wraps a `TextVae`. Its weights must not change afterwards: tables are derived from them."""
+
+    def __init__(
+        self,
+        network: TextVae,
+        vocabulary: Vocabulary,
+        info: ModelInfo,
+        split_words: Callable[[str], list[str]] = str.split,
+    ) -> None:
+        self.network = network.to(info.device).eval()
+        self.vocabulary = vocabulary
+        self.split_words = split_words
+        self.token_space = TokenSpace(
+            size=len(vocabulary),
+            start_id=vocabulary.start_id,
+            end_id=vocabulary.end_id,
+            unknown_id=vocabulary.unknown_id,
+            sha256=vocabulary.sha256,
+        )
+        config = network.config
+        unavailable: dict[Capability, str] = {}
+        if config.decoder == "unigram":
+            unavailable["decode"] = "a unigram decoder has no word order, so it cannot write a sentence"
+        if config.encoder is None:
+            unavailable["states"] = "a language model has no encoder"
+        self.info = replace(
+            info,
+            prior=None if config.deterministic else info.prior,
+            has_latent=config.encoder is not None,
+            max_pooled=config.encoder is not None and config.pooling in ("max", "max_avg"),
+            told_length=config.length_code is not None,
+            unavailable=unavailable,
+            batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
+        )
+
+    def tokenize(self, text: str) -> Tokens:
+        words = self.split_words(text)
+        return Tokens(words, [*self.vocabulary.ids(words), self.vocabulary.end_id], [*range(len(words)), END])
+
+    def detokenize(self, ids: Sequence[int]) -> str:
+        return " ".join(self.vocabulary.words[index] for index in ids)
+
+    @torch.no_grad()
+    def encode(self, texts: Sequence[str]) -> Posterior:
+        encoder = self.network.encoder
+        if encoder is None:
+            nothing = torch.zeros(len(texts), 0, device=self.info.device)
+            return Posterior(nothing, nothing)
+        mean, logvar = encoder.project(*self._read(encoder, texts))
+        return Posterior(mean, None if self.network.config.deterministic else logvar)
+
+    @torch.no_grad()
+    def states(self, texts: Sequence[str]) -> States:
+        encoder = self.network.encoder
+        assert encoder is not None
+        values, lengths = self._read(encoder, texts)
+        steps = torch.arange(values.shape[1], device=values.device)
+        positions = torch.where(encoder.pooled_positions(lengths, len(steps)), steps, -1)
+        return States(encoder.reading_order(values, lengths), positions, lengths - 2)
+
+    @torch.no_grad()
+    def score(self, z: Tensor, targets: Targets) -> Tensor:
+        decoder = self.network.decoder
+        if isinstance(decoder, UnigramDecoder):
+            return target_losses(decoder.output, decoder(z), targets.ids)
+        inputs = shift_right(targets.ids, self.vocabulary.start_id)
+        real = torch.arange(inputs.shape[1])[:, None] < targets.lengths  # [steps, batch]
+        lengths = targets.lengths.to(z.device)
+        code = decoder.code(z, lengths, 0)
+        hidden, cell = decoder.first_state(code)
+        code_gates = self._decoder_lstm.code_gates(code)
+        features = []
+        for step, live in enumerate(real.sum(1).tolist()):  # longest first, so live rows are the first ones
+            if decoder.config.length_code == "countdown":
+                code_gates = self._decoder_lstm.code_gates(decoder.code(z, lengths, step))
+            hidden, cell = self._decoder_lstm.step(
+                inputs[:live, step], hidden[:live], cell[:live], code_gates[:live]
+            )
+            features.append(hidden)
+        real = real.to(z.device)
+        losses = z.new_zeros(real.shape)
+        losses[real] = target_losses(decoder.output, torch.cat(features), targets.ids.T[real, None])[:, 0]
+        return losses.T
+
+    @torch.no_grad()
+    def start(self, z: Tensor, sources: Sequence[str]) -> _DecoderState:
+        lengths = torch.tensor([len(self.split_words(text)) + 1 for text in sources], device=z.device)
+        hidden, cell = self._decoder.first_state(self._decoder.code(z, lengths, 0))
+        return _DecoderState(hidden, cell, z, lengths, 0)
+
+    @torch.no_grad()
+    def step(self, state: _DecoderState, tokens: Tensor) -> tuple[Tensor, _DecoderState]:
+        code_gates = self._decoder_lstm.code_gates(self._decoder.code(state.z, state.lengths, state.step))
+        hidden, cell = self._decoder_lstm.step(tokens, state.hidden, state.cell, code_gates)
+        return self._decoder.output(hidden), replace(state, hidden=hidden, cell=cell, step=state.step + 1)
+
+    def _read(self, encoder: PoolingEncoder, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """The states before pooling, in reading order, and the lengths with both special tokens."""
+        words = self.vocabulary
+        rows = [[words.start_id, *words.ids(self.split_words(text)), words.end_id] for text in texts]
+        ids, lengths = (tensor.to(self.info.device) for tensor in pad(rows))
+        ids = encoder.reading_order(ids, lengths)
+        return encoder.embed(ids) if encoder.lstm is None else self._encoder_lstm.read(ids), lengths
+
+    @property
+    def _decoder(self) -> LstmDecoder:
+        assert isinstance(self.network.decoder, LstmDecoder)
+        return self.network.decoder
+
+    @cached_property
+    def _decoder_lstm(self) -> LstmStepper:
+        return LstmStepper(self._decoder.embed, self._decoder.lstm)
+
+    @cached_property
+    def _encoder_lstm(self) -> LstmStepper:
+        encoder = self.network.encoder
+        assert encoder is not None and encoder.lstm is not None
+        return LstmStepper(encoder.embed, encoder.lstm)

@@ -1,0 +1,1 @@
+"""The papers' networks, their presets, and the native checkpoint file."""

@@ -1,0 +1,83 @@
+"""The evaluation fast path: the same numbers as the modules' `forward`, with less work.
+
+An LSTM's input projection depends only on the word, so it is a table; z's part is computed once per row;
+and the logits pass through one buffer that fits the processor's cache.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+MAX_TABLE_FLOATS = 2**25
+CPU_LOGIT_FLOATS = 2**21
+GPU_LOGIT_FLOATS = 2**26
+
+
+class LstmStepper:
+    """Single steps of a one-layer LSTM whose input is a word's embedding and then a code."""
+
+    def __init__(self, embed: nn.Embedding, lstm: nn.LSTM) -> None:
+        weights = {name: value.detach() for name, value in lstm.named_parameters()}
+        size = lstm.hidden_size
+        # PyTorch orders the gates i, f, g, o. With g last, one sigmoid covers the other three.
+        order = torch.arange(4 * size, device=embed.weight.device).view(4, size)[[0, 1, 3, 2]].flatten()
+        inputs = weights["weight_ih_l0"][order].T  # [embedding + code, gates]
+        self._embeddings = embed.weight.detach()
+        self._from_word = inputs[: embed.embedding_dim].contiguous()
+        self._from_code = inputs[embed.embedding_dim :].contiguous()
+        self._from_hidden = weights["weight_hh_l0"][order].T.contiguous()
+        self._bias = (weights["bias_ih_l0"] + weights["bias_hh_l0"])[order]
+        fits = embed.num_embeddings * 4 * size <= MAX_TABLE_FLOATS
+        self._table = torch.addmm(self._bias, self._embeddings, self._from_word) if fits else None
+        self.size = size
+
+    def code_gates(self, code: Tensor) -> Tensor:
+        return code @ self._from_code
+
+    def step(
+        self, tokens: Tensor, hidden: Tensor, cell: Tensor, code_gates: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """tokens [batch] and states [batch, hidden] give the next hidden and cell states."""
+        if self._table is None:
+            gates = torch.addmm(self._bias, self._embeddings[tokens], self._from_word)
+        else:
+            gates = self._table.index_select(0, tokens)
+        if code_gates is not None:
+            gates += code_gates
+        gates.addmm_(hidden, self._from_hidden)
+        write, keep, show = gates[:, : 3 * self.size].sigmoid_().chunk(3, dim=1)
+        cell = (cell * keep).addcmul_(write, gates[:, 3 * self.size :].tanh())
+        return cell.tanh().mul_(show), cell
+
+    def read(self, ids: Tensor) -> Tensor:
+        """The hidden states [batch, steps, hidden] from a zero state. Equal prefixes are computed once."""
+        states = self._bias.new_empty(*ids.shape, self.size)
+        hidden = cell = self._bias.new_zeros(1, self.size)  # one row per distinct prefix
+        prefix = torch.zeros_like(ids[:, 0])
+        words = len(self._embeddings)
+        for step in range(ids.shape[1]):
+            extended, prefix = torch.unique(prefix * words + ids[:, step], return_inverse=True)
+            parents = extended // words
+            hidden, cell = self.step(extended % words, hidden[parents], cell[parents])
+            states[:, step] = hidden[prefix]
+        return states
+
+
+def target_losses(output: nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
+    """-log softmax(output(features)) at `targets` [rows, k], without holding all the logits."""
+    budget = CPU_LOGIT_FLOATS if features.device.type == "cpu" else GPU_LOGIT_FLOATS
+    chunk = min(len(features), max(128, budget // output.out_features))
+    buffer = features.new_empty(chunk, output.out_features)
+    losses = features.new_empty(targets.shape)
+    for first in range(0, len(features), chunk):
+        rows = slice(first, first + chunk)
+        logits = torch.mm(features[rows], output.weight.T, out=buffer[: len(features[rows])])
+        if output.bias is not None:
+            logits += output.bias
+        losses[rows] = torch.log_softmax(logits, 1, out=logits).gather(1, targets[rows])
+    return losses.neg_()
+
+
+def shift_right(targets: Tensor, start_id: int) -> Tensor:
+    """The decoder's inputs for teacher forcing."""
+    return functional.pad(targets[:, :-1], (1, 0), value=start_id)

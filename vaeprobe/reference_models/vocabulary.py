@@ -1,0 +1,25 @@
+"""A word-level vocabulary with the four special entries."""
+
+from collections.abc import Iterable, Sequence
+
+from vaeprobe.files import digest
+
+PAD, START, END, UNKNOWN = SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
+        self.index = {word: position for position, word in enumerate(words)}
+        self.start_id, self.end_id, self.unknown_id = (self.index[name] for name in (START, END, UNKNOWN))
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def ids(self, words: Iterable[str]) -> list[int]:
+        find, unknown = self.index.get, self.unknown_id
+        return [find(word, unknown) for word in words]
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.words)
