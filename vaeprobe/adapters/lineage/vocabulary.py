@@ -46,6 +46,8 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
             try:
                 return _read(path, size, certain, origin)
             except InputError as error:
+                if certain:
+                    raise
                 errors.append(error)
     if errors:
         raise errors[0]
