@@ -21,6 +21,8 @@ class Source:
     options: Mapping[str, str] = field(default_factory=dict)  # from --set
     corpus: Corpus | None = None  # from --data
     device: str = "cpu"
+    allow_pickle: bool = False  # unpickling can run any code
+    trust_remote_code: bool = False
 
     @cached_property
     def weights(self) -> Weights:
