@@ -1,0 +1,97 @@
+"""`probe.toml`, or `[tool.probe]` in `pyproject.toml`: what the command line leaves out."""
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.errors import InputError, suggest
+from vaeprobe.settings import NAMES, PATHS, Settings
+
+MAX_CONFIG_BYTES = 2**20
+_NOT_PATHS = ("ref:", "hf:", "generated:")
+_MAY_BE_HUB_NAMES = ("checkpoint", "baseline", "classifier")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None = None
+    checkpoints: tuple[str, ...] = ()
+    values: dict[str, Any] = field(default_factory=dict)  # checked fields of `Settings`
+    gate: dict[str, Any] | None = None  # the [gate] table, unchecked
+
+    def settings(self, given: dict[str, Any]) -> Settings:
+        """What was given, over what is configured."""
+        given = {name: value for name, value in given.items() if value is not None}
+        values = dict(self.values)
+        if given.get("limit") or given.get("full"):  # two answers to one question
+            values.pop("limit", None)
+            values.pop("full", None)
+        if "set" in given and "set" in values:
+            given["set"] = {**values["set"], **Settings.parse({"set": given["set"]}).set}
+        settings = Settings.parse(values | given)
+        if settings.limit is not None and settings.full:
+            raise InputError("--limit asks for a subset and --full for every row.", "Give only one of them.")
+        return settings
+
+
+def read_config(path: str | Path | None = None) -> Config:
+    """The named config, else the current folder's, else an empty one."""
+    if path is not None:
+        path = Path(path)
+        table = _table(path)
+        if table is None:
+            raise InputError(f"{path} has no [tool.probe] table.", "Add one, or run `probe init`.")
+        return _parse(table, path)
+    for candidate in (Path("probe.toml"), Path("pyproject.toml")):
+        if candidate.is_file() and (table := _table(candidate)) is not None:
+            return _parse(table, candidate)
+    return Config()
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is too large to be a config.", "Give a TOML file of settings.")
+        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        document = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.", "Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
+    tool = document.get("tool")
+    if isinstance(tool, dict) and isinstance(tool.get("probe"), dict):
+        return dict(tool["probe"])
+    return None if path.name == "pyproject.toml" else document
+
+
+def _parse(table: dict[str, Any], path: Path) -> Config:
+    values = {name.replace("-", "_"): value for name, value in table.items()}
+    known = (*NAMES, "checkpoint", "gate")
+    if unknown := [name for name in values if name not in known]:
+        raise InputError(f"`{unknown[0]}` in {path} is not a setting.", suggest(unknown[0], known))
+    gate = values.pop("gate", None)
+    if gate is not None and not isinstance(gate, dict):
+        raise InputError(f"`gate` in {path} is not a table.", "Write [gate] and one rule a line below it.")
+    named = values.pop("checkpoint", [])
+    checkpoints = named if isinstance(named, list) else [named]
+    if not all(isinstance(name, str) and name and "\0" not in name for name in checkpoints):
+        raise InputError(f"`checkpoint` in {path} cannot be {named!r}.", "Give a path or a list of paths.")
+    parsed = Settings.parse(values, str(path))
+    values = {name: getattr(parsed, name) for name in values}
+    for name in values.keys() & PATHS:
+        values[name] = _beside(path, name, values[name])
+    if ".py:" in values.get("adapter", ""):
+        values["adapter"] = _beside(path, "adapter", values["adapter"])
+    return Config(path, tuple(_beside(path, "checkpoint", name) for name in checkpoints), values, gate)
+
+
+def _beside(config: Path, setting: str, value: str) -> str:
+    """Paths in a config are relative to it."""
+    if value.startswith(_NOT_PATHS) or value == "-" or (setting, value) == ("baseline", "self"):
+        return value
+    path = config.parent / os.path.expanduser(value)  # noqa: PTH111 (unlike Path's, it never raises)
+    return value if setting in _MAY_BE_HUB_NAMES and not os.path.exists(path) else str(path)  # noqa: PTH110

@@ -1,0 +1,1 @@
+"""Batching, noise, scoring and search: written once, for every adapter and every probe."""

@@ -1,0 +1,99 @@
+"""Integrals over z by importance sampling: the likelihood bound, and the model's own marginal."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vaeprobe.engine import noise
+from vaeprobe.engine.gaussian import Gaussian, prior_log_density
+from vaeprobe.engine.scoring import score
+from vaeprobe.protocols import Posterior, Scorer, Tokens, info_of
+
+# A short prefix is explained by z near the prior and the whole text by z near the posterior, so the
+# proposal spans both. The last must be 1: those draws also give the reconstruction loss.
+BETAS = (0.0, 0.1, 0.35, 1.0)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A chunk of documents, ready to be scored."""
+
+    tokens: Sequence[Tokens]
+    sources: Sequence[str]
+    posterior: Posterior
+    streams: NDArray[np.uint64]
+
+    def noise(self, samples: int) -> Tensor:
+        return noise.normal(self.streams, (samples, self.posterior.mean[0].numel()))
+
+    def score(self, model: Scorer, z: Tensor) -> Tensor:
+        """Losses [documents, samples, steps] under flattened latents [documents, samples, size]."""
+        return score(
+            model, self.tokens, self.sources, z.reshape(*z.shape[:2], *self.posterior.mean.shape[1:])
+        )
+
+
+@dataclass(frozen=True)
+class Marginal:
+    loss: Tensor  # [documents, steps]: -log p(token | earlier tokens, z), averaged over the posterior
+    baseline: Tensor  # [documents, steps]: -log p(token | earlier tokens), z integrated out
+    effective_samples: Tensor  # [documents]: averaged over the prefixes
+
+
+def expected_losses(model: Scorer, documents: Documents, samples: int | None) -> Tensor:
+    """Losses [documents, steps] averaged over posterior samples; at the mean if `samples` is None."""
+    if samples is None or documents.posterior.logvar is None:
+        z = documents.posterior.mean.flatten(1)[:, None]
+    else:
+        z = Gaussian.of_posterior(documents.posterior).sample(documents.noise(samples))
+    return documents.score(model, z).mean(1)
+
+
+def log_weights(model: Scorer, documents: Documents, samples: int) -> Tensor:
+    """log p(x, z) − log q(z | x) for posterior samples, [documents, samples]."""
+    posterior = Gaussian.of_posterior(documents.posterior)
+    draws = documents.noise(samples)
+    z = posterior.sample(draws)
+    # From the noise and not from z, which loses it to rounding when the variance is tiny.
+    log_q = Gaussian(torch.zeros(()), torch.zeros(())).log_density(draws) - posterior.logvar.sum(-1) / 2
+    return _log_prior(model, documents, z) - log_q - documents.score(model, z).sum(-1)
+
+
+def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
+    """p(x_i | x_<i) = p(x_≤i) / p(x_<i), with every prefix estimated from one set of samples."""
+    prior = info_of(model).prior
+    assert prior is not None
+    posterior = Gaussian.of_posterior(documents.posterior)
+    start = Gaussian.of_prior(prior, documents.posterior.mean.shape[1:])
+    proposals = [start.towards(posterior, beta) for beta in BETAS]
+    each = math.ceil(samples / len(BETAS))
+    draws = documents.noise(each * len(BETAS)).split(each, dim=1)
+    z = torch.cat([proposal.sample(draw) for proposal, draw in zip(proposals, draws, strict=True)], dim=1)
+    mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
+    losses = documents.score(model, z)  # [documents, samples, steps]
+
+    # Column 0 is the empty prefix. Dividing by its estimate makes the baseline a true distribution, and
+    # the gain exactly 0 for a decoder that ignores z.
+    prefix_losses = torch.nn.functional.pad(losses.cumsum(-1), (1, 0))
+    weights = (_log_prior(model, documents, z) - mixture)[..., None] - prefix_losses
+    real = (
+        torch.arange(losses.shape[-1]) < torch.tensor([len(item.ids) for item in documents.tokens])[:, None]
+    )
+    effective = (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
+    return Marginal(losses[:, -each:].mean(1), -weights.logsumexp(1).diff(dim=-1), effective)
+
+
+def effective_samples(log_weights: Tensor) -> Tensor:
+    """Kish's effective sample size over dimension 1."""
+    return 1 / log_weights.softmax(1).square().sum(1)
+
+
+def _log_prior(model: Scorer, documents: Documents, z: Tensor) -> Tensor:
+    info = info_of(model)
+    assert info.prior is not None
+    return prior_log_density(info.prior, z, documents.posterior.mean.shape[1:], info.device)

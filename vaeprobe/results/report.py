@@ -1,0 +1,144 @@
+"""What probes return: plain data that can be saved, drawn and judged without the model."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.corpus.documents import Row
+from vaeprobe.files import digest
+from vaeprobe.results.statistics import Estimate
+
+FORMAT_VERSION = 1
+VERDICTS = ("collapsed", "inconclusive", "local", "global", "mixed")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A value, its 95% interval where it has one, and the number of rows behind it."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+
+
+@dataclass(frozen=True)
+class PerDocument:
+    rows: str  # a key of `row_hashes`
+    values: list[float]  # their mean is the metric
+
+
+@dataclass
+class Findings:
+    """One probe's results, or several probes' merged. Every key starts with the probe's name."""
+
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    series: dict[str, list[float | None]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)  # by probe: whatever else its view draws
+    skipped: dict[str, str] = field(default_factory=dict)  # a probe or a metric, and why
+    warnings: list[str] = field(default_factory=list)
+    per_document: dict[str, PerDocument] = field(default_factory=dict)
+    row_hashes: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, name: str, estimate: Estimate, rows: Sequence[Row]) -> None:
+        numbers = (estimate.value, estimate.low, estimate.high)
+        if not all(number is None or math.isfinite(number) for number in numbers):
+            self.skipped[name] = "it is not finite"
+            return
+        hashes = [f"{row.key:016x}" for row in rows]
+        key = digest(hashes)[:12]
+        self.row_hashes[key] = hashes
+        self.metrics[name] = Metric(*numbers, len(rows))
+        self.per_document[name] = PerDocument(
+            key, [_rounded(value) for value in estimate.per_document.tolist()]
+        )
+
+    def add_value(self, name: str, value: float, n: int | None = None) -> None:
+        """A count or other number that has no interval."""
+        if math.isfinite(value):
+            self.metrics[name] = Metric(value if isinstance(value, int) else float(value), n=n)
+        else:
+            self.skipped[name] = "it is not finite"
+
+    def add_series(self, name: str, values: Iterable[float | None]) -> None:
+        self.series[name] = [float(x) if x is not None and math.isfinite(x) else None for x in values]
+
+    def skip(self, names: Iterable[str], reason: str) -> None:
+        self.skipped.update(dict.fromkeys(names, reason))
+
+    def merge(self, other: "Findings") -> None:
+        for name in ("metrics", "series", "details", "skipped", "per_document", "row_hashes"):
+            getattr(self, name).update(getattr(other, name))
+        self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
+
+    def value(self, name: str) -> float | None:
+        return self.metrics[name].value if name in self.metrics else None
+
+    def why_missing(self, name: str) -> str | None:
+        """The reason that a metric, or its whole probe, was skipped."""
+        return self.skipped.get(name) or self.skipped.get(name.partition(".")[0])
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: str | None = None
+    sha256: str | None = None
+    family: str | None = None
+    name: str = ""  # short, and distinct within a report
+    vocabulary_sha256: str | None = None
+    model: str | None = None  # runs that share `model` and `variant` are seeds of one another
+    variant: str = ""
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class Data:
+    source: str
+    split: str
+    rows: int
+    sha256: dict[str, str]  # of each split that was read
+
+
+@dataclass
+class Run(Findings):
+    """Everything found about one checkpoint."""
+
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    data: Data | None = None
+    verdict: str | None = None
+    reasons: list[str] = field(default_factory=list)  # the findings behind the verdict
+    advice: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was detected or picked
+
+
+@dataclass
+class Report:
+    probes: list[str]
+    runs: list[Run]
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    groups: list[dict[str, Any]] = field(default_factory=list)  # summaries over seeds
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def flat(self, run: int = 0) -> dict[str, float]:
+        """One run's values by metric name, for a logger."""
+        return {name: metric.value for name, metric in self.runs[run].metrics.items()}
+
+    def save(self, path: str | Path) -> None:
+        """Write strict JSON, atomically; `-` is standard output."""
+        from vaeprobe.results.storage import write_report
+
+        write_report(self, Path(path))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Report of {', '.join(self.probes)} on {', '.join(run.checkpoint.name for run in self.runs)}>"
+        )
+
+
+def _rounded(value: float) -> float:
+    """Six digits keep reports small, far inside any interval."""
+    return int(value) if value.is_integer() and abs(value) < 1e6 else float(f"{value:.6g}")

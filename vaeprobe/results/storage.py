@@ -1,0 +1,47 @@
+"""Reports as strict JSON."""
+
+import json
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.files import write_text
+from vaeprobe.results.report import FORMAT_VERSION, Report
+
+_LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
+
+
+def to_json(report: Report) -> str:
+    document = {"format_version": FORMAT_VERSION, **plain(report)}
+    document["runs"] = [{key: run[key] for key in _LEADING_KEYS} | run for run in document["runs"]]
+    return layout(document) + "\n"
+
+
+def write_report(report: Report, path: Path) -> None:
+    write_text(path, to_json(report))
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as dictionaries, all the way down."""
+    if is_dataclass(value):
+        return {item.name: plain(getattr(value, item.name)) for item in fields(value)}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(value) if _is_flat(value) else [plain(item) for item in value]
+    return value
+
+
+def layout(value: Any, indent: str = "") -> str:
+    """Indented JSON with each list of numbers on one line."""
+    inner = indent + " "
+    if isinstance(value, dict) and not _is_flat(value.values()):
+        lines = [f"{inner}{json.dumps(str(key))}: {layout(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and not _is_flat(value):
+        return "[\n" + ",\n".join(inner + layout(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False)
+
+
+def _is_flat(items: Any) -> bool:
+    return all(item is None or isinstance(item, str | int | float) for item in items)
