@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path, PurePath
 from typing import TypeVar
 
 from vaeprobe.corpus.documents import SPLITS
+from vaeprobe.corpus.table import listing
 from vaeprobe.errors import InputError
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
@@ -23,40 +24,43 @@ _COMPANION_WORDS = {"vocab", "vocabulary", "log", "logs", "readme", "decoded", "
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
 
-def files_in(folder: Path) -> dict[str, list[Path]]:
-    """The files of each split: in the folder itself, or else in its `data` or `train`/`test` folders."""
+def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path]]:
+    """The files of each split: in the folder itself, or else in its `data` or `train`/`test` folders.
+
+    The splits in `without` are taken from elsewhere, so they may be ambiguous here.
+    """
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
-        found = group_by_split((path for path in entries if not path.is_dir()), str(folder))
+        found = group_by_split((path for path in entries if not path.is_dir()), str(folder), without)
         if not found:
             inner = [
                 path for path in entries if path.is_dir() and path.name.lower() in {"data", *SPLIT_WORDS}
             ]
             files = (path for parent in inner for path in parent.iterdir() if not path.is_dir())
-            found = group_by_split(files, str(folder), by_parent=True)
+            found = group_by_split(files, str(folder), without, by_parent=True)
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.", "Check its permissions.") from error
     if not found:
-        names = sorted(path.name for path in entries)
-        listing = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        held = listing(sorted(path.name for path in entries))
         raise InputError(
-            f"{folder} has no train, valid or test file; it holds {listing or 'nothing'}.",
+            f"{folder} has no train, valid or test file; it holds {held or 'nothing'}.",
             "Name the files train.tsv, valid.tsv and test.tsv, or give one file as --data.",
         )
     return found
 
 
 def group_by_split(
-    paths: Iterable[AnyPath], source: str, *, by_parent: bool = False
+    paths: Iterable[AnyPath], source: str, without: Collection[str] = (), *, by_parent: bool = False
 ) -> dict[str, list[AnyPath]]:
     candidates: defaultdict[str, list[AnyPath]] = defaultdict(list)
     for path in sorted(paths):
-        if _is_data(path):
+        if is_data(path):
             split = _split_named(path.name) or (by_parent and SPLIT_WORDS.get(path.parent.name.lower()))
             if split:
                 candidates[split].append(path)
     for split, files in candidates.items():
-        _check_one_data_set(files, split, source)
+        if split not in without:
+            _check_one_data_set(files, split, source)
     return {split: candidates[split] for split in SPLITS if split in candidates}
 
 
@@ -73,7 +77,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", name.lower())
 
 
-def _is_data(path: PurePath) -> bool:
+def is_data(path: PurePath) -> bool:
     words = _words(path.name)
     if path.name.startswith((".", "~$")) or _COMPANION_WORDS.intersection(words):
         return False
@@ -95,7 +99,7 @@ def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
     numbered_parts = all(path.suffix == ".parquet" and path.stem.isdigit() for path in files)
     if len({path.parent if numbered_parts else _unsharded(path) for path in files}) > 1:
         raise InputError(
-            f"{source} has several files for the {split} split: {', '.join(path.name for path in files[:8])}.",
+            f"{source} has several files for the {split} split: {listing([path.name for path in files])}.",
             "Move all but one away, or name the files with --data and --train.",
         )
     if (shard := _SHARD.search(files[0].name)) and int(shard[2]) != len(files):

@@ -1,11 +1,29 @@
-"""From what the user names to a corpus."""
+"""From what the user names to a corpus whose splits are read on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from vaeprobe.corpus.documents import Corpus, Document, Split
-from vaeprobe.corpus.folders import files_in
+from vaeprobe.corpus import hub
+from vaeprobe.corpus.documents import SPLITS, Corpus, Split
+from vaeprobe.corpus.folders import SPLIT_WORDS, files_in, with_other_shards
+from vaeprobe.corpus.labels import checked_against, spelled_like
+from vaeprobe.corpus.reading import read_split
+from vaeprobe.corpus.records import ClassNames
+from vaeprobe.corpus.table import Choice
+from vaeprobe.errors import InputError, suggest
+from vaeprobe.files import STANDARD_STREAM
+
+# A split spells its labels like those before it here. The small splits come first, so that evaluating
+# never has to read the training file.
+_SPELLING_ORDER = ("test", "valid", "train")
+
+
+class _Files(NamedTuple):
+    paths: Sequence[Path]
+    class_names: ClassNames
 
 
 def read_corpus(
@@ -16,25 +34,67 @@ def read_corpus(
     text_column: str | None = None,
     label_column: str | None = None,
 ) -> Corpus:
-    path = Path(source)
-    files = {name: paths[0] for name, paths in files_in(path).items()} if path.is_dir() else {split: path}
+    """A folder of splits, a data set `hf:owner/name[:config]`, or one file (`-` is standard input).
+
+    One file becomes the split named by `split`. `train` adds or replaces the train split. The columns are
+    header names or numbers from 1, needed only for ambiguous tables; `label_column="none"` drops labels.
+    """
+    if split not in SPLIT_WORDS:
+        raise InputError(f"There is no split called {split!r}.", suggest(split, SPLITS))
+    if str(source) == str(train) == STANDARD_STREAM:
+        raise InputError("Standard input can be read only once.", "Give a file as --data or as --train.")
+    splits = _locate(source, SPLIT_WORDS[split], without=() if train is None else ("train",))
     if train is not None:
-        files["train"] = Path(train)
-    return Corpus(str(source), {name: partial(_read, name, path) for name, path in files.items()}, files)
+        found = _locate(train, "train", without=("valid", "test"))
+        if "train" not in found:
+            raise InputError(f"{train} has no train split.", "Give one file as --train.")
+        splits["train"] = found["train"]
+    return _corpus(str(source), splits, text_column, label_column)
 
 
 def corpus_from_files(
     files: Mapping[str, Path], *, text_column: str | None = None, label_column: str | None = None
 ) -> Corpus:
-    return Corpus(
-        ", ".join(map(str, files.values())),
-        {name: partial(_read, name, path) for name, path in files.items()},
-        files,
-    )
+    """The splits that a checkpoint records. A file that is gone is an error only once its split is used."""
+    splits = {name: _Files(with_other_shards(Path(path)), {}) for name, path in files.items()}
+    return _corpus(", ".join(map(str, files.values())), splits, text_column, label_column)
 
 
-def _read(name: str, path: Path) -> Split:
-    rows = [line.split("\t") for line in path.read_text(encoding="utf-8").split("\n") if line.strip()]
-    if all(len(row) == 2 and " " not in row[0] for row in rows):
-        return Split(name, [Document(text, label) for label, text in rows], path)
-    return Split(name, [Document(row[0], None, tuple(row[1:])) for row in rows], path)
+def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[str, _Files]:
+    if str(source).startswith(hub.PREFIX):
+        files, class_names = hub.fetch(str(source))
+        return {name: _Files(paths, class_names) for name, paths in files.items()}
+    if not str(source):
+        raise InputError("The path of the corpus is empty.", "Give a file or a folder.")
+    try:
+        path = Path(source).expanduser()
+        if str(path) != STANDARD_STREAM:
+            path.stat()
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"Cannot read the corpus {source}: {reason}.", "Check the path.") from error
+    if str(path) != STANDARD_STREAM and path.is_dir():
+        return {name: _Files(paths, {}) for name, paths in files_in(path, without).items()}
+    return {split: _Files([path], {})}
+
+
+def _corpus(
+    source: str, splits: Mapping[str, _Files], text_column: str | None, label_column: str | None
+) -> Corpus:
+    choice = Choice(*(None if column is None else str(column) for column in (text_column, label_column)))
+
+    def read(name: str) -> Split:
+        split = read_split(name, splits[name].paths, choice, splits[name].class_names)
+        if not split.labelled or name not in _SPELLING_ORDER:
+            return split
+        earlier = []
+        for other in _SPELLING_ORDER[: _SPELLING_ORDER.index(name)]:
+            with suppress(InputError):  # an absent or faulty split is reported when it is asked for
+                earlier.append(corpus[other])
+        split = spelled_like(split, earlier)
+        return checked_against(split, earlier) if name == "train" else split
+
+    ordered = [name for name in dict.fromkeys([*SPLITS, *splits]) if name in splits]
+    paths = {name: splits[name].paths[0] for name in ordered if str(splits[name].paths[0]) != STANDARD_STREAM}
+    corpus = Corpus(source, {name: partial(read, name) for name in ordered}, paths)
+    return corpus

@@ -1,0 +1,186 @@
+"""Formats made of lines: plain text, fastText, and tables with a separator."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import compress, zip_longest
+
+from vaeprobe.corpus import limits, names
+from vaeprobe.corpus.headers import find_header
+from vaeprobe.corpus.profiles import profile, sample
+from vaeprobe.corpus.separators import find_separator, wrapped_cells
+from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
+from vaeprobe.errors import InputError
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,;]+)(?!\S)")
+_QUOTE_IT = 'Wrap such a text in "..." and double the quotation marks inside it.'
+
+
+def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
+    lines = text.split("\n")
+    while not lines[-1].strip():
+        lines.pop()
+    if max(map(len, lines)) > limits.MAX_LINE_CHARACTERS:
+        number = next(n for n, line in enumerate(lines, 1) if len(line) > limits.MAX_LINE_CHARACTERS)
+        problem = f"it is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters a line"
+        raise origin.error(problem, "Put each document on a line of its own.", number)
+
+    head = list(filter(str.strip, lines[:200]))
+    if 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in head) >= max(len(head), 1):
+        return _fasttext(lines, origin)
+    if declared := re.fullmatch(r'"?sep=([^"\w])"?[,;\t ]*', lines[0], re.IGNORECASE):
+        origin.note_rows("Skipped {} that names the separator", "line", [1])
+        return _table(text, lines, declared[1], 1, choice, origin)
+    if separator := find_separator(lines, origin.suffix, choice):
+        return _table(text, lines, separator, 0, choice, origin)
+    return _plain(lines, choice, origin)
+
+
+def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]:
+    """The lines that are not blank, stripped, and their numbers."""
+    texts = list(map(str.strip, lines))
+    if "" in texts:
+        origin.note_rows("Skipped {}", "blank line", [n for n, text in enumerate(texts, 1) if not text])
+    return list(filter(None, texts)), list(compress(range(1, len(texts) + 1), texts))
+
+
+def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
+    texts, places = _filled(lines, origin)
+    if origin.suffix == ".csv":
+        texts, places = _single_column(lines, origin) or (texts, places)
+    name, first = "text", names.key(texts[0][:100])
+    given = choice.text is not None and not choice.text.isdecimal() and first == names.key(choice.text)
+    usual = names.is_known(texts[0][:100]) and (origin.suffix == ".csv" or first in names.TEXT)
+    if given or (usual and origin.suffix != ".txt"):
+        origin.note_rows(f"Skipped {{}} that names the column, {quote(first)}", "line", places[:1])
+        name, texts, places = texts[0], texts[1:], places[1:]
+        if not given and any(first in tier for tier in names.LABEL):
+            raise origin.error(f"its only column is {quote(name)}", "Add a column of texts.")
+
+    tabbed = [place for place, text in zip(places, texts, strict=True) if "\t" in text]
+    origin.note_rows("Read {} with a tab as plain text, like the rest", "line", tabbed)
+    openings = profile([re.split(r"[\s,;:|]", text, maxsplit=1)[0] for text in sample(texts)])
+    if openings.rows > 5 and openings.repeats and (openings.numeric or openings.usual_labels):
+        origin.notes.append(
+            f"Read {count(len(texts), 'line')} as unlabelled text, though they seem to start with a label; "
+            "put a tab after it."
+        )
+    table = Table.of(places, text=texts)
+    table.columns[0].name = name
+    return table
+
+
+def _single_column(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]] | None:
+    """The cells of a CSV file with one column; None if it is prose under that name."""
+    try:
+        rows, places = _parse_quoted(lines, ",", 0, origin)
+    except InputError:
+        rows, places = [], []
+    if not rows or any(len(row) > 1 for row in rows):
+        origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
+        return None
+    cells = ["".join(row).strip() for row in rows]
+    return (list(filter(None, cells)), list(compress(places, cells))) if any(cells) else None
+
+
+def _fasttext(lines: Sequence[str], origin: Origin) -> Table:
+    filled, places = _filled(lines, origin)
+    labels, texts = [], []
+    for place, line in zip(places, filled, strict=True):
+        pieces = _FASTTEXT_LABEL.split(line)
+        if len(pieces) != 3:
+            problem = f"it has {count(len(pieces) // 2, 'label')}"
+            raise origin.error(problem, "Give every line one __label__.", place)
+        labels.append(pieces[1])
+        texts.append((pieces[0] + pieces[2].lstrip()).strip())
+    return Table.of(places, label=labels, text=texts)
+
+
+def _parse_quoted(
+    lines: Sequence[str], separator: str, skip: int, origin: Origin
+) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the line on which each starts."""
+    reader = csv.reader(
+        (line + "\n" for line in lines[skip:]), delimiter=separator, strict=True, skipinitialspace=True
+    )
+    rows, starts = [], [skip + 1]
+    try:
+        for row in reader:
+            rows.append(row)
+            starts.append(skip + reader.line_num + 1)
+    except csv.Error as error:
+        problem = "a quotation mark is not closed, or text follows the closing one"
+        if "limit" in str(error):
+            problem = (
+                f"a cell is over the limit of {limits.MAX_DOCUMENT_CHARACTERS:,} characters, or {problem}"
+            )
+        raise origin.error(problem, _QUOTE_IT, starts[-1]) from error
+    return rows, starts[:-1]
+
+
+def _cells(
+    text: str, lines: Sequence[str], separator: str, skip: int, origin: Origin
+) -> tuple[list[list[str]], Sequence[int]]:
+    """The rows that are not blank, and their line numbers."""
+    places: Sequence[int]
+    quoted = '"' in text
+    if separator == "\t" and (quoted := bool(wrapped := wrapped_cells(text, lines))):
+        origin.notes.append(f"Removed the CSV quotation marks around {count(wrapped, 'cell')}.")
+    if quoted:
+        rows, places = _parse_quoted(lines, separator, skip, origin)
+        if len(rows) < len(lines) - skip:
+            spanning = [place for place, row in zip(places, rows, strict=True) if "\n" in "".join(row)]
+            origin.note_rows("Read {} with a line break inside quotation marks", "row", spanning)
+    else:
+        rows, places = [line.split(separator) for line in lines[skip:]], range(skip + 1, len(lines) + 1)
+    filled = list(map(bool, map(str.strip, map("".join, rows))))
+    if all(filled):
+        return rows, places
+    origin.note_rows(
+        "Skipped {}", "blank row", [p for p, keep in zip(places, filled, strict=True) if not keep]
+    )
+    return list(compress(rows, filled)), list(compress(places, filled))
+
+
+def _table(
+    text: str, lines: Sequence[str], separator: str, skip: int, choice: Choice, origin: Origin
+) -> Table:
+    rows, places = _cells(text, lines, separator, skip, origin)
+    if not rows:
+        return Table([], [])
+    origin.check_size(rows=len(rows), columns=max(map(len, rows)))
+    header: list[str] = []
+    if (index := find_header(rows, places, choice, origin)) is not None:
+        origin.note_rows("Skipped {} above the header", "line", places[:index])
+        first, rows, places = rows[index], rows[index + 1 :], places[index + 1 :]
+        if first in rows:  # files were joined
+            fresh = [row != first for row in rows]
+            repeats = [place for place, keep in zip(places, fresh, strict=True) if not keep]
+            origin.note_rows("Skipped {}", "repeated header", repeats)
+            rows, places = list(compress(rows, fresh)), list(compress(places, fresh))
+        header = ["" if cell.strip().isdecimal() else cell.strip() for cell in first]
+    table = tabulate(rows, places, header)
+    table.separator = separator
+    return table
+
+
+def tabulate(rows: Sequence[list[str]], places: Sequence[int], header: Sequence[str]) -> Table:
+    widths = Counter(map(len, rows))
+    # Of two equally common widths, the larger: a missing cell is the usual fault.
+    width = len(header) or max(widths, key=lambda cells: (widths[cells], cells), default=0)
+    if header and set(widths) == {width + 1} and all(row[0].isdecimal() and row[-1] for row in rows):
+        header, width = ["", *header], width + 1  # R gives its row numbers no name
+    ragged = {}
+    if set(widths) != {width}:
+        for index, row in enumerate(rows):
+            while len(row) > width and not row[-1].strip():
+                row.pop()
+            if len(row) != width:
+                ragged[index] = len(row)
+    by_column = [list(map(str.strip, cells)) for cells in zip_longest(*rows, fillvalue="")]
+    columns = [
+        Column(number, name or "", cells or [""] * len(rows))
+        for number, (name, cells) in enumerate(zip_longest(header, by_column), 1)
+    ]
+    return Table(columns, places, width=width, ragged=ragged)

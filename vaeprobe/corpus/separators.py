@@ -1,0 +1,97 @@
+"""Whether lines are a table, which character separates its cells, and whether quotation marks wrap them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+from vaeprobe.corpus.headers import TITLE_ROWS, names_columns
+from vaeprobe.corpus.profiles import profile, sample
+from vaeprobe.corpus.table import Choice
+
+_USUAL = ",;|"
+_ONLY_WITH_HEADER = ":~^\x1f\x01"
+_WRAPPED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]++|"")*+)"(?![^\t\n])')
+
+
+def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | None:
+    """None for plain text. Prose has commas too, so they need a header or a column of labels."""
+    filled = list(filter(str.strip, lines))
+    head = filled[:200]
+    for number, line in enumerate(head[:TITLE_ROWS]):
+        for separator in "\t" + _USUAL + _ONLY_WITH_HEADER:
+            cells = [cell.strip(' "') for cell in line.split(separator)]
+            below = head[number + 1 :]
+            # Cells with line breaks leave many lines without a separator.
+            enough = not below or sum(separator in other for other in below) > len(below) / 20
+            if len(cells) > 1 and enough and names_columns(cells, choice):
+                return separator
+
+    spread = sample(filled)
+    tabbed = sum("\t" in line.strip() for line in spread)
+    if tabbed and (2 * tabbed >= len(spread) or suffix in {".tsv", ".tab"}):
+        return "\t"
+    asked = any(option != "1" for option in choice.columns) or (choice.label == "1")
+    scores = {separator: _evidence(head, separator, suffix == ".csv", asked) for separator in _USUAL}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else None
+
+
+def _evidence(lines: Sequence[str], separator: str, named_csv: bool, asked: bool) -> float:
+    """How much the lines look like a table with this separator; 0 if they do not."""
+    try:
+        rows = list(csv.reader((line + "\n" for line in lines), delimiter=separator))
+    except csv.Error:
+        return 0
+    divided = [row for row in rows if _joints(row)]
+    if not divided or len(divided) < (0.5 if named_csv else 0.8) * len(rows):
+        return 0
+    # Prose puts a space after its commas, and programs do not.
+    tight = sum(any(not cell.startswith(" ") for cell in _joints(row)) for row in divided) >= 0.8 * len(
+        divided
+    )
+    width, regular = Counter(map(len, divided)).most_common(1)[0]
+    body = divided[1:] if len(divided) > 3 else divided  # the first row may be a header
+    columns: list[Sequence[str]] = [[row[0] for row in body], [row[-1] for row in body]]
+    columns += islice(zip(*(row for row in body if len(row) == width), strict=True), 1, 20)
+    looks = [profile([cell.strip() for cell in column]) for column in columns]
+    certain = any(look.usual_labels or (look.numeric and (tight or look.repeats)) for look in looks)
+    likely = any(look.repeats and look.words <= (3 if tight else 1) for look in looks)
+    if certain or asked or named_csv + tight + likely >= 2:
+        return regular / len(rows) + 2 * (certain or likely) + tight
+    return 0
+
+
+def _joints(row: Sequence[str]) -> list[str]:
+    """The cells that follow a separator, other than the comma of a number such as 1,000."""
+    return [
+        after
+        for before, after in pairwise(row)
+        if after.strip() and not (before[-1:].isdigit() and re.match(r"\d{3}\b", after))
+    ]
+
+
+def wrapped_cells(text: str, lines: Sequence[str]) -> int:
+    """How many cells of a tab-separated file are in CSV quotation marks; 0 if the marks are text.
+
+    Research corpora use no quoting, while Excel and pandas do. Marks count as quoting only when all of
+    them are well formed and some show a reason for being there.
+    """
+    if '"' not in text:
+        return 0
+    pieces = _WRAPPED_CELL.split(text)
+    cells, rest = pieces[1::2], "\0".join(pieces[::2])
+    if not cells or re.search(r'(?<![^\t\n])"', rest):
+        return 0
+    filled = [line for line in lines if line.strip()]
+    spanning = any("\n" in cell or "\t" in cell for cell in cells)
+    if spanning and len({line.count("\t") for line in filled}) == 1:
+        return 0  # every line is a whole row, so one row's mark merely met another's
+    if any('""' in cell for cell in cells):
+        return len(cells)
+    if '"' in rest or all(cell.startswith(" ") and cell.endswith(" ") for cell in cells):
+        return 0
+    every_row = len(cells) >= len(filled) > 2
+    for_commas = "," not in rest and all("," in cell or ";" in cell for cell in cells) and len(cells) > 1
+    return len(cells) if spanning or every_row or for_commas else 0
