@@ -100,6 +100,11 @@ class ModelInfo:
     teacher_forced: bool = True
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why
     batch_tokens: int | None = None  # tokens a call may take; by default, so that full logits would fit
+    has_text: bool = True  # False for saved latents without texts: its documents are made-up row names
+    # Weights multiplied per token (no input embedding, the output layer included). Default sample sizes
+    # shrink as they grow; None stands for the paper's size.
+    encoder_parameters: int | None = None
+    decoder_parameters: int | None = None
 
     # Where the model came from. Built-in adapters fill these in.
     path: str | None = None
