@@ -23,10 +23,14 @@ class PoolingEncoder(nn.Module):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """ids [batch, steps] and lengths [batch] give the mean and log-variance, each [batch, latent]."""
+        return self.gaussian(self.represent(ids, lengths))
+
+    def represent(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """The pooled states, [batch, width]."""
         states = self.embed(self.reading_order(ids, lengths))
         if self.lstm is not None:
             states, _ = self.lstm(states)  # padding comes last, so it cannot reach a real state
-        return self.project(states, lengths)
+        return self._pool(states, lengths)
 
     def reading_order(self, values: Tensor, lengths: Tensor) -> Tensor:
         """Flip each row of [batch, steps, ...] within its length if the encoder reads backwards."""
@@ -42,7 +46,10 @@ class PoolingEncoder(nn.Module):
         return (steps < lengths[:, None]) & (steps >= (2 if self.config.skip_first_word else 0))
 
     def project(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        mean, logvar = self.posterior(self._pool(states, lengths)).chunk(2, dim=-1)
+        return self.gaussian(self._pool(states, lengths))
+
+    def gaussian(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        mean, logvar = self.posterior(pooled).chunk(2, dim=-1)
         if self.config.fixed_variance is not None:
             logvar = torch.full_like(mean, math.log(self.config.fixed_variance))
         return mean, logvar

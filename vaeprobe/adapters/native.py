@@ -1,0 +1,79 @@
+"""Checkpoints written by `probe train`, the bundled ones included."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.adapters.source import Source
+from vaeprobe.files import digest
+from vaeprobe.protocols import Encoder, ModelInfo
+from vaeprobe.reference_models.families import FAMILIES
+from vaeprobe.reference_models.native import NativeFile, is_native
+
+FAMILY = "native"
+
+
+def detects(source: Source) -> bool:
+    return is_native(source.weights.content)
+
+
+def load(source: Source) -> Encoder:
+    source.allow_options(())
+    weights = source.weights
+    file = NativeFile.parse(weights.content, source.path)
+    data, warnings = _find_data(file, source)
+    if not file.key:
+        warnings.append("Training did not finish: these are the last good weights of a run that diverged.")
+    if source.vocab is not None:
+        warnings.append(f"{source.vocab} was not used: the checkpoint holds its own vocabulary.")
+    info = ModelInfo(
+        family=FAMILY,
+        device=source.device,
+        path=source.name,
+        sha256=weights.sha256,
+        fingerprint=digest(FAMILY, weights.sha256),
+        files=[source.path],
+        data=data,
+        architecture=file.preset,
+        hyperparameters=_hyperparameters(file),
+        seed=file.settings.get("seed"),
+        notes=[f"{file.preset}, trained by `probe train` on {' and '.join(map(str, file.devices))}."],
+        warnings=warnings,
+    )
+    adapt = import_module(FAMILIES[file.family].adapter).adapt
+    model: Encoder = adapt(file, replace(weights, tensors=file.weights), info)
+    return model
+
+
+def _hyperparameters(file: NativeFile) -> dict[str, Any]:
+    """All settings but the seed, so that only true replicas count as seeds of one model."""
+    names = {"latent_size": "d", "decoder_size": "hidden"}
+    settings = {names.get(name, name): value for name, value in (file.config | file.settings).items()}
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in ("seed", "first_phase") and isinstance(value, int | float | str)
+    }
+
+
+def _find_data(file: NativeFile, source: Source) -> tuple[dict[str, Path], list[str]]:
+    found, warnings = {}, []
+    for split, place in file.data.items():
+        if "name" in place:
+            found[split] = Path(str(place["name"]))
+        elif candidates := _candidates(place, source):
+            same = [path for path in candidates if path.stat().st_size == place.get("bytes")]
+            found[split] = (same or candidates)[0]
+            if not same and source.corpus is None:
+                warnings.append(f"{found[split]} is not the size it had when this model was trained.")
+    return found, warnings
+
+
+def _candidates(place: Mapping[str, Any], source: Source) -> list[Path]:
+    """Where a file may be: moved along with the checkpoint, still in place, or under a parent folder."""
+    beside = source.path.resolve().parent / str(place.get("relative", ""))
+    paths = [beside.resolve()] if beside.is_file() else []
+    located = source.locate(place.get("path"))
+    return [*paths, located] if located else paths

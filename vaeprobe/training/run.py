@@ -1,0 +1,148 @@
+"""A preset's phases in turn. Whatever is already there, finished or half done, is used."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from vaeprobe.corpus import Corpus
+from vaeprobe.errors import InputError
+from vaeprobe.files import check_writable
+from vaeprobe.reference_models.families import FAMILIES, preset_families
+from vaeprobe.reference_models.native import NativeFile
+from vaeprobe.training.data import training_data
+from vaeprobe.training.options import TrainOptions
+from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
+
+FEW_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Trained:
+    path: Path
+    finished: bool  # False when time ran out: the same call goes on from there
+    history: Sequence[Mapping[str, Any]] = ()  # as in the metrics file: one entry an epoch
+
+
+def train(
+    options: TrainOptions,
+    corpus: Corpus,
+    out: Path,
+    *,
+    device: str = "cpu",
+    columns: Mapping[str, str] | None = None,
+    phases: Path | None = None,
+    overwrite: bool = False,
+    max_seconds: float = math.inf,
+    watch: Watcher = lambda event: None,
+) -> Trained:
+    """Write `out`. First phases go to the folder `phases`, where runs with the same settings find them."""
+    deadline = time.monotonic() + max_seconds
+    for path in (out, metrics_path(out), resume_path(out)):
+        check_writable(path, corpus.files.values())
+    folder = phases or out.parent / "pretraining"
+    *first, last = _plan(options, corpus, out, columns, watch)
+    if first:
+        check_writable(folder / "phase.pt")
+
+    def run(phase: Phase, path: Path, earlier: NativeFile | None) -> NativeFile | None:
+        gpus = [torch.device(device)] if device.startswith("cuda") else []
+        with torch.random.fork_rng(gpus), torch.enable_grad():
+            return phase.train(path, earlier, device=device, watch=watch, deadline=deadline)
+
+    with _locked(out, until=0) as held:
+        if not held:
+            raise InputError(f"Another process is training {out}.", "Wait for it, or choose another --out.")
+        if overwrite:
+            resume_path(out).unlink(missing_ok=True)
+        elif last.saved_state(out) is None and out.exists():
+            done = _same_run(last, out)
+            watch(f"{out} is already trained with these settings.")
+            return Trained(out, True, done.history)
+        last.data.write_carved()
+
+        earlier = None
+        for phase in first:
+            path = _kept_path(phase, folder)
+            with _locked(path, until=deadline) as held:  # so that runs side by side share the work
+                found = _finished(phase, [path, *sorted(out.parent.glob("*.pt"))], watch) if held else None
+                earlier = found or (run(phase, path, earlier) if held else None)
+            if earlier is None:
+                return Trained(out, False)
+        if not overwrite and (result := _finished(last, [_kept_path(last, folder)], watch)):
+            replace(result, data=last.data.record(out), columns=dict(last.data.columns)).save(out)
+            write_metrics(out, result.history)
+        else:
+            result = run(last, out, earlier)
+    return Trained(out, result is not None, result.history if result else ())
+
+
+def _plan(
+    options: TrainOptions, corpus: Corpus, out: Path, columns: Mapping[str, str] | None, watch: Watcher
+) -> list[Phase]:
+    data = training_data(corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns)
+    family = preset_families()[options.preset]
+    tasks = import_module(FAMILIES[family].training).plan(options, data.train)
+    watch(f"{options.preset} at size {options.size}, on {len(data.train):,} rows of {corpus.source}.")
+    for note in (*data.notes, *(note for task in tasks for note in task.notes)):
+        watch(note)
+    recipe = tasks[-1].recipe
+    if options.epochs is None and recipe.epochs * len(data.train) / recipe.batch_size < FEW_STEPS:
+        watch(f"With so few rows, {recipe.epochs} epochs will teach the model little: raise --epochs.")
+    phases: list[Phase] = []
+    for task in tasks:
+        key = phases[-1].key if phases else None
+        phases.append(
+            Phase(family=family, task=task, data=data, seed=options.seed, bf16=options.bf16, earlier_key=key)
+        )
+    return phases
+
+
+def _kept_path(phase: Phase, folder: Path) -> Path:
+    return folder / f"{phase.task.preset}-{phase.key[:12]}.pt"
+
+
+def _read(path: Path) -> NativeFile | None:
+    with suppress(Exception):  # anything may lie beside a run; mapping leaves large foreign files unread
+        return NativeFile.parse(torch.load(path, map_location="cpu", weights_only=True, mmap=True), path)
+    return None
+
+
+def _finished(phase: Phase, paths: Iterable[Path], watch: Watcher) -> NativeFile | None:
+    for path in paths:
+        if (file := _read(path)) and file.key == phase.key:
+            watch(f"Reusing {phase.task.preset} from {path}.")
+            return file
+    return None
+
+
+def _same_run(phase: Phase, out: Path) -> NativeFile:
+    file = _read(out)
+    if file is not None and file.key == phase.key:
+        return file
+    detail = (
+        f", trained with {phase.differences({'preset': file.preset} | file.config | file.settings)}"
+        if file
+        else ""
+    )
+    raise InputError(f"{out} already exists{detail}.", "Choose another --out, or pass --overwrite.")
+
+
+@contextmanager
+def _locked(path: Path, until: float) -> Iterator[bool]:
+    """Whether this process got `path` to itself by the time `until`. A killed process holds no lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with suppress(Timeout):
+        lock.acquire(timeout=-1 if math.isinf(until) else max(0, until - time.monotonic()), poll_interval=0.5)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()

@@ -1,0 +1,223 @@
+"""Training the models of Bosc & Vincent (2020): their sizes, phases and losses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vaeprobe.corpus import Row
+from vaeprobe.errors import InputError
+from vaeprobe.reference_models.config import VaeConfig
+from vaeprobe.reference_models.decoders import UnigramDecoder
+from vaeprobe.reference_models.presets import PRESETS, Preset
+from vaeprobe.reference_models.tokenization import SPLITTERS
+from vaeprobe.reference_models.vae import TextVae
+from vaeprobe.training.examples import Batch, Examples, Ragged
+from vaeprobe.training.objective import Objective, kl_to_prior
+from vaeprobe.training.options import TrainOptions, flag
+from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
+from vaeprobe.training.words import Words, choose_words
+
+DEFAULT_RATE = 8.0
+_IGNORED = -100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    embedding_size: int
+    hidden_size: int
+    latent_size: int = 16
+    vocabulary_size: int | None = 2000
+    max_words: int = 256
+    dropout: float
+    weight_range: float = 0.08
+    embedding_range: float = 0.3
+    recipe: Recipe
+    pretrain_epochs: int
+
+
+SIZES = {
+    "tiny": Size(
+        embedding_size=24,
+        hidden_size=48,
+        dropout=0.0,
+        recipe=Recipe(learning_rate=0.01, epochs=6),
+        pretrain_epochs=4,
+    ),
+    "small": Size(
+        embedding_size=64,
+        hidden_size=128,
+        dropout=0.2,
+        recipe=Recipe(learning_rate=0.004, epochs=4),
+        pretrain_epochs=2,
+    ),
+    "paper": Size(
+        embedding_size=200,
+        hidden_size=512,
+        vocabulary_size=None,
+        dropout=0.5,
+        weight_range=0.01,
+        embedding_range=0.1,
+        recipe=Recipe(optimizer="sgd", learning_rate=0.5, schedule="plateau", epochs=100),
+        pretrain_epochs=100,
+    ),
+}
+_SIZE_OPTIONS = ("embedding_size", "hidden_size", "latent_size", "max_words", "dropout", "pretrain_epochs")
+_LEARNING_RATES = {"adam": 0.001, "sgd": 0.5}
+
+
+def plan(options: TrainOptions, rows: Sequence[Row]) -> list["VaeTask"]:
+    options.allow_extra()
+    if options.free_bits == "none" and options.rate:
+        raise InputError("--free-bits none is the plain ELBO, which has no --rate.", "Give only one of them.")
+    preset = PRESETS[options.preset]
+    size = options.applied_to(SIZES[options.size], *_SIZE_OPTIONS)
+    recipe = size.recipe
+    if options.optimizer not in (None, recipe.optimizer):
+        recipe = replace(recipe, learning_rate=_LEARNING_RATES[options.optimizer])
+    recipe = options.applied_to(recipe, *RECIPE_OPTIONS)
+    texts = [row.text for row in rows]
+    words = choose_words(options, texts, size=size.vocabulary_size, max_words=size.max_words)
+    last = replace(
+        _task(preset, options, size, recipe, words), notes=[*words.notes, *_unused(preset, options)]
+    )
+    if preset.first_phase is None:
+        return [last]
+    return [
+        _task(preset.first_phase, options, size, replace(recipe, epochs=size.pretrain_epochs), words),
+        last,
+    ]
+
+
+def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, words: Words) -> "VaeTask":
+    config = VaeConfig(
+        vocabulary_size=len(words.vocabulary),
+        encoder=preset.encoder,
+        pooling=preset.pooling,
+        decoder=preset.decoder,
+        embedding_size=size.embedding_size,
+        encoder_size=size.hidden_size,
+        decoder_size=size.hidden_size,
+        latent_size=size.latent_size if preset.encoder else 0,
+        dropout=size.dropout,
+        output_bias=preset.decoder == "unigram",
+        deterministic=preset.deterministic,
+    )
+    keeps_decoder = preset.pretraining == "PreAE" and not options.reset_decoder
+    objective = Objective(
+        inherits="PreAE-no-reset" if keeps_decoder else preset.pretraining,
+        weight_range=size.weight_range,
+        embedding_range=size.embedding_range,
+        max_words=size.max_words,
+    )
+    if preset.variational:
+        objective = replace(objective, anneal_epochs=float(options.anneal_epochs or 0))
+        if options.free_bits != "none" and options.rate != 0:
+            rate = float(options.rate or DEFAULT_RATE)
+            objective = replace(objective, rate=rate, free_bits=options.free_bits or "delta")
+    return VaeTask(
+        preset=preset.name,
+        config=config,
+        objective=objective,
+        recipe=recipe,
+        vocabulary=words.vocabulary,
+        tokenization=words.tokenization,
+    )
+
+
+def _unused(preset: Preset, options: TrainOptions) -> list[str]:
+    """A grid gives every preset the same options, so those that do not apply are only pointed out."""
+    names = [] if preset.variational else ["rate", "free_bits", "anneal_epochs"]
+    names += [] if preset.encoder else ["latent_size"]
+    names += [] if preset.pretraining else ["pretrain_epochs"]
+    flags = [flag(name) for name in names if getattr(options, name) is not None]
+    if not options.reset_decoder and preset.pretraining != "PreAE":
+        flags.append("--no-reset-decoder")
+    return [f"{name} has no effect on {preset.name}." for name in flags]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VaeTask(Task[TextVae]):
+    config: VaeConfig
+    objective: Objective
+
+    def build(self, earlier: Mapping[str, Tensor] | None) -> TextVae:
+        network = TextVae(self.config)
+        for name, weight in network.named_parameters():
+            bound = self.objective.embedding_range if ".embed." in name else self.objective.weight_range
+            nn.init.uniform_(weight, -bound, bound)
+        if earlier is None:
+            return network
+        encoder = network.encoder
+        assert encoder is not None
+        match self.objective.inherits:
+            case "PreAE-no-reset":
+                network.load_state_dict(earlier)
+            case "PreAE":
+                encoder.load_state_dict(_part(earlier, "encoder."))
+            case "PreUni":
+                encoder.load_state_dict(_part(earlier, "encoder."))
+                encoder.requires_grad_(False)
+            case "PreLM":
+                for name in ("embed", "lstm"):
+                    encoder.get_submodule(name).load_state_dict(_part(earlier, f"decoder.{name}."))
+                    encoder.get_submodule(name).requires_grad_(False)
+        return network
+
+    def examples(self, rows: Sequence[Row], network: TextVae, device: str) -> Examples:
+        words, split, most = self.vocabulary, SPLITTERS[self.tokenization], self.objective.max_words
+        ids = Ragged(
+            [[words.start_id, *words.ids(split(row.text)[:most]), words.end_id] for row in rows], device
+        )
+        examples = Examples({"ids": ids}, ids.lengths, device)
+        encoder = network.encoder
+        if encoder is None or encoder.embed.weight.requires_grad:
+            return examples
+        groups = examples.groups(4 * self.recipe.batch_size)
+        pooled = [
+            encoder.represent(batch["ids"], batch["ids_lengths"]) for batch, _ in examples.batches(groups)
+        ]
+        places = torch.from_numpy(np.argsort(np.concatenate(groups))).to(device)
+        return replace(examples, columns={"ids": ids, "pooled": torch.cat(pooled)[places]})
+
+    def losses(self, network: TextVae, batch: Batch, epoch: float) -> dict[str, Tensor]:
+        ids, lengths = batch["ids"], batch["ids_lengths"]
+        encoder = network.encoder
+        if encoder is None:
+            return {
+                "loss": _reconstruction(network, torch.zeros(len(ids), 0, device=ids.device), ids, lengths)
+            }
+        pooled = batch["pooled"] if "pooled" in batch else encoder.represent(ids, lengths)
+        mean, logvar = (part.float() for part in encoder.gaussian(pooled))
+        if self.config.deterministic:
+            return {"loss": _reconstruction(network, mean, ids, lengths)}
+        z = mean + (logvar / 2).exp() * torch.randn_like(mean)
+        reconstruction = _reconstruction(network, z, ids, lengths)
+        kl = kl_to_prior(mean, logvar)
+        return {
+            "loss": reconstruction + self.objective.penalty(kl, epoch).mean(),
+            "reconstruction": reconstruction,
+            "rate": kl.sum(1).mean(),
+        }
+
+
+def _reconstruction(network: TextVae, z: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+    """The mean loss of a document, for ids `<s> w1..wn </s>` [batch, steps + 1]."""
+    decoder = network.decoder
+    targets = ids[:, 1:]
+    real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
+    if isinstance(decoder, UnigramDecoder):
+        log_probabilities = decoder.output(decoder(z)).float().log_softmax(1)
+        return -(log_probabilities.gather(1, targets) * real).sum() / len(ids)
+    logits = decoder.output(decoder(z, ids[:, :-1], lengths - 1).flatten(0, 1))
+    targets = targets.masked_fill(~real, _IGNORED).flatten()
+    return functional.cross_entropy(logits.float(), targets, ignore_index=_IGNORED, reduction="sum") / len(
+        ids
+    )
+
+
+def _part(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
