@@ -126,6 +126,8 @@ class Frame(NamedTuple):
     """One of the grammar's equally likely kinds of sentence."""
 
     label: str
+    topic: int
+    pattern: int
     choices: tuple[tuple[str, ...], ...]  # for each position, its equally likely words
 
 
@@ -133,10 +135,11 @@ class Frame(NamedTuple):
 def frames() -> tuple[Frame, ...]:
     """The whole grammar: a frame for each label, topic, pattern and length."""
     found = []
-    for (side, label), topic in product(enumerate(LABELS), _TOPICS):
-        lists = _word_lists(side, topic)
-        for pattern, length in product(_PATTERNS, LENGTHS):
-            found.append(Frame(label, tuple(lists.get(slot, (slot,)) for slot in _slots(pattern, length))))
+    for (side, label), topic in product(enumerate(LABELS), range(len(_TOPICS))):
+        lists = _word_lists(side, _TOPICS[topic])
+        for pattern, length in product(range(len(_PATTERNS)), LENGTHS):
+            choices = tuple(lists.get(slot, (slot,)) for slot in _slots(_PATTERNS[pattern], length))
+            found.append(Frame(label, topic, pattern, choices))
     return tuple(found)
 
 
@@ -159,8 +162,9 @@ def _draw_split(name: str, size: int, seed: int) -> Split:
     grammar = frames()
     documents = []
     for _ in range(size):
-        label, choices = grammar[int(uniform() * len(grammar))]
-        documents.append(Document(" ".join([words[int(uniform() * len(words))] for words in choices]), label))
+        frame = grammar[int(uniform() * len(grammar))]
+        text = " ".join([words[int(uniform() * len(words))] for words in frame.choices])
+        documents.append(Document(text, frame.label))
     return Split(name, documents)
 
 
