@@ -98,6 +98,7 @@ class ModelInfo:
     latent_is_summary: bool = False  # z only summarises a code of varying size, which is rebuilt from sources
     told_length: bool = False  # the decoder is given the length apart from z
     teacher_forced: bool = True
+    paraphraser: bool = False  # the decoder was trained to write a reference, not the source
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why
     batch_tokens: int | None = None  # tokens a call may take; by default, so that full logits would fit
     has_text: bool = True  # False for saved latents without texts: its documents are made-up row names
@@ -112,6 +113,7 @@ class ModelInfo:
     fingerprint: str | None = None  # of everything that shapes the outputs; None turns the cache off
     files: Sequence[Path] = ()  # every file that was read
     data: Mapping[str, Path] = field(default_factory=dict)  # the splits that the run records, where found
+    data_columns: Mapping[str, str] = field(default_factory=dict)  # `text_column`, `label_column` for those
     architecture: str | None = None  # runs that share it and `hyperparameters` are seeds of one model
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)
     seed: int | None = None
@@ -124,6 +126,16 @@ class ModelInfo:
 class Encoder(Protocol):
     def encode(self, texts: Sequence[str]) -> Posterior:
         """The posterior of each text, in the order given. The encoder's tokenizer is the adapter's affair."""
+        ...
+
+
+@runtime_checkable
+class LatentSampler(Protocol):
+    def sample_latent(self, texts: Sequence[str], uniform: Callable[[int], Tensor]) -> Tensor:
+        """One z per text, for a posterior that is not Gaussian; `encode` then gives its centre alone.
+
+        `uniform(count)` gives each text's own random numbers in (0, 1), [batch, count], on the CPU.
+        """
         ...
 
 

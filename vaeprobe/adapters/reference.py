@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Capability, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
@@ -64,6 +64,8 @@ class ReferenceAdapter:
             max_pooled=config.encoder is not None and config.pooling in ("max", "max_avg"),
             told_length=config.length_code is not None,
             unavailable=unavailable,
+            encoder_parameters=_multiplied_weights(network.encoder),
+            decoder_parameters=_multiplied_weights(network.decoder),
             batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
         )
 
@@ -150,3 +152,8 @@ class ReferenceAdapter:
         encoder = self.network.encoder
         assert encoder is not None and encoder.lstm is not None
         return LstmStepper(encoder.embed, encoder.lstm)
+
+
+def _multiplied_weights(half: nn.Module | None) -> int:
+    weights = half.named_parameters() if half else ()
+    return sum(weight.numel() for name, weight in weights if not name.startswith("embed."))
