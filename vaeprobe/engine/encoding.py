@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.errors import InputError
 from vaeprobe.progress import stage
-from vaeprobe.protocols import Encoder, Posterior, info_of
+from vaeprobe.protocols import Encoder, LatentSampler, Posterior, info_of
 
 BATCH_TOKENS = 2**12
 
@@ -48,3 +51,25 @@ def encode(model: Encoder, texts: Sequence[str]) -> Posterior:
                 output[batch] = values
             advance(len(batch))
     return Posterior(*outputs)
+
+
+def sample_latents(model: LatentSampler, texts: Sequence[str], streams: NDArray[np.uint64]) -> torch.Tensor:
+    """One z per text from a model that samples for itself, as float32 on the CPU."""
+
+    def sample_batch(batch: list[int]) -> torch.Tensor:
+        chosen = [texts[index] for index in batch]
+        z = model.sample_latent(chosen, lambda count: noise.uniform(streams[batch], count))
+        z = require_shape("z", z, (len(batch), None), exact=False).float().cpu()
+        require_finite("z", z, chosen)
+        return z
+
+    result = None
+    with stage("Sampling latents", len(texts)) as advance:
+        for batch, z in map_batches(
+            sample_batch, list(map(rough_length, texts)), encoder_batch_tokens(model)
+        ):
+            result = z.new_empty(len(texts), *z.shape[1:]) if result is None else result
+            result[batch] = z
+            advance(len(batch))
+    assert result is not None
+    return result

@@ -1,7 +1,7 @@
 """Integrals over z by importance sampling: the likelihood bound, and the model's own marginal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,23 +10,37 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vaeprobe.engine import noise
-from vaeprobe.engine.gaussian import Gaussian, prior_log_density
+from vaeprobe.engine.batching import batches
+from vaeprobe.engine.gaussian import Gaussian, prior_log_density, rows_of
 from vaeprobe.engine.scoring import score
+from vaeprobe.progress import stage
 from vaeprobe.protocols import Posterior, Scorer, Tokens, info_of
 
 # A short prefix is explained by z near the prior and the whole text by z near the posterior, so the
 # proposal spans both. The last must be 1: those draws also give the reconstruction loss.
 BETAS = (0.0, 0.1, 0.35, 1.0)
+CHUNK_TOKENS = 2**15
+CHUNK_LATENT_FLOATS = 2**21
 
 
 @dataclass(frozen=True)
 class Documents:
-    """A chunk of documents, ready to be scored."""
+    """Documents, ready to be scored."""
 
     tokens: Sequence[Tokens]
     sources: Sequence[str]
     posterior: Posterior
     streams: NDArray[np.uint64]
+
+    def chunks(self, description: str, samples: int) -> Iterator[tuple[list[int], "Documents"]]:
+        """Groups whose samples and losses fit in memory together, with progress counted in tokens."""
+        lengths = [len(item.ids) for item in self.tokens]
+        least = self.posterior.mean[0].numel() * CHUNK_TOKENS // CHUNK_LATENT_FLOATS
+        with stage(description, sum(lengths)) as advance:
+            for chunk in batches([max(length, least) for length in lengths], CHUNK_TOKENS // samples):
+                tokens, sources = [self.tokens[i] for i in chunk], [self.sources[i] for i in chunk]
+                yield chunk, Documents(tokens, sources, rows_of(self.posterior, chunk), self.streams[chunk])
+                advance(sum(lengths[index] for index in chunk))
 
     def noise(self, samples: int) -> Tensor:
         return noise.normal(self.streams, (samples, self.posterior.mean[0].numel()))
@@ -77,15 +91,22 @@ def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
     losses = documents.score(model, z)  # [documents, samples, steps]
 
-    # Column 0 is the empty prefix. Dividing by its estimate makes the baseline a true distribution, and
-    # the gain exactly 0 for a decoder that ignores z.
-    prefix_losses = torch.nn.functional.pad(losses.cumsum(-1), (1, 0))
-    weights = (_log_prior(model, documents, z) - mixture)[..., None] - prefix_losses
+    baseline, weights = mixture_losses(losses, _log_prior(model, documents, z) - mixture)
     real = (
         torch.arange(losses.shape[-1]) < torch.tensor([len(item.ids) for item in documents.tokens])[:, None]
     )
     effective = (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
-    return Marginal(losses[:, -each:].mean(1), -weights.logsumexp(1).diff(dim=-1), effective)
+    return Marginal(losses[:, -each:].mean(1), baseline, effective)
+
+
+def mixture_losses(losses: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The token losses [documents, steps] of a weighted mixture of decoders, and each prefix's log-weights.
+
+    Column 0 of the weights is the empty prefix. Dividing by its total makes the mixture a true
+    distribution, and the gain exactly 0 for a decoder that ignores z.
+    """
+    weights = log_weights[..., None] - torch.nn.functional.pad(losses.cumsum(-1), (1, 0))
+    return -weights.logsumexp(1).diff(dim=-1), weights
 
 
 def effective_samples(log_weights: Tensor) -> Tensor:

@@ -1,20 +1,19 @@
 """Teacher-forced losses under many latents per document, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from vaeprobe.engine.batching import batches, map_batches
+from vaeprobe.engine.batching import map_batches
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.padding import pad
-from vaeprobe.progress import stage
 from vaeprobe.protocols import END, Scorer, Targets, Tokens, info_of
 
 MAX_LOGITS = 2**25  # floats, for an adapter that computes all of a batch's logits at once
 MAX_BATCH_TOKENS = 2**14
-CHUNK_TOKENS = 2**16
-CHUNK_LATENT_FLOATS = 2**22
 
 
 def score(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str], z: Tensor) -> Tensor:
@@ -42,18 +41,8 @@ def score(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str], z: Te
     return result.view(len(tokens), samples, -1)
 
 
-def chunks(description: str, tokens: Sequence[Tokens], samples: int, latent_size: int) -> Iterator[list[int]]:
-    """Groups of documents whose samples and losses fit in memory together, with progress in tokens."""
-    lengths = [len(item.ids) for item in tokens]
-    least = latent_size * CHUNK_TOKENS // CHUNK_LATENT_FLOATS
-    with stage(description, sum(lengths)) as advance:
-        for chunk in batches([max(length, least) for length in lengths], CHUNK_TOKENS // samples):
-            yield chunk
-            advance(sum(lengths[index] for index in chunk))
-
-
-def by_word(losses: Tensor, tokens: Tokens) -> Tensor:
+def by_word(losses: Tensor, tokens: Tokens) -> NDArray[np.float64]:
     """Sum a document's token losses into its n words and then the end token: [n + 1]."""
     count = len(tokens.words)
-    index = torch.tensor([count if word == END else word for word in tokens.word_index])
-    return losses.new_zeros(count + 1).index_add_(0, index, losses[: len(index)])
+    index = [count if word == END else word for word in tokens.word_index]
+    return np.bincount(index, losses.numpy()[: len(index)], count + 1).astype(np.float64)

@@ -1,0 +1,1 @@
+"""One module per diagnostic. Each has `measure(study) -> Findings`, and prints nothing."""

@@ -1,0 +1,1 @@
+"""The classifiers that probes train on latents and on text."""

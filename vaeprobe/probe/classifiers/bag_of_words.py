@@ -1,0 +1,79 @@
+"""A tf-idf logistic regression, trained on the corpus in seconds and kept as plain arrays."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vaeprobe import cache
+from vaeprobe.files import digest
+from vaeprobe.probe.labels import Labelled
+from vaeprobe.probe.study import Study
+from vaeprobe.progress import stage
+
+C = 10.0
+MAX_WORDS = 50_000
+MAX_WEIGHTS = 2_000_000  # words × classes
+DEFAULT_TRAINING_ROWS = 200_000
+_TOKEN = re.compile(r"\w+|[^\w\s]")  # raw and tokenised text then give the same features
+
+
+@dataclass(frozen=True)
+class BagOfWords:
+    index: dict[str, int]
+    arrays: cache.Arrays
+    first_words: int | None
+
+    def predict(self, texts: Sequence[str]) -> NDArray[np.int64]:
+        idf, weights, bias = (self.arrays[name] for name in ("idf", "weights", "bias"))
+        predictions = np.empty(len(texts), dtype=np.int64)
+        for row, text in enumerate(texts):
+            known = [self.index[token] for token in _tokens(text, self.first_words) if token in self.index]
+            words, counts = np.unique(np.array(known, dtype=np.int64), return_counts=True)
+            features = counts * idf[words]
+            scores = features @ weights[words] / (np.linalg.norm(features) or 1) + bias
+            predictions[row] = scores[0] > 0 if len(scores) == 1 else scores.argmax()
+        return self.arrays["classes"][predictions]
+
+
+def bag_of_words(study: Study, data: Labelled, first_words: int | None = None) -> BagOfWords:
+    """Trained on whole texts, or on their first few words."""
+
+    def build() -> BagOfWords:
+        rows = data.train[: None if study.settings.full else DEFAULT_TRAINING_ROWS]
+        texts, labels = [row.text for row in rows], data.codes(rows)
+        key = ("bag of words", version("scikit-learn"), first_words, digest(texts, labels.tolist()))
+        arrays = study.stored(key, lambda: _train(texts, labels, first_words))
+        words = cache.unpack_texts(arrays["words"])
+        return BagOfWords({word: index for index, word in enumerate(words)}, arrays, first_words)
+
+    classifier: BagOfWords = study.shared(f"bag of words {first_words}", build)
+    return classifier
+
+
+def _tokens(text: str, first_words: int | None) -> list[str]:
+    return _TOKEN.findall((text if first_words is None else " ".join(text.split()[:first_words])).lower())
+
+
+def _train(texts: list[str], labels: NDArray[np.int64], first_words: int | None) -> cache.Arrays:
+    with stage("Training a bag-of-words classifier"), warnings.catch_warnings():
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from threadpoolctl import threadpool_limits
+
+        warnings.simplefilter("ignore")  # a fit that stops early is still the classifier whose F1 we report
+        most = min(MAX_WORDS, MAX_WEIGHTS // (int(labels.max()) + 1))
+        vectoriser = TfidfVectorizer(analyzer=lambda text: _tokens(text, first_words), max_features=most)
+        with threadpool_limits(1):  # threads only slow these small products down
+            model = LogisticRegression(C=C, max_iter=300).fit(vectoriser.fit_transform(texts), labels)
+    return {
+        "words": cache.pack_texts(vectoriser.get_feature_names_out().tolist()),
+        "idf": vectoriser.idf_,
+        "weights": np.ascontiguousarray(model.coef_.T),
+        "bias": model.intercept_,
+        "classes": model.classes_,
+    }

@@ -1,0 +1,54 @@
+"""Would the first three words give the label away? (Bosc & Vincent, Tables 5 and 9)"""
+
+from collections import Counter
+
+import numpy as np
+
+from vaeprobe.corpus import SPLITS
+from vaeprobe.errors import CannotRunError
+from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
+from vaeprobe.probe.labels import labelled
+from vaeprobe.probe.study import Study
+from vaeprobe.results import Findings, statistics
+
+OPENING_WORDS = 3
+SHOWN_CLASSES = 20
+_LABEL_METRICS = tuple(
+    f"dataset.{name}" for name in ("f1_all_words", "f1_first_three", "f1_ratio", "label_entropy")
+)
+
+
+def measure(study: Study) -> Findings:
+    study.require(latent=False)
+    findings = Findings()
+    rows = study.rows()
+    findings.add("dataset.mean_length", statistics.mean([len(row.text.split()) for row in rows]), rows)
+    splits = {}
+    for name in (name for name in SPLITS if name in study.corpus):
+        lengths = [len(document.text.split()) for document in study.read(name).documents]
+        splits[name] = {"rows": len(lengths), "mean": float(np.mean(lengths)), "longest": max(lengths)}
+        splits[name]["median"] = float(np.median(lengths))
+    findings.details["dataset"] = {"splits": splits}
+    if "train" in study.corpus:
+        seen = {document.text for document in study.read("train").documents}
+        findings.add("dataset.train_overlap", statistics.share([row.text in seen for row in rows]), rows)
+
+    try:
+        data = labelled(study)
+    except CannotRunError as reason:
+        findings.skip(_LABEL_METRICS, reason.cause)
+        return findings
+    findings.warnings += data.warnings
+    counts = Counter(row.label for row in data.train)
+    shares = np.array(list(counts.values())) / len(data.train)
+    findings.add_value("dataset.label_entropy", float(-shares @ np.log(shares)), len(data.train))
+    findings.details["dataset"] |= {"classes": len(counts), "labels": dict(counts.most_common(SHOWN_CLASSES))}
+    texts, truth = [row.text for row in data.test], data.codes(data.test)
+    whole, opening = (
+        statistics.macro_f1(truth, [bag_of_words(study, data, words).predict(texts)])
+        for words in (None, OPENING_WORDS)
+    )
+    findings.add("dataset.f1_all_words", whole, data.test)
+    findings.add("dataset.f1_first_three", opening, data.test)
+    findings.add("dataset.f1_ratio", statistics.ratio(opening.per_document, whole.per_document), data.test)
+    return findings

@@ -1,0 +1,93 @@
+"""Per-document numbers, for analyses of the user's own."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vaeprobe.corpus import Row
+from vaeprobe.engine.importance import expected_losses
+from vaeprobe.files import STANDARD_STREAM, atomic_write, write_text
+from vaeprobe.probe.study import Study
+from vaeprobe.protocols import why_not
+
+
+@dataclass(frozen=True)
+class Export:
+    """One entry per document, in the order of the input. What the model cannot give is None."""
+
+    text: list[str]
+    label: list[str] | None
+    mean: NDArray[np.float32] | None
+    logvar: NDArray[np.float32] | None
+    z: NDArray[np.float32] | None  # the sample behind the losses and the reconstruction, with use="z"
+    token_nll: list[NDArray[np.float32]] | None
+    reconstruction: list[str] | None
+    notes: list[str]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        columns = self._columns()
+        for index in range(len(self.text)):
+            cells = {name: column[index] for name, column in columns.items()}
+            yield {
+                name: cell.tolist() if isinstance(cell, np.ndarray) else cell for name, cell in cells.items()
+            }
+
+    def save(self, path: str | Path) -> None:
+        """JSON Lines, or arrays for a name that ends in .npz. `-` is standard output."""
+        path = Path(path)
+        lines = (json.dumps(record, allow_nan=False) + "\n" for record in self.records())
+        if str(path) == STANDARD_STREAM:
+            for line in lines:
+                write_text(path, line)
+            return
+        with atomic_write(path) as file:
+            if path.suffix.lower() == ".npz":
+                np.savez_compressed(file, allow_pickle=False, **self._arrays())
+            else:
+                file.writelines(line.encode() for line in lines)
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: column for name, column in vars(self).items() if column is not None and name != "notes"}
+
+    def _arrays(self) -> dict[str, Any]:
+        arrays = self._columns()
+        if self.token_nll is not None:  # row i is token_nll[token_offsets[i]:token_offsets[i + 1]]
+            arrays["token_offsets"] = np.cumsum([0, *map(len, self.token_nll)])
+            arrays["token_nll"] = np.concatenate(self.token_nll)
+        return arrays
+
+
+def collect(study: Study, notes: list[str]) -> Export:
+    if study.settings.decode:
+        study.require("decode", latent=False)
+    chosen = {row.key for row in study.rows()}
+    rows = [row for row in study.read().rows if row.key in chosen]
+    mean = logvar = z = None
+    if study.info.has_latent and why_not(study.model, "encode") is None:
+        posterior = study.posterior(rows)
+        mean, logvar = posterior.mean.numpy(), None if posterior.logvar is None else posterior.logvar.numpy()
+        z = study.latents(rows).numpy() if study.use == "z" else None
+    return Export(
+        text=[row.text for row in rows],
+        label=[str(row.label) for row in rows] if study.read().labelled else None,
+        mean=mean,
+        logvar=logvar,
+        z=z,
+        token_nll=None if why_not(study.model, "score") else _token_losses(study, rows),
+        reconstruction=study.reconstructions(rows) if study.settings.decode else None,
+        notes=notes,
+    )
+
+
+def _token_losses(study: Study, rows: list[Row]) -> list[NDArray[np.float32]]:
+    losses = {}
+    for indices, chunk in study.documents(rows).chunks("Scoring", 1):
+        scored = expected_losses(study.model, chunk, 1 if study.use == "z" else None).float().numpy()
+        for index, tokens, values in zip(indices, chunk.tokens, scored, strict=True):
+            losses[index] = values[: len(tokens.ids)]
+    return [losses[index] for index in range(len(rows))]

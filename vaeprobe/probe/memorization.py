@@ -1,0 +1,110 @@
+"""How often reconstructions keep the first word and the length (Bosc & Vincent, Tables 2 and 6)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from vaeprobe.corpus import Row
+from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.protocols import StepDecoder
+from vaeprobe.results import Findings, statistics
+
+POSITIONS = 10
+BASELINE_TRAINING_ROWS = 100_000
+
+Words = Sequence[str]
+
+
+def measure(study: Study) -> Findings:
+    study.require("decode")
+    rows = study.rows(DECODED_ROWS)
+    texts = study.reconstructions(rows)
+    sources, outputs = [study.words(row.text) for row in rows], [study.words(text) for text in texts]
+    findings = Findings()
+    _add_matches(findings, "", sources, outputs, rows)
+    if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
+        _add_matches(findings, "_other", sources, outputs[1:] + outputs[:1], rows)
+    _add_label_only(findings, study)
+
+    findings.add("memorization.empty", statistics.share([not output for output in outputs]), rows)
+    findings.add("memorization.source_length", statistics.mean([len(words) for words in sources]), rows)
+    findings.add("memorization.output_length", statistics.mean([len(words) for words in outputs]), rows)
+    findings.add_value("memorization.distinct", len(set(texts)) / len(texts), len(rows))
+    findings.details["memorization"] = {
+        "use": study.use,
+        "decode": study.decoding(),
+        "beam_width": study.settings.beam_width,
+    }
+    if isinstance(study.model, StepDecoder):
+        limit = study.model.token_space.max_steps
+        if cut := sum(len(study.tokens(text).ids) >= limit for text in texts if text.strip()):
+            findings.warnings.append(
+                f"{cut:,} of {len(rows):,} reconstructions ran to the limit of {limit} tokens."
+            )
+    return findings
+
+
+def _add_matches(
+    findings: Findings, suffix: str, sources: list[Words], outputs: list[Words], rows: list[Row]
+) -> None:
+    pairs = [(list(source), list(output)) for source, output in zip(sources, outputs, strict=True)]
+    matches = {
+        "first_word": [source[:1] == output[:1] for source, output in pairs],
+        "length": [len(source) == len(output) for source, output in pairs],
+        "exact": [source == output for source, output in pairs],
+    }
+    for name, hits in matches.items():
+        findings.add(f"memorization.{name}{suffix}", statistics.share(hits), rows)
+    by_position = [
+        [source[at : at + 1] == output[at : at + 1] for source, output in pairs if len(source) > at]
+        for at in range(POSITIONS)
+    ]
+    findings.add_series(
+        f"memorization.word_match{suffix}", [float(np.mean(hits)) for hits in by_position if hits]
+    )
+
+
+def _add_label_only(findings: Findings, study: Study) -> None:
+    """What a latent that held the label and nothing else would score: each label's commonest value.
+
+    This takes no model work, so it uses more rows than are decoded.
+    """
+    names = ("memorization.first_word_label_only", "memorization.length_label_only")
+    rows = study.rows(ENCODED_ROWS)
+    if rows[0].label is None:
+        findings.skip(names, "the evaluated rows have no labels")
+        return
+    if "train" in study.corpus and study.read("train").labelled:
+        folds = [
+            (study.read("train").shuffled[: None if study.settings.full else BASELINE_TRAINING_ROWS], rows)
+        ]
+    else:  # each half is guessed from the other
+        half = len(rows) // 2
+        folds = [(rows[half:], rows[:half]), (rows[:half], rows[half:])]
+
+    hits: list[list[bool]] = []
+    for known, guessed in folds:
+        guesses = _commonest(study, known)
+        if unseen := {str(row.label) for row in guessed if row.label not in guesses}:
+            findings.skip(names, f"there is no training row with the label {min(unseen)!r}")
+            return
+        for row in guessed:
+            hits.append([a == b for a, b in zip(_features(study, row), guesses[row.label], strict=True)])
+    for name, column in zip(names, np.array(hits).T, strict=True):
+        findings.add(name, statistics.share(column), rows)
+
+
+def _features(study: Study, row: Row) -> tuple[str, int]:
+    words = study.words(row.text)
+    return words[0] if words else "", len(words)
+
+
+def _commonest(study: Study, rows: list[Row]) -> dict[str | None, list[object]]:
+    by_label = defaultdict(list)
+    for row in rows:
+        by_label[row.label].append(_features(study, row))
+    return {
+        label: [Counter(column).most_common(1)[0][0] for column in zip(*features, strict=True)]
+        for label, features in by_label.items()
+    }

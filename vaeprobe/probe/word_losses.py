@@ -1,0 +1,86 @@
+"""Each word's loss with the latent, and under a baseline that lacks it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vaeprobe import cache
+from vaeprobe.corpus import Row
+from vaeprobe.engine.importance import Documents, expected_losses, mixture_losses, own_marginal
+from vaeprobe.engine.scoring import by_word, score
+from vaeprobe.probe.study import Study
+from vaeprobe.protocols import info_of
+from vaeprobe.results.statistics import Floats
+
+MARGINAL_SAMPLES = 64
+FULL_MARGINAL_SAMPLES = 256
+POSTERIOR_SAMPLES = 4
+OTHER_LATENTS = 8
+
+
+@dataclass(frozen=True)
+class WordLosses:
+    """Per row, n + 1 values: the words, then the end token."""
+
+    loss: list[Floats]
+    baseline: list[Floats]  # empty when there is no baseline
+    effective_samples: Floats  # per row, for the own marginal
+
+
+def marginal_samples(study: Study) -> int:
+    return study.settings.samples or (FULL_MARGINAL_SAMPLES if study.settings.full else MARGINAL_SAMPLES)
+
+
+def word_losses(study: Study, rows: Sequence[Row], baseline: str | None) -> WordLosses:
+    """`baseline` is "self" (the own marginal), "model" (a language model), "others" (other rows' z) or None."""
+    other = info_of(study.baseline).fingerprint if baseline == "model" else ""
+    key = ("word losses", baseline, other, marginal_samples(study), study.use, study.signature(rows))
+
+    def compute() -> cache.Arrays:
+        return _compute(study, rows, baseline)
+
+    arrays = compute() if other is None else study.cached(key, compute)
+    cuts = arrays["sizes"].cumsum()[:-1]
+    baselines = np.split(arrays["baseline"], cuts) if baseline else []
+    return WordLosses(np.split(arrays["loss"], cuts), baselines, arrays["effective"])
+
+
+def _compute(study: Study, rows: Sequence[Row], baseline: str | None) -> cache.Arrays:
+    documents = study.documents(rows)
+    samples = POSTERIOR_SAMPLES if study.use == "z" else None
+    losses: dict[int, Floats] = {}
+    baselines: dict[int, Floats] = {}
+    effective = np.zeros(len(rows))
+    held = marginal_samples(study) if baseline == "self" else OTHER_LATENTS
+    for indices, chunk in documents.chunks("Scoring each position", held):
+        if baseline == "self":
+            marginal = own_marginal(study.model, chunk, held)
+            effective[indices] = marginal.effective_samples.numpy()
+            loss = marginal.loss if samples else expected_losses(study.model, chunk, None)
+            without = marginal.baseline
+        else:
+            loss = expected_losses(study.model, chunk, samples)
+            without = _baseline(study, baseline, chunk, indices, documents) if baseline else loss
+        for index, tokens, own, base in zip(indices, chunk.tokens, loss, without, strict=True):
+            losses[index], baselines[index] = by_word(own, tokens), by_word(base, tokens)
+    order = range(len(rows))
+    return {
+        "loss": np.concatenate([losses[index] for index in order]),
+        "baseline": np.concatenate([baselines[index] for index in order]),
+        "sizes": np.array([len(losses[index]) for index in order]),
+        "effective": effective,
+    }
+
+
+def _baseline(
+    study: Study, baseline: str, chunk: Documents, indices: list[int], everything: Documents
+) -> Tensor:
+    if baseline == "model":
+        return score(study.baseline, chunk.tokens, chunk.sources, torch.zeros(len(indices), 1, 0))[:, 0]
+    count = len(everything.tokens)
+    others = (torch.tensor(indices)[:, None] + torch.arange(1, min(OTHER_LATENTS, count - 1) + 1)) % count
+    losses = score(study.model, chunk.tokens, chunk.sources, everything.posterior.mean[others])
+    return mixture_losses(losses, torch.zeros(others.shape))[0]
