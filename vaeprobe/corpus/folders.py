@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -102,7 +102,11 @@ def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
             f"{source} has several files for the {split} split: {listing([path.name for path in files])}.",
             "Move all but one away, or name the files with --data and --train.",
         )
-    if (shard := _SHARD.search(files[0].name)) and int(shard[2]) != len(files):
+    check_shards(files, split, source)
+
+
+def check_shards(files: Sequence[PurePath], split: str, source: str) -> None:
+    if (shard := _SHARD.search(files[0].name)) and int(shard[2]) > len(files):
         raise InputError(
             f"{source} has {len(files)} of the {int(shard[2])} shards of {split}.", "Fetch the missing ones."
         )

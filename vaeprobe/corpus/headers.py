@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from vaeprobe.corpus import names
+from vaeprobe.corpus import limits, names
 from vaeprobe.corpus.profiles import NUMBER, profile
 from vaeprobe.corpus.table import Choice, Origin, listing, quote
 
@@ -14,6 +14,8 @@ Cells = Sequence[str]
 
 def names_columns(cells: Cells, choice: Choice) -> bool:
     """Whether the words alone make a header: two usual column names, or the names the user gave."""
+    if len(cells) > limits.MAX_COLUMNS:
+        return False
     keys = {names.key(cell) for cell in cells if len(cell) <= 100}
     given = {names.key(option) for option in choice.columns if not option.isdecimal()}
     if given and given <= keys:
@@ -37,16 +39,13 @@ def find_header(rows: Sequence[Cells], places: Sequence[int], choice: Choice, or
     if len(cells) > 1 and cells == [str(number) for number in range(len(cells))] and below:
         origin.note_rows("Skipped {} of column numbers", "row", [places[index]])
         return index
-    if not below or not all(map(_is_name, cells)) or profile(cells[:1]).usual_labels:
+    if not below or profile(cells[:1]).usual_labels or _shares_a_label(rows[index], below):
         return None
-    if _shares_a_label(rows[index], below):
-        return None
-    if (
-        any(names.key(cell) in names.TEXT | names.LABEL[0] for cell in cells)
-        and not profile(cells[-1:]).usual_labels
-    ):
+    named = all(map(_is_name, cells))
+    usual_name = any(names.key(cell) in names.TEXT | names.LABEL[0] for cell in cells)
+    if named and usual_name and not profile(cells[-1:]).usual_labels:
         return index
-    if _stands_out(top[index], below):
+    if (named and _stands_out(top[index], below)) or _phrase_above_classes(top[index], below):
         origin.notes.append(f"Took line {places[index]} as the header: {listing(list(map(quote, cells)))}.")
         return index
     return None
@@ -95,3 +94,13 @@ def _stands_out(cells: Cells, below: Sequence[Cells]) -> bool:
         and not any(" " in cell or cell in _column(below, index) for index, cell in enumerate(cells))
         and all(look.words >= 3 or 4 * look.distinct <= look.rows for look in looks)
     )
+
+
+def _phrase_above_classes(cells: Cells, below: Sequence[Cells]) -> bool:
+    """Whether a column of one-word classes starts with several words, as a survey's question would."""
+    if len(below) < 8 or len(cells) != len(below[0]) or not all(cells):
+        return False
+    for index, cell in enumerate(cells):
+        if " " in cell and (look := profile(_column(below[:2_000], index))).words == 1:
+            return 4 * look.distinct <= look.rows
+    return False

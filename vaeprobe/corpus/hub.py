@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from vaeprobe.corpus.folders import SPLIT_WORDS, group_by_split, is_data
+from vaeprobe.corpus.folders import SPLIT_WORDS, check_shards, group_by_split, is_data
 from vaeprobe.corpus.records import ClassNames, numbered
 from vaeprobe.corpus.table import listing
 from vaeprobe.errors import InputError, ProbeError, suggest
@@ -154,6 +154,7 @@ def _listed_files(config: Mapping[str, Any], files: Sequence[str], source: str) 
             patterns = [entry["path"]] if isinstance(entry["path"], str) else entry["path"]
             matched = [file for file in files if any(fnmatchcase(file, str(folder / p)) for p in patterns)]
             if matched := sorted(file for file in matched if is_data(PurePosixPath(file))):
+                check_shards(list(map(PurePosixPath, matched)), split, source)
                 splits[split] = matched
     return splits
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from vaeprobe.corpus import limits
+from vaeprobe.corpus.cleaning import COLOUR_CODE
 from vaeprobe.corpus.documents import Document, Split
 from vaeprobe.corpus.profiles import NUMBER
 from vaeprobe.corpus.table import Origin, count, listing, quote
@@ -49,12 +50,23 @@ def read_labels(
     spelling = {cell: usual[_class_of(label)] for cell, label in spelling.items()}
     origin.notes += _respelled(spelling, counts)
     spelling = {cell: class_names.get(label, label) for cell, label in spelling.items()}
-    return list(map(spelling.__getitem__, cells))
+    labels = list(map(spelling.__getitem__, cells))
+    _note_lone_labels(labels, places, origin)
+    return labels
+
+
+def _note_lone_labels(labels: Sequence[str], places: Sequence[int], origin: Origin) -> None:
+    """Among well-filled classes a lone label is a typo or a row of totals; many are not classes at all."""
+    counts = Counter(labels)
+    lone = {label for label, rows in counts.items() if rows == 1}
+    if lone and len(labels) >= 50 and (len(labels) >= 20 * len(counts) or 2 * len(lone) > len(counts)):
+        rows = [place for place, label in zip(places, labels, strict=True) if label in lone]
+        origin.note_rows("Kept {} whose label no other row has", "row", rows)
 
 
 def _tidy(cell: str) -> str:
     label = unicodedata.normalize("NFKC", cell.encode(errors="replace").decode())
-    label = " ".join(label.split()).removeprefix("__label__")
+    label = " ".join(COLOUR_CODE.sub("", label).replace("\0", "").split()).removeprefix("__label__")
     if len(label) < 30 and NUMBER.fullmatch(label) and not label.endswith(",000"):
         number = Decimal(label.replace(",", "."))
         if number == int(number) and abs(number) < 10**18:

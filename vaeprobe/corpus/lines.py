@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import compress, zip_longest
 
 from vaeprobe.corpus import limits, names
-from vaeprobe.corpus.headers import find_header
+from vaeprobe.corpus.headers import find_header, names_columns
 from vaeprobe.corpus.profiles import profile, sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
@@ -64,7 +64,7 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
     if openings.rows > 5 and openings.repeats and (openings.numeric or openings.usual_labels):
         origin.notes.append(
             f"Read {count(len(texts), 'line')} as unlabelled text, though they seem to start with a label; "
-            "put a tab after it."
+            "write each as label, tab, text."
         )
     table = Table.of(places, text=texts)
     table.columns[0].name = name
@@ -127,6 +127,12 @@ def _cells(
     quoted = '"' in text
     if separator == "\t" and (quoted := bool(wrapped := wrapped_cells(text, lines))):
         origin.notes.append(f"Removed the CSV quotation marks around {count(wrapped, 'cell')}.")
+    elif (
+        separator == "\t"
+        and lines[0].startswith('"')
+        and names_columns(lines[0].replace('"', "").split("\t"), Choice())
+    ):
+        quoted = True  # a quoted header settles it, so marks that do not pair up are a fault
     if quoted:
         rows, places = _parse_quoted(lines, separator, skip, origin)
         if len(rows) < len(lines) - skip:
@@ -146,6 +152,7 @@ def _cells(
 def _table(
     text: str, lines: Sequence[str], separator: str, skip: int, choice: Choice, origin: Origin
 ) -> Table:
+    origin.check_size(cells=text.count(separator))
     rows, places = _cells(text, lines, separator, skip, origin)
     if not rows:
         return Table([], [])
@@ -154,6 +161,9 @@ def _table(
     if (index := find_header(rows, places, choice, origin)) is not None:
         origin.note_rows("Skipped {} above the header", "line", places[:index])
         first, rows, places = rows[index], rows[index + 1 :], places[index + 1 :]
+        if separator == "|" and rows and re.fullmatch(r"[ :]*-[ :-]*", "".join(rows[0])):
+            origin.note_rows("Skipped {} under a Markdown header", "rule", places[:1])
+            rows, places = rows[1:], places[1:]
         if first in rows:  # files were joined
             fresh = [row != first for row in rows]
             repeats = [place for place, keep in zip(places, fresh, strict=True) if not keep]

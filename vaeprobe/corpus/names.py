@@ -17,7 +17,7 @@ TITLE = _words("title headline summary subject")
 LABEL = (
     _words("label labels"),
     _words("class classindex classlabel labeltext labelname goldlabel"),
-    _words("category sentiment topic polarity rating stars score intent emotion target y"),
+    _words("category sentiment topic polarity rating stars starrating score intent emotion target y"),
 )
 BOOKKEEPING = _words(
     "id idx index uid uuid row unnamed0 indexlevel0 split fold date time timestamp url lang language"

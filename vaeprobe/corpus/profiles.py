@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -53,8 +54,10 @@ class Profile:
 
 
 def sample(items: Sequence[Item]) -> Sequence[Item]:
-    """Rows from the whole file, which may be sorted by label. The odd step avoids alternating classes."""
-    return items if len(items) <= _SAMPLE_ROWS else items[:: len(items) // _SAMPLE_ROWS | 1]
+    """Rows from all over the file, which may be sorted by label or cycle through its labels."""
+    if len(items) <= _SAMPLE_ROWS:
+        return items
+    return [items[index] for index in Random(0).sample(range(len(items)), _SAMPLE_ROWS)]
 
 
 def profile(cells: Sequence[str]) -> Profile:

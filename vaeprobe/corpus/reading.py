@@ -1,13 +1,13 @@
 """From the files of one split to its documents."""
 
 import gc
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, compress, repeat
+from itertools import chain, compress, islice, repeat
 from pathlib import Path
 
-from vaeprobe.corpus import limits, names
+from vaeprobe.corpus import names
+from vaeprobe.corpus.cleaning import clean
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.documents import Document, Split
 from vaeprobe.corpus.labels import read_labels, spelled_like
@@ -93,64 +93,36 @@ def _quora_duplicates(table: Table, origin: Origin) -> Table:
 
 
 def _documents(table: Table, roles: Roles, class_names: ClassNames, origin: Origin) -> list[Document]:
-    present = roles.text.cells  # a row without a text is false here
-    if not any(present):
+    texts = clean(roles.text.cells, table.places, "text", origin)  # a row without a text is false here
+    if not any(texts):
         raise origin.error(f"the text column, {roles.text}, is empty", "Pick another with --text-column.")
-    if "" in present:
-        empty = [place for place, text in zip(table.places, present, strict=True) if not text]
+    if "" in texts:
+        empty = [place for place, text in zip(table.places, texts, strict=True) if not text]
         origin.note_rows("Skipped {} with no text", "row", empty)
     origin.note_rows("Read {} stored as a number or a truth value", "text", roles.text.retyped)
-    places = list(compress(table.places, present))
-    texts = _clean(list(filter(None, present)), places, "text", origin)
+    places = list(compress(table.places, texts))
 
     labels = None
     if roles.label:
-        cells = list(compress(roles.label.cells, present))
+        cells = list(compress(roles.label.cells, texts))
         labels = read_labels(cells, places, class_names.get(roles.label.name, {}), origin)
-    references = _references(roles, places, origin) if roles.references else repeat(())
-    return list(map(Document, texts, labels or repeat(None), references))
+    references = _references(roles, texts, places, origin) if roles.references else repeat(())
+    return list(map(Document, filter(None, texts), labels or repeat(None), references))
 
 
-def _references(roles: Roles, places: Sequence[int], origin: Origin) -> list[tuple[str, ...]]:
-    by_column = [column.lists or zip(column.cells) for column in roles.references]
-    rows = compress(zip(*by_column, strict=True), roles.text.cells)
-    groups = [tuple(filter(None, chain.from_iterable(row))) for row in rows]
-    origin.note_rows(
-        "Kept {} with no reference", "row", [p for p, group in zip(places, groups, strict=True) if not group]
-    )
+def _references(
+    roles: Roles, texts: Sequence[str], places: Sequence[int], origin: Origin
+) -> list[tuple[str, ...]]:
+    rows: Iterable[Iterable[str]] = zip(*(column.cells for column in roles.references), strict=True)
+    if any(column.lists for column in roles.references):
+        by_column = [column.lists or zip(column.cells) for column in roles.references]
+        rows = map(chain.from_iterable, zip(*by_column, strict=True))
+    groups = [tuple(filter(None, row)) for row in compress(rows, texts)]
+    alone = [place for place, group in zip(places, groups, strict=True) if not group]
+    origin.note_rows("Kept {} with no reference", "row", alone)
     flat = list(chain.from_iterable(groups))
-    owners = [place for place, group in zip(places, groups, strict=True) for _ in group]
-    if (cleaned := _clean(flat, owners, "reference", origin)) is flat:
+    owners = list(chain.from_iterable(map(repeat, places, map(len, groups))))
+    if (cleaned := clean(flat, owners, "reference", origin)) == flat:
         return groups
     remaining = iter(cleaned)
-    return [tuple(next(remaining) for _ in group) for group in groups]
-
-
-def _clean(texts: list[str], places: Sequence[int], noun: str, origin: Origin) -> list[str]:
-    """Texts that any output can hold, with accents composed; the same list if they already are."""
-    if max(map(len, texts), default=0) > limits.MAX_DOCUMENT_CHARACTERS:
-        place = next(
-            p for p, text in zip(places, texts, strict=True) if len(text) > limits.MAX_DOCUMENT_CHARACTERS
-        )
-        problem = f"the {noun} is over the limit of {limits.MAX_DOCUMENT_CHARACTERS:,} characters"
-        raise origin.error(problem, "Divide it into sentences or paragraphs.", place)
-    for sentence, mend in [
-        ("Composed the accents of {} (Unicode NFC)", _composed),
-        ("Replaced half characters in {} by U+FFFD", _without_surrogates),
-    ]:
-        mended = [text if text.isascii() else mend(text) for text in texts]
-        if mended != texts:
-            origin.note_rows(
-                sentence, noun, [p for p, a, b in zip(places, texts, mended, strict=True) if a != b]
-            )
-            texts = mended
-    return texts
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _without_surrogates(text: str) -> str:
-    """JSON can spell half of an emoji, which UTF-8 cannot."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return [tuple(filter(None, islice(remaining, len(group)))) for group in groups]

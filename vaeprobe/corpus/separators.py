@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
+from vaeprobe.corpus import names
 from vaeprobe.corpus.headers import TITLE_ROWS, names_columns
 from vaeprobe.corpus.profiles import profile, sample
 from vaeprobe.corpus.table import Choice
@@ -25,14 +26,16 @@ def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | N
             below = head[number + 1 :]
             # Cells with line breaks leave many lines without a separator.
             enough = not below or sum(separator in other for other in below) > len(below) / 20
-            if len(cells) > 1 and enough and names_columns(cells, choice):
+            spaced = separator in _USUAL and f"{separator} " in line
+            prose = spaced and not names.TEXT.intersection(map(names.key, cells))  # such as "title, date"
+            if len(cells) > 1 and enough and not prose and names_columns(cells, choice):
                 return separator
 
     spread = sample(filled)
     tabbed = sum("\t" in line.strip() for line in spread)
     if tabbed and (2 * tabbed >= len(spread) or suffix in {".tsv", ".tab"}):
         return "\t"
-    asked = any(option != "1" for option in choice.columns) or (choice.label == "1")
+    asked = choice.label == "1" or any(option.isdecimal() and option != "1" for option in choice.columns)
     scores = {separator: _evidence(head, separator, suffix == ".csv", asked) for separator in _USUAL}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else None
@@ -55,10 +58,15 @@ def _evidence(lines: Sequence[str], separator: str, named_csv: bool, asked: bool
     body = divided[1:] if len(divided) > 3 else divided  # the first row may be a header
     columns: list[Sequence[str]] = [[row[0] for row in body], [row[-1] for row in body]]
     columns += islice(zip(*(row for row in body if len(row) == width), strict=True), 1, 20)
-    looks = [profile([cell.strip() for cell in column]) for column in columns]
-    certain = any(look.usual_labels or (look.numeric and (tight or look.repeats)) for look in looks)
-    likely = any(look.repeats and look.words <= (3 if tight else 1) for look in looks)
-    if certain or asked or named_csv + tight + likely >= 2:
+    certain = likely = False
+    for column in columns:
+        cells = [cell.strip() for cell in column]
+        look = profile(cells)
+        small_numbers = look.numeric and look.repeats and max(map(len, cells), default=0) <= 3  # not years
+        certain |= look.usual_labels or (look.numeric and tight) or small_numbers
+        few = 0 < (2 if named_csv else 3) * look.distinct <= look.rows
+        likely |= few and not look.numeric and look.words <= (3 if tight else 1)
+    if certain or asked or (len(divided) > 1 and named_csv + tight + likely >= 2):
         return regular / len(rows) + 2 * (certain or likely) + tight
     return 0
 

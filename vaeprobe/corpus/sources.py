@@ -83,8 +83,16 @@ def _corpus(
 ) -> Corpus:
     choice = Choice(*(None if column is None else str(column) for column in (text_column, label_column)))
 
+    faults: dict[str, InputError] = {}  # a pipe cannot be read again to find the same fault
+
     def read(name: str) -> Split:
-        split = read_split(name, splits[name].paths, choice, splits[name].class_names)
+        if name in faults:
+            raise faults[name]
+        try:
+            split = read_split(name, splits[name].paths, choice, splits[name].class_names)
+        except InputError as error:
+            faults[name] = error
+            raise
         if not split.labelled or name not in _SPELLING_ORDER:
             return split
         earlier = []

@@ -45,12 +45,12 @@ class Origin:
                 f"{sentence.format(count(len(places), noun))} ({first}{self.unit} {places[0]})."
             )
 
-    def check_size(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    def check_size(self, *, size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
         for found, limit, unit in [
             (size, limits.MAX_BYTES, "bytes of content"),
             (rows, limits.MAX_ROWS, "rows"),
             (columns, limits.MAX_COLUMNS, "columns"),
-            (rows * columns, limits.MAX_CELLS, "cells"),
+            (cells or rows * columns, limits.MAX_CELLS, "cells"),
         ]:
             if found > limit:
                 raise self.error(f"it is over the limit of {limit:,} {unit}", "Give a part of it.")

@@ -1,0 +1,172 @@
+"""The Hub's client against a server on loopback, in its own process: it reads its settings on import."""
+
+import hashlib
+import io
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+COMMIT = "c" * 40
+NEWS_CARD = b"""---
+dataset_info:
+  features:
+  - {name: text, dtype: string}
+  - name: label
+    dtype: {class_label: {names: {'0': Sea, '1': Land}}}
+configs:
+- config_name: default
+  data_files:
+  - {split: train, path: data/train-*}
+  - {split: validation, path: data/held-*}
+  - {split: unsupervised, path: data/extra-*}
+---
+"""
+CONFIGS_CARD = b"""---
+configs:
+- {config_name: en, data_files: [{split: test, path: en.csv}]}
+- {config_name: de, data_files: [{split: test, path: de.csv}]}
+---
+"""
+CLIENT = """
+import json, sys
+from vaeprobe.corpus import read_corpus
+from vaeprobe.errors import InputError
+
+def outcome(source):
+    try:
+        corpus = read_corpus(source)
+        return {name: [document[:2] for document in corpus[name].documents] for name in corpus.files}
+    except InputError as error:
+        return str(error)
+
+print(json.dumps({source: outcome(source) for source in sys.argv[1:]}))
+"""
+
+
+def parquet(text, label):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"text": [text], "label": [label]}), file)
+    return file.getvalue()
+
+
+REPOSITORIES = {
+    "demo/news": {
+        "README.md": NEWS_CARD,
+        "data/train-00000-of-00002.parquet": parquet("a ship", 0),
+        "data/train-00001-of-00002.parquet": parquet("a tram", 1),
+        "data/held-00000-of-00001.parquet": parquet("a raft", 0),
+        "data/extra-00000-of-00001.parquet": parquet("unused", 0),
+    },
+    "demo/two": {
+        "README.md": CONFIGS_CARD,
+        "en.csv": b"text,label\na boat,0\n",
+        "de.csv": b"text,label\nein Boot,0\n",
+    },
+    "demo/bare": {"test.jsonl": b'{"text": "a punt", "label": 3}\n'},
+    "demo/part": {"README.md": NEWS_CARD, "data/train-00000-of-00002.parquet": parquet("a ship", 0)},
+    "demo/script": {"script.py": b"raise SystemExit"},
+    "demo/broken": {"README.md": b"---\nconfigs: 7\n---\n", "test.txt": b"a b"},
+}
+NEWS = {"train": [["a ship", "Sea"], ["a tram", "Land"]], "valid": [["a raft", "Sea"]]}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, body = urlsplit(self.path).path, None
+        for name, files in REPOSITORIES.items():
+            if path == f"/api/datasets/{name}":
+                siblings = [{"rfilename": file} for file in files]
+                body = json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode()
+            elif path.startswith(f"/datasets/{name}/resolve/"):
+                body = files.get(path.split("/", 6)[6])
+        self.send_response(404 if body is None else 200)
+        if body is None:
+            self.send_header("X-Error-Code", "RepoNotFound")
+        body = body or b""
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    inherited = {
+        k: v
+        for k, v in os.environ.items()
+        if not k.startswith(("HF_", "HUGGING")) and "proxy" not in k.lower()
+    }
+    settings = {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_HOME": str(tmp_path_factory.mktemp("hub")),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_XET": "1",
+    }
+
+    def run(*sources, **extra):
+        command = [sys.executable, "-c", CLIENT, *sources]
+        done = subprocess.run(
+            command, env=inherited | settings | extra, capture_output=True, text=True, timeout=120
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return json.loads(done.stdout)
+
+    yield run
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="module")
+def fetched(client):
+    return client(
+        *(f"hf:{name}" for name in REPOSITORIES),
+        "hf:demo/two:de",
+        "hf:demo/two:fr",
+        "hf:demo/gone",
+        "hf:news",
+    )
+
+
+def test_shards_configs_and_class_names(fetched):
+    assert fetched["hf:demo/news"] == NEWS
+    assert fetched["hf:demo/two:de"] == {"test": [["ein Boot", "0"]]}
+    assert fetched["hf:demo/bare"] == {"test": [["a punt", "3"]]}
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("hf:demo/two", "2 configs: en, de"),
+        ("hf:demo/two:fr", "Choose from: de, en"),
+        ("hf:demo/gone", "no public data set"),
+        ("hf:demo/script", "no train, validation or test file"),
+        ("hf:demo/part", "1 of the 2 shards"),
+        ("hf:demo/broken", "card"),
+        ("hf:news", "hf:owner/name"),
+    ],
+)
+def test_messages(fetched, source, message):
+    assert message in fetched[source]
+
+
+def test_offline_the_cache_serves(client, fetched):
+    offline = client("hf:demo/news", "hf:demo/other", HF_HUB_OFFLINE="1")
+    assert offline["hf:demo/news"] == NEWS
+    assert "Cannot fetch" in offline["hf:demo/other"]

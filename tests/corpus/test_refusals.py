@@ -1,0 +1,100 @@
+import gzip
+import io
+import json
+import tracemalloc
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from vaeprobe.corpus import limits
+from vaeprobe.errors import InputError
+
+GOOD = "0\tthe tide went out\n1\tthe tide came in\n0\tthe fog stayed\n"
+CASES = [
+    ("a.tsv", "", "empty"),
+    ("a.tsv", " \n\n", "empty"),
+    ("a.csv", "text,label\n", "empty"),
+    ("a.csv", "text\n", "empty"),
+    ("a.json", "[]", "empty"),
+    ("a.tsv", GOOD + "no label here\n", "line 4: it has 1 cell"),
+    ("a.tsv", "no label here\n" + GOOD, "line 1: it has 1 cell"),
+    ("a.tsv", GOOD + "\tno label here\n", "line 4: the label is missing"),
+    ("a.tsv", GOOD * 3 + "NaN\tno label here\n", "line 10: the label is missing"),
+    ("a.tsv", GOOD + "1\ta stray\ttab\n", "line 4: it has 3 cells"),
+    ("a.csv", 'label,text\n0,"two\nlines"\n1,wet, cold\n', "line 4: it has 3 cells"),
+    ("a.csv", 'label,text\n0,fine\n1,"never closed\n0,fine\n', "line 3: a quotation mark"),
+    ("a.csv", "x,y2,label\nwe sail,we row,0\nwe sink,we swim,1\n", r"1 \('x'\), 2 \('y2'\).*--text-column"),
+    ("a.tsv", "0\twe sail today\twe row today\n1\twe sink fast\twe swim home\n", "--text-column"),
+    ("a.tsv", "quite good\twe sailed all day long\nreally bad\twe sank in the bay\n", "--text-column"),
+    ("a.csv", "text,topic,rating\nwe sail,sea,1\n", "'topic'.*'rating'.*--label-column"),
+    ("a.tsv", '"label"\t"text"\n"0"\t"a \\"b\\" c"\n', "line 2: a quotation mark"),
+    ("a.csv", "text,text,label\nwe sail,we row,1\n", "--text-column"),
+    ("a.csv", "text,label\n,0\n,1\n", "text column.*is empty"),
+    ("a.csv", "label\n0\n1\n", "only column"),
+    ("a.txt", "__label__a __label__b two labels\n", "line 1: it has 2 labels"),
+    ("a.txt", "__label__a one\nnone\n", "line 2: it has 0 labels"),
+    ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: this is not valid JSON"),
+    ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b"}\n', "line 2: the label is missing"),
+    ("a.jsonl", '{"text": "a"}\n7\n', "line 2: this is not a record"),
+    ("a.json", '[{"text": "a", "label": [1, 2]}]', "record 1: .*a list"),
+    ("a.json", "[" * 100_000, "nested too deeply"),
+    ("a.tsv.gz", gzip.compress(GOOD.encode())[:-9], "cut short"),
+    ("a.parquet", b"PAR1\0\0", "cut short"),
+    ("a.xlsx", b"PK\x03\x04rest", "workbook"),
+    ("a.txt", bytes(range(256)), "binary"),
+    ("a.txt", "fine\nшлюп ждёт\n".encode("cp1251"), "line 2: .*UTF-8"),
+    ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: .*UTF-8"),
+    ("a.txt", "ok\n" + "word " * 20_001, "line 2: .*100,000 characters"),
+    ("a.txt", "word " * 200_001, "line 1: .*1,000,000 characters"),
+    ("a.csv", "label,text\n" + "".join(f"{i},a b\n" for i in range(1_001)), "1,000 classes"),
+    ("a.json", json.dumps([{f"k{i}": "a"} for i in range(1_001)]), "1,000 columns"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "message"), CASES, ids=[f"{c[0]}-{c[2]}" for c in CASES])
+def test_the_message_names_the_cause(read, name, content, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(content, name)
+    assert name in caught.value.cause
+    assert caught.value.fix
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"text_column": "txet"}, "Did you mean 'text'"),
+        ({"label_column": "3"}, "matches none"),
+        ({"label_column": "0"}, "matches none"),
+        ({"text_column": "2", "label_column": "text"}, "both text and label"),
+    ],
+)
+def test_wrong_column_options(read, options, message):
+    with pytest.raises(InputError, match=message):
+        read("label\ttext\n" + GOOD, **options)
+
+
+def test_a_decompression_bomb_is_refused_without_being_held(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 30_000_000)
+    bomb = gzip.compress(b"a" * 1_000_000) * 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="30,000,000 bytes"):
+            read(bomb, "a.txt.gz")
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_parquet_is_measured_as_it_unfolds(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
+    file = io.BytesIO()
+    pq.write_table(pa.table({"text": ["wave " * 100] * 5_000}), file)
+    with pytest.raises(InputError, match="100,000 bytes"):
+        read(file.getvalue(), "a.parquet")
+
+
+def test_too_many_rows(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 5)
+    with pytest.raises(InputError, match="5 rows"):
+        read(GOOD * 2)
