@@ -102,6 +102,9 @@ class ModelInfo:
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why
     batch_tokens: int | None = None  # tokens a call may take; by default, so that full logits would fit
     has_text: bool = True  # False for saved latents without texts: its documents are made-up row names
+    recorded: bool = (
+        False  # outputs are looked up: only its own texts can be encoded, and `generate` ignores z
+    )
     # Weights multiplied per token (no input embedding, the output layer included). Default sample sizes
     # shrink as they grow; None stands for the paper's size.
     encoder_parameters: int | None = None

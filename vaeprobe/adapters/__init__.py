@@ -1,63 +1,117 @@
-"""Reading checkpoints. Each family is a module with `detects(source)` and `load(source)`."""
+"""Reading checkpoints. Each family is a module with `load(source)` and a way to recognise its files."""
 
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters import custom
 from vaeprobe.adapters.fit import judge_fit, measure_fit
+from vaeprobe.adapters.locating import checkpoints_in, resolve
 from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.corpus import corpus_from_files
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.errors import InputError, ProbeError, suggest
+from vaeprobe.files import digest
 from vaeprobe.protocols import Encoder, info_of, why_not
 
-# In the order of detection. A module is imported only when its turn comes.
+__all__ = ["FAMILIES", "Source", "checkpoints_in", "identify", "load_checkpoint"]
+
+# In the order of detection: first each family's `detects_layout`, from names alone, then each `detects`,
+# from the file's content.
 FAMILIES = {
+    "native": "vaeprobe.adapters.native",
     "he-li-bosc": "vaeprobe.adapters.lineage",
+    "sentence-vae": "vaeprobe.adapters.sentence_vae",
+    "shen": "vaeprobe.adapters.shen",
+    "optimus": "vaeprobe.adapters.optimus",
+    "langvae": "vaeprobe.adapters.langvae",
+    "seq2seq": "vaeprobe.adapters.seq2seq",
+    "saved-outputs": "vaeprobe.adapters.saved",
 }
-WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".pytorch", ".safetensors")
+LARGE_MODEL = 20_000_000  # weights per token; a vocabulary this costly to try is tried on fewer texts
+FEW_TEXTS = 16
 
 
 def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
-    source = replace(source, path=_weights_file(source.path))
+    """`adapter` is a family, an installed adapter's name or `module:factory`; by default it is detected."""
     if adapter is not None and adapter not in FAMILIES:
-        raise InputError(f"There is no adapter named {adapter!r}.", suggest(adapter, FAMILIES))
-    for name in [adapter] if adapter else FAMILIES:
-        family = import_module(FAMILIES[name])
-        if adapter or family.detects(source):
-            return _checked(family.load(source), source)
-    keys = ", ".join(list(source.weights.tensors)[:4]) or "none"
+        return _with_common_options(custom.load(source, _factory_named(adapter)), source)
+    if not source.name:
+        raise InputError("No checkpoint is named.", "Give the path of a weights file or a run folder.")
+    source = resolve(source)
+    model = import_module(FAMILIES[adapter or _detect(source)]).load(source)
+    return _checked(_with_common_options(model, source), source)
+
+
+def identify(source: Source, adapter: str | None = None) -> tuple[str | None, list[str]]:
+    """The family and whatever else the files show, for a checkpoint that cannot be loaded."""
+    family, notes = None, []
+    if adapter is None or adapter in FAMILIES:
+        with suppress(ProbeError):
+            source = resolve(source)
+            family = adapter or _detect(source)
+            notes = [f"Read from {source.path}."]
+            if describe := getattr(import_module(FAMILIES[family]), "describe", None):
+                notes += describe(source)
+    return family, notes
+
+
+def _factory_named(adapter: str) -> str:
+    if ":" in adapter or adapter.endswith(".py"):
+        return adapter
+    installed = custom.registered()
+    if adapter not in installed:
+        raise InputError(
+            f"There is no adapter named {adapter!r}.",
+            f"{suggest(adapter, [*FAMILIES, *installed])} For your own, write my_module:factory.",
+        )
+    return installed[adapter]
+
+
+def _detect(source: Source) -> str:
+    for test in ("detects_layout", "detects"):
+        for name, module in FAMILIES.items():
+            if (detects := getattr(import_module(module), test, None)) and detects(source):
+                return name
+    content = source.weights.content
+    keys = source.weights.tensors or (content if isinstance(content, dict) else ())
     raise InputError(
-        f"{source.name} is of no known family (its first keys: {keys}).",
-        "Wrap the model yourself and pass --adapter.",
+        f"{source.name} is of no known family (its first keys: "
+        f"{', '.join(map(str, list(keys)[:4])) or 'none'}).",
+        "Wrap the model yourself and pass --adapter: see docs/adapters.md.",
     )
 
 
-def checkpoints_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.suffix in WEIGHT_SUFFIXES and path.is_file())
-
-
-def _weights_file(path: Path) -> Path:
-    if not path.exists():
-        raise InputError(
-            f"The checkpoint {path} does not exist.", "Give the path of a weights file or a run folder."
-        )
-    if not path.is_dir():
-        return path
-    found = [path / "model.pt"] if (path / "model.pt").is_file() else checkpoints_in(path)
-    if len(found) != 1:
-        names = ", ".join(file.name for file in found[:6]) or "none"
-        raise InputError(f"{path} does not hold exactly one checkpoint (found: {names}).", "Name the file.")
-    return found[0]
+def _with_common_options(model: Any, source: Source) -> Encoder:
+    info = info_of(model)
+    if source.flag("encoder_only"):
+        reason = "only the encoder was asked for (--set encoder_only=true)"
+        model.info = replace(info, unavailable={**info.unavailable, "score": reason, "decode": reason})
+    elif (steps := source.count("max_steps")) and hasattr(model, "token_space"):
+        limit = getattr(model, "step_limit", None)
+        model.token_space = replace(model.token_space, max_steps=min(steps, limit or steps))
+        model.info = replace(info, fingerprint=info.fingerprint and digest(info.fingerprint, steps))
+    assert isinstance(model, Encoder)
+    return model
 
 
 def _checked(model: Any, source: Source) -> Encoder:
     """Try the vocabulary on some text: the run's own where it can be found, since other text fits worse."""
     info = info_of(model)
-    if why_not(model, "score") is None:
-        if texts := sample_texts(corpus_from_files(info.data) if info.data else source.corpus):
-            certain = info.vocabulary_certain or source.trust_vocab
-            if warning := judge_fit(measure_fit(model, texts), source.name, certain):
-                model.info = replace(info, warnings=[*info.warnings, warning])
+    if why_not(model, "score") is None and (texts := _own_texts(model) or sample_texts(source.corpus)):
+        certain = info.vocabulary_certain or source.trust_vocab
+        if certain and max(info.decoder_parameters or 0, model.token_space.size * 512) > LARGE_MODEL:
+            texts = texts[:FEW_TEXTS]
+        if warning := judge_fit(measure_fit(model, texts), source.name, certain):
+            model.info = replace(info, warnings=[*info.warnings, warning])
     assert isinstance(model, Encoder)
     return model
+
+
+def _own_texts(model: Encoder) -> list[str]:
+    info = info_of(model)
+    files = {name: path for name, path in info.data.items() if Path(path).is_file()}
+    with suppress(InputError):  # a recorded file that cannot be read matters only if it is evaluated
+        return sample_texts(corpus_from_files(files, **info.data_columns) if files else None)
+    return []

@@ -50,7 +50,8 @@ def judge_fit(fit: Fit, name: str, certain: bool) -> str | None:
     """Refuse a doubtful vocabulary that does not fit. With a certain one, return a warning instead."""
     if not certain and fit.worse_than_uniform:
         raise InputError(
-            f"The vocabulary does not fit {name}: its loss is {fit.per_known_word:.1f} nats a word, worse than "
+            f"The vocabulary does not fit {name}: its loss is {fit.per_known_word:.1f} nats a word, "
+            "worse than "
             f"a uniform guess ({fit.uniform:.1f}), so the words are probably in the wrong order.",
             "Give the run's own vocabulary, or its training file in the original line order, with --vocab. "
             "If the vocabulary is right and the model is that poor, add --set trust_vocab=true.",
@@ -58,6 +59,7 @@ def judge_fit(fit: Fit, name: str, certain: bool) -> str | None:
     if fit.per_known_word > fit.uniform - UNTRAINED_SLACK:
         return (
             f"The model's loss is {fit.per_known_word:.1f} nats a token, no better than a uniform guess "
-            f"({fit.uniform:.1f}): it is untrained, the text is unlike its own, or its vocabulary was replaced."
+            f"({fit.uniform:.1f}): it is untrained, the text is unlike its own, or its vocabulary was "
+            "replaced."
         )
     return None

@@ -1,14 +1,19 @@
 """What a family's loader is given: the path, the user's hints, and the file's tensors."""
 
+import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from vaeprobe.adapters.weights import Weights, read_weights
 from vaeprobe.corpus import Corpus
 from vaeprobe.errors import InputError, suggest
 
+COMMON_OPTIONS = ("trust_vocab", "encoder_only", "max_steps")
 SAMPLE_SIZE = 256
 SAMPLE_MAX_WORDS = 100
 
@@ -16,20 +21,23 @@ SAMPLE_MAX_WORDS = 100
 @dataclass
 class Source:
     name: str  # as the user typed it
-    path: Path  # the weights file, once a run folder has been resolved
+    path: Path  # once resolved: the weights file, or the folder of a family that saves several
     vocab: Path | None = None
     options: Mapping[str, str] = field(default_factory=dict)  # from --set
     corpus: Corpus | None = None  # from --data
     device: str = "cpu"
     allow_pickle: bool = False  # unpickling can run any code
     trust_remote_code: bool = False
+    repository: str | None = None  # once resolved: the Hub name that `path` was fetched from
 
     @cached_property
     def weights(self) -> Weights:
-        return read_weights(self.path)
+        if self.path.is_dir():
+            raise InputError(f"{self.name} is the folder of no known family.", "Name its weights file.")
+        return read_weights(self.path, self.allow_pickle)
 
     def allow_options(self, names: Iterable[str]) -> None:
-        known = sorted({*names, "trust_vocab"})
+        known = sorted({*names, *COMMON_OPTIONS})
         for name in self.options:
             if name not in known:
                 raise InputError(f"--set {name} is not an option of {self.name}.", suggest(name, known))
@@ -43,6 +51,21 @@ class Source:
     def flag(self, name: str) -> bool | None:
         value = self.choice(name, ("true", "false"))
         return None if value is None else value == "true"
+
+    def number(self, name: str) -> float | None:
+        """An option that is a number, 0 or more."""
+        if name not in self.options:
+            return None
+        with suppress(ValueError):
+            if 0 <= (value := float(self.options[name])) < math.inf:
+                return value
+        raise InputError(f"--set {name}={self.options[name]} is not a number, 0 or more.", "Correct it.")
+
+    def count(self, name: str) -> int | None:
+        value = self.options.get(name)
+        if value is not None and not (value.isdecimal() and int(value) > 0):
+            raise InputError(f"--set {name}={value} is not a whole number above 0.", "Correct it.")
+        return None if value is None else int(value)
 
     @property
     def trust_vocab(self) -> bool:
@@ -66,6 +89,27 @@ def sample_texts(corpus: Corpus | None) -> list[str]:
     if corpus is None or name is None:
         return []
     return [" ".join(row.text.split()[:SAMPLE_MAX_WORDS]) for row in corpus[name].shuffled[:SAMPLE_SIZE]]
+
+
+def read_text(path: Path) -> str:
+    """A file that belongs to a checkpoint, perhaps saved again by an editor."""
+    try:
+        content = path.read_bytes()
+        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Restore the file.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text.", "Use the file as it was written.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.", "Restore the file.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} does not hold a JSON object.", "Restore the file.")
+    return content
 
 
 def _is_file(path: Path) -> bool:

@@ -1,16 +1,21 @@
-"""Reading tensors without running code, and loading them with every key accounted for."""
+"""Finding the state dict in a file, and loading it with every key accounted for."""
 
-import warnings
+import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from vaeprobe.adapters.tensor_files import read_object
 from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.files import file_sha256
+
+_STATE_DICT_ENTRIES = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
+_WRAPPERS = ("module", "_orig_mod")
+_HALVES = ("encoder", "decoder", "transformer")  # part of a model's own keys even when all keys share it
 
 
 @dataclass(frozen=True)
@@ -28,23 +33,95 @@ class Weights:
             raise InputError(f"{self.path} {problem} {key}.", "Use the complete file that training saved.")
         return tuple(tensor.shape)
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The training arguments saved beside the state dict, if any."""
+        entries = self.content if isinstance(self.content, Mapping) else {}
+        return as_arguments(entries.get("args") or entries.get("hyper_parameters"))
 
-def read_weights(path: Path) -> Weights:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError as error:
-        raise InputError(f"Cannot read {path}: permission denied.", "Make the file readable.") from error
-    except Exception as error:  # damaged bytes surface as almost any exception type
-        raise InputError(
-            f"{path} cannot be read as plain weights: it is truncated, damaged or not a PyTorch file.",
-            "Copy or download it again, or save the model's state_dict() with torch.save.",
-        ) from error
-    is_state_dict = isinstance(content, Mapping) and all(
-        isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()
+    def count(self, pattern: str) -> int:
+        """How many of the keys `pattern.format(0)`, `pattern.format(1)`, ... there are."""
+        return next(index for index in itertools.count() if pattern.format(index) not in self.tensors)
+
+    def under(self, prefix: str) -> "Weights":
+        inside = {key.removeprefix(prefix): t for key, t in self.tensors.items() if key.startswith(prefix)}
+        return replace(self, tensors=inside)
+
+    def without(self, prefix: str) -> "Weights":
+        return replace(self, tensors={k: t for k, t in self.tensors.items() if not k.startswith(prefix)})
+
+
+def read_weights(path: Path, allow_pickle: bool = False) -> Weights:
+    content = read_object(path, allow_pickle)
+    notes: list[str] = []
+    tensors = _without_wrappers(_state_dict(content, notes), path, notes)
+    if any(tensor.dtype in (torch.float16, torch.bfloat16) for tensor in tensors.values()):
+        notes.append("The weights were saved in half precision, and are computed in float32.")
+    return Weights(path, file_sha256(path), content, tensors, tuple(notes))
+
+
+def as_arguments(saved: object) -> dict[str, Any]:
+    """The fields of an `argparse.Namespace` or a dict."""
+    return dict(saved) if isinstance(saved, Mapping) else dict(getattr(saved, "__dict__", {}))
+
+
+def _is_state_dict(value: object) -> bool:
+    return (
+        isinstance(value, Mapping)
+        and len(value) > 0
+        and all(isinstance(key, str) and isinstance(tensor, Tensor) for key, tensor in value.items())
     )
-    return Weights(path, file_sha256(path), content, dict(content) if is_state_dict else {})
+
+
+def _state_dict(content: Any, notes: list[str]) -> dict[str, Tensor]:
+    if isinstance(content, nn.Module):
+        return content.state_dict()
+    if _is_state_dict(content):
+        return dict(content)
+    if not isinstance(content, Mapping):
+        return {}
+    entries = {
+        name: _state_dict(value, notes)
+        for name, value in content.items()
+        if isinstance(value, nn.Module) or _is_state_dict(value)
+    }
+    if {"encoder", "decoder"} == entries.keys():
+        notes.append("The weights are the file's entries 'encoder' and 'decoder'.")
+        return {f"{half}.{key}": tensor for half in entries for key, tensor in entries[half].items()}
+    named = [name for name in _STATE_DICT_ENTRIES if name in entries] or list(entries)
+    if len(named) != 1:
+        return {}
+    others = [repr(name) for name in entries if name != named[0]]
+    unused = f"; {', '.join(others)} went unused" if others else ""
+    notes.append(f"The weights are the file's entry {named[0]!r}{unused}.")
+    return entries[named[0]]
+
+
+def _without_wrappers(tensors: dict[str, Tensor], path: Path, notes: list[str]) -> dict[str, Tensor]:
+    """Drop the names that DataParallel, torch.compile and trainer classes put in front of a model's own."""
+    paths = [key.split(".") for key in tensors]
+    removed = [name for name in _WRAPPERS if any(name in parts[:-1] for parts in paths)]
+    paths = [[part for part in parts[:-1] if part not in _WRAPPERS] + parts[-1:] for parts in paths]
+    while _share_an_owner(paths):
+        removed.append(paths[0][0])
+        paths = [parts[1:] for parts in paths]
+    stripped = dict(zip(map(".".join, paths), tensors.values(), strict=True))
+    if len(stripped) != len(tensors):
+        raise InputError(
+            f"{path} holds the same keys with and without a wrapper's prefix.", "Save only one copy."
+        )
+    if removed:
+        notes.append(
+            f"Removed from the keys: {', '.join(f'{name}.' for name in removed)} (a wrapper's prefix)."
+        )
+    return stripped
+
+
+def _share_an_owner(paths: list[list[str]]) -> bool:
+    """Whether all keys start with one attribute's name, such as a Lightning module's `model.`."""
+    owners = {parts[0] for parts in paths}
+    holds_layers = all(len(parts) > 2 and not parts[1].isdecimal() for parts in paths)
+    return len(owners) == 1 and holds_layers and owners.isdisjoint(_HALVES)
 
 
 def load_strictly(
@@ -59,12 +136,12 @@ def load_strictly(
     tensors = weights.tensors
     if unknown := tensors.keys() - file_keys.values() - set(ignored):
         raise InputError(
-            f"{weights.path} has keys that this family does not have: {_some(unknown)}.",
+            f"{weights.path} has keys that this family does not have: {some(unknown)}.",
             "Ignoring them could change the numbers. Wrap the model yourself and pass --adapter.",
         )
     if missing := set(file_keys.values()) - tensors.keys():
         raise InputError(
-            f"{weights.path} lacks these keys: {_some(missing)}.",
+            f"{weights.path} lacks these keys: {some(missing)}.",
             "Use the complete file that training saved.",
         )
     for key, file_key in file_keys.items():
@@ -74,12 +151,21 @@ def load_strictly(
                 f"In {weights.path}, {file_key} has shape {found}, but the other weights imply {wanted}.",
                 "If the architecture was changed, wrap the model yourself and pass --adapter.",
             )
-        if not tensors[file_key].isfinite().all():
-            raise CheckFailedError(
-                f"In {weights.path}, {file_key} holds NaN or infinite values.",
-                "Training diverged: use an earlier checkpoint.",
+        if expected[key].is_floating_point() and not tensors[file_key].is_floating_point():
+            raise InputError(
+                f"In {weights.path}, {file_key} holds {tensors[file_key].dtype} values: it was quantised.",
+                "Use the floating-point weights.",
             )
+        require_finite(weights.path, file_key, tensors[file_key])
     network.load_state_dict({key: tensors[file_key] for key, file_key in file_keys.items()})
+
+
+def require_finite(origin: object, key: str, tensor: Tensor) -> None:
+    if not tensor.isfinite().all():
+        raise CheckFailedError(
+            f"In {origin}, {key} holds NaN or infinite values.",
+            "Training diverged: use an earlier checkpoint.",
+        )
 
 
 def _renamed(key: str, renames: Mapping[str, str]) -> str:
@@ -87,6 +173,6 @@ def _renamed(key: str, renames: Mapping[str, str]) -> str:
     return key if prefix is None else renames[prefix] + key.removeprefix(prefix)
 
 
-def _some(keys: Iterable[str], most: int = 4) -> str:
+def some(keys: Iterable[str], most: int = 4) -> str:
     names = sorted(keys)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,12 +1,13 @@
 """Checkpoints from the code of He et al. (2019), Li et al. (2019) and Bosc & Vincent (2020)."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, cast
 
-from vaeprobe.adapters.lineage import architecture
+from vaeprobe.adapters.lineage import architecture, descendants
 from vaeprobe.adapters.lineage.log import TrainingLog, find_log
 from vaeprobe.adapters.lineage.pooling import infer_pooling
-from vaeprobe.adapters.lineage.vocabulary import FoundVocabulary, find_vocabulary
+from vaeprobe.adapters.lineage.vocabulary import find_vocabulary
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.files import digest
@@ -14,9 +15,9 @@ from vaeprobe.protocols import ModelInfo
 from vaeprobe.reference_models.config import Pooling, VaeConfig
 
 FAMILY = "he-li-bosc"
-OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word")
+OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", *descendants.OPTIONS)
 _DATA_FIELDS = {"train": "train_data", "valid": "val_data", "test": "test_data"}
-_HYPERPARAMETERS = ("target_kl", "kl_start", "warm_up", "lr", "opt", "aggressive")
+_HYPERPARAMETERS = ("target_kl", "kl_start", "warm_up", "lr", "opt", "aggressive", "gamma", "delta_rate")
 
 
 def detects(source: Source) -> bool:
@@ -26,26 +27,58 @@ def detects(source: Source) -> bool:
     )
 
 
-def load(source: Source) -> ReferenceAdapter:
-    source.allow_options(OPTIONS)
+def describe(source: Source) -> list[str]:
+    """What the files show, even if the model cannot be loaded."""
     weights = source.weights
     config = architecture.read_shapes(weights)
+    kinds = {descendants.FLOW: "a flow (IAF) posterior", descendants.BATCH_NORM: "a batch norm on the mean"}
+    extras = [kind for prefix, kind in kinds.items() if weights.under(prefix).tensors]
+    flow = weights.tensors.get(f"{descendants.FLOW}0.sigmoid_arg_bias")
+    log = _find_log(source)
+    origin = "DU-VAE" if log and "delta_rate" in log.arguments else "BN-VAE or DU-VAE"
+    latent_size = config.latent_size if flow is None else flow.numel()
+    return [
+        f"Network: {config.encoder or 'no'} encoder, {config.decoder} decoder, "
+        f"{config.vocabulary_size:,} words, "
+        f"latent size {latent_size}.",
+        *([f"It descends from He's code ({origin}), with {' and '.join(extras)}."] if extras else []),
+        f"Settings: {log.path}."
+        if log
+        else "No log was found, so the pooling is unknown: --data tries each, or give --set pooling=NAME.",
+    ]
+
+
+def load(source: Source) -> ReferenceAdapter:
+    source.allow_options(OPTIONS)
+    descendants.refuse_flow(source)
+    weights = source.weights.without(descendants.BATCH_NORM)
+    config = architecture.read_shapes(weights)
     architecture.build(config, weights)  # unknown keys matter more than a missing vocabulary
-    log = find_log(source.path)
+    log = _find_log(source)
     arguments = log.arguments if log else {}
     if log:
         architecture.check_log_fits(log, config)
     config = architecture.with_hidden_options(config, source, arguments)
+    adjustment = descendants.find_adjustment(source, arguments, config.latent_size)
     words = find_vocabulary(source, log, config.vocabulary_size)
     data = {name: path for name, key in _DATA_FIELDS.items() if (path := source.locate(arguments.get(key)))}
-    pooling, pooling_notes = _pooling(source, config, log, words)
+
+    def adapter_with(pooling: Pooling, info: ModelInfo | None = None) -> ReferenceAdapter:
+        network = architecture.build(replace(config, pooling=pooling), weights)
+        info = info or ModelInfo(device=source.device)
+        if adjustment is None:
+            return ReferenceAdapter(network, words.vocabulary, info)
+        return descendants.AdjustedAdapter(network, words.vocabulary, info, adjustment)
+
+    pooling, pooling_notes = _pooling(source, config, log, adapter_with, adjustment is not None)
     config = replace(config, pooling=pooling)
 
     seed = arguments.get("seed")
     log_note = (
         f"Settings: {log.path}."
         if log
-        else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set."
+        else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set, and the "
+        "posterior is taken not to be that of DU-VAE or delta-VAE, which only a log shows."
     )
     info = ModelInfo(
         family=FAMILY,
@@ -53,10 +86,17 @@ def load(source: Source) -> ReferenceAdapter:
         regularised=not (arguments.get("kl_start") == 0 and arguments.get("warm_up") == 0),
         path=source.name,
         sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, words.vocabulary.sha256, asdict(config), repr(arguments)),
+        fingerprint=digest(
+            FAMILY,
+            weights.sha256,
+            words.vocabulary.sha256,
+            asdict(config),
+            repr(arguments),
+            adjustment and adjustment.floor,
+        ),
         files=[source.path, words.path, *([log.path] if log else [])],
         data=data,
-        architecture=_describe(config, arguments),
+        architecture=_paper_name(config, arguments) + (f"-{adjustment.name}" if adjustment else ""),
         hyperparameters={"d": config.latent_size, "hidden": config.decoder_size}
         | {
             key: arguments[key]
@@ -65,13 +105,31 @@ def load(source: Source) -> ReferenceAdapter:
         },
         seed=seed if isinstance(seed, int) else None,
         vocabulary_certain=words.certain,
-        notes=[*weights.notes, log_note, words.note, *pooling_notes],
+        notes=[
+            *weights.notes,
+            log_note,
+            words.note,
+            *pooling_notes,
+            *([adjustment.note] if adjustment else []),
+        ],
     )
-    return ReferenceAdapter(architecture.build(config, weights), words.vocabulary, info)
+    return adapter_with(pooling, info)
+
+
+def _find_log(source: Source) -> TrainingLog | None:
+    """The log, or else the same arguments saved beside the state dict."""
+    saved = source.weights.arguments
+    return find_log(source.path) or (
+        TrainingLog(source.path, saved) if {"nz", "enc_type"} <= saved.keys() else None
+    )
 
 
 def _pooling(
-    source: Source, config: VaeConfig, log: TrainingLog | None, words: FoundVocabulary
+    source: Source,
+    config: VaeConfig,
+    log: TrainingLog | None,
+    adapter_with: Callable[[Pooling], ReferenceAdapter],
+    descendant: bool,
 ) -> tuple[Pooling, list[str]]:
     candidates = architecture.possible_poolings(config)
     if given := source.choice("pooling", candidates):
@@ -80,20 +138,17 @@ def _pooling(
         return candidates[0], []
     if log:
         return architecture.logged_pooling(log, config), []
+    if descendant and config.encoder == "lstm":
+        return "last", []  # their code has no other
     folder = source.path.absolute().parent.name
     if (named := architecture.named_pooling(folder)) and named in candidates:
         return named, [f"Pooling: {named}, from the folder's name ({folder})."]
-
-    def adapter_with(pooling: Pooling) -> ReferenceAdapter:
-        network = architecture.build(replace(config, pooling=pooling), source.weights)
-        return ReferenceAdapter(network, words.vocabulary, ModelInfo(device=source.device))
-
     texts = sample_texts(source.corpus)
     pooling, note = infer_pooling(source.name, candidates, adapter_with, texts, source.trust_vocab)
     return pooling, [note]
 
 
-def _describe(config: VaeConfig, arguments: dict[str, Any]) -> str:
+def _paper_name(config: VaeConfig, arguments: dict[str, Any]) -> str:
     """The paper's name for the model, as far as the files show it."""
     if config.encoder is None:
         return "LSTM-LM"

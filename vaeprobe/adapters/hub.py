@@ -1,0 +1,168 @@
+"""Models and tokenizers that a checkpoint only names: a local folder, or a Hugging Face Hub repository."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.adapters.source import Source, read_json
+from vaeprobe.adapters.weights import require_finite, some
+from vaeprobe.errors import InputError, ProbeError
+from vaeprobe.files import digest, file_sha256
+from vaeprobe.progress import stage
+
+REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_OWNERS = {  # of the models that old scripts name without one
+    "google-bert": r"bert-(base|large)-[a-z-]+",
+    "openai-community": r"gpt2(-medium|-large|-xl)?",
+    "distilbert": r"distilgpt2|distilbert-base-(un)?cased",
+    "google-t5": r"t5-(small|base|large|3b|11b)",
+}
+_MODEL_FILES = ("*.json", "*.safetensors", "pytorch_model*.bin", "*.model", "vocab.txt", "merges.txt", "*.py")
+_CONFIGS = ("config.json", "tokenizer_config.json")
+
+
+def full_name(name: str) -> str:
+    owner = next((owner for owner, pattern in _OWNERS.items() if re.fullmatch(pattern, name)), None)
+    return f"{owner}/{name}" if owner else name
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hugging Face's libraries log and draw bars on their own; the checks here replace their reports."""
+    from huggingface_hub import utils as hub_utils
+    from transformers.utils import logging
+
+    level, hub_level = logging.get_verbosity(), hub_utils.logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    hub_utils.logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        hub_utils.logging.set_verbosity(hub_level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def download(repository: str, filename: str, revision: str | None = None) -> Path | None:
+    """A file from the Hub or its local cache; None if the repository has no such file."""
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        with quietly(), stage(f"Fetching {repository}"):
+            return Path(hf_hub_download(repository, filename, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the client raises its own, its HTTP library's and the system's
+        raise InputError(
+            f"{repository} is not a local path, and cannot be fetched from the Hugging Face Hub "
+            f"({type(error).__name__}).",
+            "Check the name and the network; a private or gated model needs `hf auth login`.",
+        ) from error
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A `transformers` model, pinned when it is first looked up."""
+
+    name: str  # a folder's path, or a repository
+    folder: Path  # holds config.json
+    revision: str | None  # the commit of a repository; None for a folder
+    trust_remote_code: bool = False
+
+    @classmethod
+    def find(cls, name: object, source: Source, option: str) -> "Pretrained":
+        """The model that a checkpoint names, unless `--set option` names another."""
+        fix = f"Give a folder or a Hub name with --set {option}=NAME."
+        given = source.options.get(option)
+        wanted = given or name
+        if not isinstance(wanted, str) or not wanted:
+            raise InputError(f"{source.name} does not name its {option.replace('_', ' ')}.", fix)
+        folder = Path(wanted).expanduser()
+        if not given:
+            found = (source.locate(f"{wanted}/{file}") for file in (*_CONFIGS, "vocab.txt", "vocab.json"))
+            folder = next((file.parent for file in found if file), folder)
+        if folder.is_dir():
+            return cls(str(folder), folder, None, source.trust_remote_code)
+        if not REPOSITORY.fullmatch(wanted):
+            raise InputError(f"{source.name} needs {wanted}, which was not found.", fix)
+        try:
+            config = download(full_name(wanted), "config.json")
+        except InputError as error:
+            raise InputError(f"{source.name} needs {wanted}. {error.cause}", f"{error.fix} {fix}") from error
+        if config is None:
+            raise InputError(f"{wanted} has no config.json, so it is not a transformers model.", fix)
+        return cls(full_name(wanted), config.parent, config.parent.name, source.trust_remote_code)
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes whenever the weights, the config or the tokenizer do."""
+        if self.revision:
+            return digest(self.name, self.revision)
+        return digest([(path.name, file_sha256(path)) for path in self.files])
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(
+            {path for pattern in _MODEL_FILES for path in self.folder.glob(pattern) if path.is_file()}
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} (revision {self.revision[:12]})" if self.revision else self.name
+
+    def config(self) -> Any:
+        return self._load("AutoConfig", "config")
+
+    def tokenizer(self, loader: str = "AutoTokenizer", **options: Any) -> Any:
+        tokenizer = self._load(loader, "tokenizer", **options)
+        # Without its files, a tokenizer loads all the same, with only the special tokens.
+        if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
+            raise InputError(f"{self.name} has no tokenizer files.", "Save the tokenizer into that folder.")
+        return tokenizer
+
+    def model(self, loader: str, allow_unused: bool = False) -> Any:
+        """In float32, with every weight from the files. `allow_unused` lets them hold more, such as a head."""
+        import torch
+
+        with stage(f"Loading {self.name}"):
+            model, report = self._load(loader, "weights", dtype=torch.float32, output_loading_info=True)
+        if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+            raise InputError(f"{self.name} lacks these keys: {some(missing)}.", "Use the complete model.")
+        if report["unexpected_keys"] and not allow_unused:
+            raise InputError(
+                f"{self.name} has keys that a plain {model.config.model_type} does not have: "
+                f"{some(report['unexpected_keys'])}.",
+                "Ignoring them could change the numbers. Wrap the model yourself and pass --adapter.",
+            )
+        for key, tensor in model.named_parameters():
+            require_finite(self.name, key, tensor)
+        return model
+
+    def _load(self, loader: str, what: str, **options: Any) -> Any:
+        import transformers
+
+        # Without its own code, such a model may load as the stock class and compute something else.
+        configs = [self.folder / name for name in _CONFIGS if (self.folder / name).is_file()]
+        if not self.trust_remote_code and any("auto_map" in read_json(path) for path in configs):
+            raise InputError(
+                f"{self.name} comes with its own Python code, which loading it would run.",
+                "If you have read and trust that code, add --trust-remote-code.",
+            )
+        try:
+            with quietly():
+                return getattr(transformers, loader).from_pretrained(
+                    self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
+                )
+        except (ProbeError, MemoryError):
+            raise
+        except Exception as error:  # any file of the model may be damaged, in any way
+            reason = str(error).strip().partition("\n")[0][:300].rstrip(".") or type(error).__name__
+            raise InputError(
+                f"Cannot load the {what} of {self.name}: {reason}.", "Check that the model is complete."
+            ) from error

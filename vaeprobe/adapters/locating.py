@@ -1,0 +1,114 @@
+"""From what the user names to one weights file, or the folder of a model that is saved as several."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from vaeprobe.adapters.hub import REPOSITORY, download, full_name
+from vaeprobe.adapters.source import Source
+from vaeprobe.errors import InputError
+from vaeprobe.reference_models import bundled_path
+
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".pytorch", ".safetensors")
+SAVED_OUTPUT_SUFFIXES = (".npz", ".npy", ".jsonl", ".tsv", ".csv")
+LANGVAE_FILES = ("encoder_cfg.json", "decoder_cfg.json", "encoder.pt", "decoder.pt")
+BUNDLED_PREFIX = "ref:"
+HUB_PREFIX = "hf:"
+MAX_DEPTH = 3
+MAX_FOLDERS = 2000  # looked into per level, so that naming a home folder fails quickly
+_WHOLE_FOLDER_MARKS = ("encoder_cfg.json", "encoder.pkl", "checkpoint-??coder-*", "checkpoint-full-*")
+_TRANSFORMERS_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_GIVE = "Give the path of a weights file or a run folder."
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """The checkpoints directly in a folder, or the folder itself if it is one."""
+    if _is_whole_model(folder):
+        return [folder]
+    files = (
+        path for path in folder.glob("*") if path.suffix in WEIGHT_SUFFIXES or path.name == "training.bin"
+    )
+    return sorted((path for path in files if path.is_file()), key=_natural_order)
+
+
+def resolve(source: Source) -> Source:
+    path = source.path.expanduser()
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", _GIVE) from error
+    if exists:
+        return replace(source, path=_only_checkpoint(path) if path.is_dir() else path)
+    if source.name.startswith(BUNDLED_PREFIX):
+        return replace(source, path=bundled_path(source.name.removeprefix(BUNDLED_PREFIX)))
+    if repository := _repository(source.name, path):
+        return replace(source, path=_fetch(repository), repository=repository)
+    raise InputError(f"The checkpoint {path} does not exist.", _GIVE)
+
+
+def _is_whole_model(folder: Path) -> bool:
+    def holds(patterns: tuple[str, ...]) -> bool:
+        return any(any(folder.glob(pattern)) for pattern in patterns)
+
+    return holds(_WHOLE_FOLDER_MARKS) or (holds(("config.json",)) and holds(_TRANSFORMERS_WEIGHTS))
+
+
+def _only_checkpoint(folder: Path) -> Path:
+    """The nearest level that holds any checkpoint decides."""
+    level, found = [folder], list[Path]()
+    for _ in range(MAX_DEPTH + 1):
+        for place in level:
+            here = checkpoints_in(place)
+            found += [place / "model.pt"] if place / "model.pt" in here else here
+        if found:
+            break
+        below = (path for place in level for path in place.glob("[!.]*") if path.is_dir())
+        level = sorted(below, key=_natural_order)[:MAX_FOLDERS]
+    final = [path for path in found if path.name == "final_model"]  # LangVAE's, beside its epochs
+    if len(final) == 1 and all(path.parent == final[0].parent for path in found):
+        return final[0]
+    if len(found) != 1:
+        names = ", ".join(str(path.relative_to(folder)) for path in found[:6]) or "none"
+        more = f" and {len(found) - 6} more" if len(found) > 6 else ""
+        raise InputError(
+            f"{folder} does not hold exactly one checkpoint (found: {names}{more}).",
+            "Name the file, or several to get a row for each." if found else _GIVE,
+        )
+    return found[0]
+
+
+def _natural_order(path: Path) -> list[object]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def _repository(name: str, path: Path) -> str | None:
+    """The Hub name, unless it looks more like a mistyped path."""
+    if name.startswith(HUB_PREFIX):
+        return full_name(name.removeprefix(HUB_PREFIX))
+    name = full_name(name)
+    is_file_name = path.suffix in (*WEIGHT_SUFFIXES, *SAVED_OUTPUT_SUFFIXES, ".bin", ".json")
+    owner, slash, _ = name.partition("/")
+    return (
+        name
+        if slash and REPOSITORY.fullmatch(name) and not is_file_name and not Path(owner).exists()
+        else None
+    )
+
+
+def _fetch(repository: str) -> Path:
+    """The cached folder. `transformers` fetches a plain model's other files itself."""
+    from huggingface_hub import try_to_load_from_cache
+
+    marks = ["config.json", LANGVAE_FILES[0]]
+    marks.sort(
+        key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str)
+    )  # works offline
+    for mark in marks:
+        if file := download(repository, mark):
+            for name in LANGVAE_FILES[1:] if mark in LANGVAE_FILES else ():
+                download(repository, name, revision=file.parent.name)
+            return file.parent
+    raise InputError(
+        f"The Hub repository {repository} holds neither a LangVAE nor a transformers model.",
+        "Download it and name its weights file.",
+    )

@@ -1,0 +1,150 @@
+"""The named columns of a file of saved outputs: NumPy arrays, JSON Lines, or a table with a header."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vaeprobe.corpus.decoding import decode, read_bytes
+from vaeprobe.corpus.lines import read_lines
+from vaeprobe.corpus.table import Choice, Origin
+from vaeprobe.errors import CheckFailedError, InputError
+
+NAMES = {
+    "mean": ("mean", "mu", "z_mean", "latent", "embedding", "z"),
+    "logvar": ("logvar", "log_var", "log_variance", "z_log_var", "z_logvar", "logv"),
+    "label": ("label", "y", "class"),
+    "text": ("text", "source", "sentence", "input", "original"),
+    "reconstruction": ("reconstruction", "reconstructed", "output", "prediction", "decoded"),
+    "split": ("split",),
+}
+_OTHER_SPREADS = ("std", "sigma", "var", "variance", "scale", "log_std", "logstd", "log_sigma", "logsigma")
+_EXPORTED = ("token_nll", "token_offsets")
+_SHAPE = (
+    "Save `mean` (and `logvar`, `label`, `text`), or `text` and `reconstruction`: see docs/checkpoints.md."
+)
+
+
+def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, Any]:
+    """The columns by their usual names, all of one length."""
+    if origin.suffix in (".npz", ".npy"):
+        saved = _arrays(path, allow_pickle)
+    else:
+        text = decode(read_bytes(path, origin), origin)
+        if not text.strip():
+            raise origin.error("it is empty", _SHAPE)
+        saved = _records(text, origin) if origin.suffix == ".jsonl" else _table(text, origin)
+    chosen = {usual: name for usual, names in NAMES.items() if (name := _match(saved, names))}
+    columns = {usual: saved[name] for usual, name in chosen.items()}
+    if "mean" not in columns and not {"text", "reconstruction"} <= columns.keys():
+        raise InputError(
+            f"{path} holds neither latents nor reconstructions (found: "
+            f"{', '.join(list(saved)[:8]) or 'no names'}).",
+            f"{_SHAPE} A corpus goes after --data.",
+        )
+    if "logvar" not in columns and (spread := _match(saved, _OTHER_SPREADS)):
+        raise InputError(
+            f"{path} has {spread!r} but no `logvar`.", "Save the log of the variance as `logvar`."
+        )
+    if unused := [name for name in saved if name not in (*chosen.values(), *_EXPORTED)]:
+        origin.notes.append(f"Not used: {', '.join(unused[:8])}.")
+    sizes = {
+        chosen[usual]: len(column) if getattr(column, "ndim", 1) else 0 for usual, column in columns.items()
+    }
+    if len(set(sizes.values())) > 1 or not all(sizes.values()):
+        found = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
+        raise InputError(f"The columns of {path} need one entry per document; they have: {found}.", _SHAPE)
+    return columns
+
+
+def as_latents(name: str, column: Any, origin: Origin) -> Tensor:
+    """[documents, *latent] in float32."""
+    try:
+        if isinstance(column, list) and isinstance(column[0], str):  # a list in a table's cell
+            column = [re.findall(r"[^\s,;\[\]]+", cell) for cell in column]
+        with np.errstate(over="ignore"):
+            values = torch.from_numpy(np.array(column, dtype=np.float32))
+    except (TypeError, ValueError) as error:
+        raise origin.error(f"`{name}` is not the same count of numbers for every document", _SHAPE) from error
+    values = values[:, None] if values.dim() == 1 else values
+    finite = values.isfinite().flatten(1).all(1)
+    if not finite.all():
+        raise CheckFailedError(
+            f"In {origin.name}, `{name}` is missing, NaN or infinite in row "
+            f"{int((~finite).nonzero()[0]) + 1}.",
+            "Training may have diverged: use an earlier checkpoint.",
+        )
+    return values
+
+
+def as_strings(name: str, column: Any, origin: Origin) -> list[str]:
+    if isinstance(column, np.ndarray):
+        column = (column[:, 0] if column.shape[1:] == (1,) else column).tolist()
+    if any(isinstance(value, list | dict) for value in column):
+        raise origin.error(f"`{name}` has several values per document", "Save one string or number for each.")
+    return [_string(value).strip() for value in column]
+
+
+def _string(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None or value != value else str(value)  # NaN marks a missing value
+
+
+def _match(saved: Iterable[str], names: Sequence[str]) -> str | None:
+    keys = {re.sub(r"[ -]", "_", name.strip().lower()): name for name in saved}
+    return next((keys[key] for name in names for key in (name, f"{name}s") if key in keys), None)
+
+
+def _arrays(path: Path, allow_pickle: bool) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = np.load(file, allow_pickle=allow_pickle)
+            return {"mean": content} if isinstance(content, np.ndarray) else dict(content)
+    except MemoryError:
+        raise
+    except Exception as error:  # damaged bytes surface as almost any exception type
+        if "Object arrays" in str(error):
+            raise InputError(
+                f"{path} holds arrays of Python objects (dtype object), which only unpickling can read.",
+                "Save texts as np.array(texts, dtype=str). Or, if you trust the file, add --allow-pickle.",
+            ) from error
+        raise InputError(f"{path} cannot be read as NumPy arrays.", "Save it again with np.savez.") from error
+
+
+def _records(text: str, origin: Origin) -> dict[str, Any]:
+    records = []
+    for place, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                records.append(json.loads(line))
+            except (ValueError, RecursionError) as error:
+                raise origin.error(
+                    "this is not valid JSON", "Write one JSON object a line.", place
+                ) from error
+            if not isinstance(records[-1], dict):
+                raise origin.error("this is not a JSON object", _SHAPE, place)
+    names = dict.fromkeys(name for record in records for name, value in record.items() if value is not None)
+    columns = {name: [record.get(name) for record in records] for name in names}
+    if (name := _match(columns, NAMES["reconstruction"])) and None in columns[name]:
+        raise origin.error(f"record {columns[name].index(None) + 1} has no `{name}`", 'An empty one is "".')
+    return columns
+
+
+def _table(text: str, origin: Origin) -> dict[str, Any]:
+    # The corpus reader finds a header below a title, and the separator, most surely when told the names.
+    words = re.findall(r"\w+", text[:5000])
+    wanted = (_match(words[::-1], NAMES[usual]) for usual in ("text", "reconstruction"))
+    table = read_lines(text, Choice(*wanted), origin)
+    for index, cells in table.ragged.items():
+        if cells > table.width or cells < table.width - 1:  # an empty last cell is often trimmed away
+            problem = f"it has {cells} cells, the header {table.width}"
+            raise origin.error(
+                problem, "Put quotation marks around a text that holds the separator.", table.places[index]
+            )
+    return {column.name: list(column.cells) for column in table.columns if column.name}

@@ -1,0 +1,143 @@
+"""Checkpoints from timbmg/Sentence-VAE: bin/<time>/E<epoch>.pytorch, with data/ptb.vocab.json."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
+from vaeprobe.adapters.source import Source, read_json
+from vaeprobe.adapters.weights import Weights, load_strictly
+from vaeprobe.corpus import SPLITS
+from vaeprobe.errors import InputError
+from vaeprobe.files import digest
+from vaeprobe.protocols import ModelInfo, Posterior
+
+FAMILY = "sentence-vae"
+LENGTH_OPTION = "max_sequence_length"
+DEFAULT_LENGTH = 60
+VOCABULARY = "ptb.vocab.json"
+_CELLS: dict[int, type[nn.GRU | nn.RNN]] = {3: nn.GRU, 1: nn.RNN}  # by the number of gates
+
+
+class _Network(RecurrentVae):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        words, embedding = weights.shape("embedding.weight")
+        gates, hidden = weights.shape("encoder_rnn.weight_hh_l0")
+        latent = weights.shape("hidden2mean.weight")[0]
+        layers = weights.count("encoder_rnn.weight_hh_l{}")
+        if gates // hidden not in _CELLS:
+            raise InputError(
+                f"{weights.path} has LSTM cells, which only forks of Sentence-VAE have, each wired its "
+                "own way.",
+                "Wrap the model yourself and pass --adapter.",
+            )
+        cell = _CELLS[gates // hidden]
+        self.embedding = nn.Embedding(words, embedding)
+        self.encoder_rnn = cell(embedding, hidden, layers, batch_first=True)
+        self.decoder_rnn = cell(embedding, hidden, layers, batch_first=True)
+        self.hidden2mean = nn.Linear(layers * hidden, latent)
+        self.hidden2logv = nn.Linear(layers * hidden, latent)
+        self.latent2hidden = nn.Linear(latent, layers * hidden)
+        self.outputs2vocab = nn.Linear(hidden, words)
+
+    def read(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Posterior]:
+        states, final = run_packed(self.encoder_rnn, self.embedding(ids), lengths)
+        pooled = final.transpose(0, 1).flatten(1)  # [layers, batch, hidden] to [batch, layers * hidden]
+        return states, Posterior(self.hidden2mean(pooled), self.hidden2logv(pooled))
+
+    def first_state(self, z: Tensor) -> Tensor:
+        state: Tensor = self.latent2hidden(z)
+        return state.view(len(z), self.decoder_rnn.num_layers, -1)
+
+    def advance(self, state: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        features, state = self.decoder_rnn(self.embedding(ids), state.transpose(0, 1).contiguous())
+        return features, state.transpose(0, 1)
+
+    @property
+    def output(self) -> nn.Linear:
+        return self.outputs2vocab
+
+
+def detects(source: Source) -> bool:
+    return {"hidden2mean.weight", "latent2hidden.weight"} <= source.weights.tensors.keys()
+
+
+def load(source: Source) -> RecurrentAdapter:
+    from nltk.tokenize import TweetTokenizer
+
+    source.allow_options([LENGTH_OPTION])
+    weights = source.weights
+    if "decoder_rnn.weight_hh_l0_reverse" in weights.tensors:
+        raise InputError(
+            f"{source.name} has a bidirectional decoder, which sees the words that it must predict, so its "
+            "losses are not log-probabilities. Its encoder also mixed the sentences of a batch.",
+            "Train without --bidirectional.",
+        )
+    network = _Network(weights)
+    load_strictly(network, weights)
+    table = find_table(source, _nearby(source), _read_table, network.embedding.num_embeddings, VOCABULARY)
+    parameters = source.path.with_name("model_params.json")
+    settings = read_json(parameters) if parameters.is_file() else {}
+    length, origin = source.count(LENGTH_OPTION), "as given"
+    if length is None:
+        length, origin = settings.get(LENGTH_OPTION), f"from {parameters}"
+    if not isinstance(length, int) or length < 1:
+        length, origin = DEFAULT_LENGTH, f"that project's default; change it with --set {LENGTH_OPTION}=N"
+    layers = network.encoder_rnn.num_layers
+    mixed = (
+        f"With {layers} layers, Sentence-VAE's code mixes the hidden states of the sentences in a "
+        "batch. Here "
+        "each sentence is read alone, which is not how the model was trained."
+    )
+    stem = table.path.name.removesuffix(".vocab.json")
+    info = ModelInfo(
+        family=FAMILY,
+        device=source.device,
+        path=source.name,
+        sha256=weights.sha256,
+        fingerprint=digest(FAMILY, weights.sha256, table.fingerprint, length),
+        files=[source.path, table.path, *([parameters] if settings else [])],
+        data={
+            name: path for name in SPLITS if (path := table.path.with_name(f"{stem}.{name}.txt")).is_file()
+        },
+        architecture=f"Sentence-VAE-{type(network.encoder_rnn).__name__}",
+        hyperparameters={
+            "d": network.hidden2mean.out_features,
+            "hidden": network.encoder_rnn.hidden_size,
+            "layers": layers,
+        }
+        | {key: settings[key] for key in ["word_dropout"] if isinstance(settings.get(key), int | float)},
+        vocabulary_certain=False,  # any later run may have overwritten it
+        notes=[
+            *weights.notes,
+            f"Vocabulary: {table.path}. Words are lower-cased and split by NLTK's TweetTokenizer.",
+            f"Texts are cut to {length - 1} words ({origin}).",
+        ],
+        warnings=[mixed] if layers > 1 else [],
+    )
+    return RecurrentAdapter(network, table, info, TweetTokenizer(preserve_case=False).tokenize, length - 1)
+
+
+def _nearby(source: Source) -> Iterator[Path]:
+    folders = list(source.path.absolute().parents)[:3]  # up to the folder that holds bin/
+    folders += [path.parent for path in source.corpus.files.values()] if source.corpus else []
+    for folder in folders:
+        for place in (folder, folder / "data"):
+            yield from (place / VOCABULARY, *sorted(place.glob("*vocab.json")))
+
+
+def _read_table(path: Path) -> WordTable:
+    content = read_json(path)
+    try:
+        ids = {word: int(index) for word, index in content["w2i"].items()}
+        words = [str(content["i2w"][str(index)]) for index in range(len(ids))]
+        if not all(0 <= index < len(words) for index in ids.values()):
+            raise ValueError("an id is out of range")
+        return WordTable(path, ids, words, ids["<sos>"], ids["<eos>"], ids["<unk>"])
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path} is not a Sentence-VAE vocabulary: it needs matching w2i and i2w, with <sos>, "
+            "<eos> and <unk>."
+        ) from error

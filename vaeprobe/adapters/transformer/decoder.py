@@ -1,0 +1,185 @@
+"""A causal or sequence-to-sequence `transformers` decoder that is conditioned on a latent."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, position_limit
+from vaeprobe.errors import InputError
+from vaeprobe.reference_models.inference import shift_right
+
+Projection = Callable[[Tensor], Tensor]
+KeysAndValues = Sequence[tuple[Tensor, Tensor]]  # per layer, each [batch, heads, slots, head size]
+LOSS_CHUNK_FLOATS = 2**21
+
+
+def filled_cache(layers: KeysAndValues) -> Any:
+    from transformers import DynamicCache
+
+    cache = DynamicCache()
+    for layer, (keys, values) in enumerate(layers):
+        cache.update(keys, values, layer)
+    return cache
+
+
+def run_cached(model: Any, cache: Any, **inputs: Any) -> tuple[Tensor, Any]:
+    """The logits and the cache, under whichever name this version of `transformers` gives it."""
+    name = _cache_name(type(model))
+    output = dict(model(**inputs, **{name: cache}, return_dict=True))
+    return output["logits"], output.get("cache", output.get("past_key_values"))
+
+
+@functools.cache
+def _cache_name(model_class: Any) -> str:
+    return "cache" if "cache" in inspect.signature(model_class.forward).parameters else "past_key_values"
+
+
+@dataclass(frozen=True)
+class DecoderState:
+    """Good for one use: the key-value cache changes in place."""
+
+    added: Tensor | None = None  # [batch, width]
+    prefix: Tensor | None = None  # [batch, slots, width], until it has been fed
+    memory: Tensor | None = None  # [batch, slots, width]
+    memory_mask: Tensor | None = None
+    cache: Any = None
+    started: bool = False
+
+    def take_rows(self, rows: Tensor) -> "DecoderState":
+        if self.cache is not None:
+            self.cache.reorder_cache(rows)
+        taken = {name: value[rows] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return replace(self, **taken)  # type: ignore[arg-type]
+
+
+class LatentDecoder(nn.Module):
+    """Give one or more ways for z to enter, each a function of z [batch, *latent]:
+
+    - `embedding`: [batch, width], added to every token's embedding;
+    - `prefix`: [batch, slots, width], embeddings in front of the start token;
+    - `memory`: [batch, slots, width], read by cross-attention;
+    - `key_values`: per layer, keys and values in front of the text's own.
+
+    `start_id` and `end_id` default to the model's and the tokenizer's. With `prefix_space`, a space is put in
+    front of each text.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        embedding: Projection | None = None,
+        prefix: Projection | None = None,
+        memory: Projection | None = None,
+        key_values: Callable[[Tensor], KeysAndValues] | None = None,
+        start_id: int | None = None,
+        end_id: int | None = None,
+        prefix_space: bool = False,
+    ) -> None:
+        super().__init__()
+        config = model.config
+        self.model = model
+        self.embedding, self.prefix, self.memory, self.key_values = embedding, prefix, memory, key_values
+        self.is_seq2seq = bool(config.is_encoder_decoder)
+        attends = self.is_seq2seq or getattr(config, "add_cross_attention", False)
+        if memory is not None and not attends:
+            raise InputError(
+                f"This {config.model_type} has no cross-attention, so it would ignore `memory`.",
+                "Load it with add_cross_attention=True, or let z enter another way.",
+            )
+        if key_values is not None and attends:
+            raise InputError("`key_values` needs a decoder without cross-attention.", "Use `memory`.")
+        if start_id is not None:
+            self.start_ids = [start_id]
+        elif self.is_seq2seq:  # BART's <s> follows its start token in every target, so it is fed, not scored
+            self.start_ids = [getattr(config, "decoder_start_token_id", None), *leading_specials(tokenizer)]  # type: ignore[list-item]
+        else:
+            self.start_ids = [_first(tokenizer.bos_token_id, tokenizer.cls_token_id, tokenizer.eos_token_id)]  # type: ignore[list-item]
+        end_id = _first(end_id, tokenizer.eos_token_id, tokenizer.sep_token_id)
+        if None in (*self.start_ids, end_id):
+            raise InputError("The decoder's start or end token is unknown.", "Give `start_id` and `end_id`.")
+        limit = position_limit(config, tokenizer)
+        self.subwords = Subwords(
+            tokenizer,
+            size=model.get_output_embeddings().weight.shape[0],
+            start_id=self.start_ids[-1],
+            end_id=end_id,
+            max_tokens=None if limit is None else limit - len(self.start_ids) + 1,
+            prefix_space=prefix_space,
+        )
+
+    def reserve(self, z: Tensor) -> None:
+        """Leave room for the positions that z takes."""
+        state, subwords = self.start(z), self.subwords
+        slots = 0 if state.cache is None else state.cache.get_seq_length()
+        slots += 0 if state.prefix is None else state.prefix.shape[1]
+        if limit := position_limit(self.model.config, subwords.tokenizer):
+            subwords.max_tokens = limit - len(self.start_ids) + 1 - slots
+            subwords.space = replace(
+                subwords.space, max_steps=min(subwords.space.max_steps, subwords.max_tokens)
+            )
+
+    def start(self, z: Tensor) -> DecoderState:
+        z = z.to(self.model.dtype)
+
+        def slots(projection: Projection | None) -> Tensor | None:
+            if projection is None:
+                return None
+            return projection(z).reshape(len(z), -1, self.model.get_output_embeddings().weight.shape[1])
+
+        return DecoderState(
+            added=None if self.embedding is None else self.embedding(z),
+            prefix=slots(self.prefix),
+            memory=slots(self.memory),
+            cache=None if self.key_values is None else filled_cache(self.key_values(z)),
+        )
+
+    def score(self, state: DecoderState, targets: Tensor) -> Tensor:
+        inputs = shift_right(targets, self.start_ids[-1])
+        logits, _ = self.feed(state, inputs, keep_cache=False)
+        rows = max(1, LOSS_CHUNK_FLOATS // logits[0].numel())  # small chunks stay in the processor's cache
+        losses = [
+            functional.cross_entropy(part.float().flatten(0, 1), ids.flatten(), reduction="none")
+            for part, ids in zip(logits.split(rows), targets.split(rows), strict=True)
+        ]
+        return torch.cat(losses).view_as(targets)
+
+    def feed(
+        self, state: DecoderState, tokens: Tensor, keep_cache: bool = True
+    ) -> tuple[Tensor, DecoderState]:
+        """tokens [batch, steps] give logits [batch, steps, vocabulary]."""
+        ids = tokens
+        if not state.started:
+            ids = torch.cat([tokens.new_tensor(self.start_ids[:-1]).expand(len(tokens), -1), tokens], dim=1)
+        inputs: dict[str, Any] = {"input_ids": ids}
+        steps = ids.shape[1]
+        if state.added is not None or state.prefix is not None:
+            stack = self.model.get_decoder() if self.is_seq2seq else self.model
+            embedded = stack.get_input_embeddings()(ids)
+            if state.added is not None:
+                embedded = embedded + state.added[:, None]
+            if state.prefix is not None:
+                embedded = torch.cat([state.prefix, embedded], dim=1)
+            inputs, steps = {"inputs_embeds": embedded}, embedded.shape[1]
+        # Padding comes last, so it needs no mask; this one must also cover the cached positions.
+        cached = 0 if state.cache is None else state.cache.get_seq_length()
+        inputs["attention_mask"] = ids.new_ones(len(ids), cached + steps)
+        if self.is_seq2seq:
+            inputs = {f"decoder_{name}": value for name, value in inputs.items()}
+            inputs |= {"encoder_outputs": (state.memory,), "attention_mask": state.memory_mask}
+        elif state.memory is not None:
+            inputs["encoder_hidden_states"] = state.memory
+        use_cache = keep_cache or state.cache is not None
+        logits, cache = run_cached(self.model, state.cache, **inputs, use_cache=use_cache)
+        return logits[:, -tokens.shape[1] :], replace(state, prefix=None, cache=cache, started=True)
+
+
+def _first(*ids: int | None) -> int | None:
+    return next((index for index in ids if index is not None), None)
