@@ -1,0 +1,28 @@
+"""Find out what a text VAE has learned. Names are imported on first use, so `import vaeprobe` is instant."""
+
+from importlib import import_module
+from typing import Any
+
+from vaeprobe.version import __version__
+
+_EXPORTS = {
+    "api.loading": "load read_corpus",
+    "api.probes": "report memorization position ssl pooling agreement likelihood dataset samples export",
+    "corpus": "Corpus Document",
+    "errors": "ProbeError InputError CannotRunError CheckFailedError",
+    "protocols": "END Encoder LatentSampler ModelInfo Posterior Prior Scorer States StateViewer StepDecoder "
+    "Targets TextGenerator Tokenizer Tokens TokenSpace",
+    "results": "Metric Report Run",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = ["__version__", *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'vaeprobe' has no attribute {name!r}")
+    return getattr(import_module(f"vaeprobe.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -30,7 +30,7 @@ _BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl"
 
 
 def measure(study: Study) -> Findings:
-    study.require("encode", latent=False, text=False)
+    study.require("encode", latent=study.info.recorded, text=False)
     findings = Findings(details={"likelihood": {}})
     rate = _add_latent_metrics(findings, study, study.rows(ENCODED_ROWS))
     if reason := why_not(study.model, "score"):

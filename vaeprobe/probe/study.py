@@ -51,7 +51,7 @@ class Study:
         self._decoded: dict[tuple[str, str, str, int], str] = {}
         self._shared: dict[str, Any] = {}
 
-    @cached_property
+    @property
     def info(self) -> ModelInfo:
         return info_of(self.model)
 
@@ -79,7 +79,10 @@ class Study:
         return int(operations / (2 * parameters * self._typical_length * passes))
 
     def require(self, *capabilities: Capability, latent: bool = True, text: bool = True) -> None:
-        if latent and not self.info.has_latent:
+        if latent and not self.info.has_latent and self.info.recorded:
+            if capabilities != ("decode",):
+                raise CannotRunError("the file holds reconstructions but no latents")
+        elif latent and not self.info.has_latent:
             raise CannotRunError("this is a language model, which has no latent", "Use it as --baseline.")
         if text and not self.info.has_text:
             raise CannotRunError("the saved vectors come without their texts")

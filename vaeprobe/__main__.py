@@ -1,0 +1,3 @@
+from vaeprobe.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Running probes on checkpoints. `import vaeprobe` re-exports what is public."""

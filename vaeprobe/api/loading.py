@@ -1,0 +1,117 @@
+"""From names and settings to models and corpora."""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from vaeprobe import corpus as corpora
+from vaeprobe.corpus import Corpus
+from vaeprobe.errors import InputError, suggest
+from vaeprobe.progress import stage
+from vaeprobe.settings import Settings
+
+_GENERATED = {
+    "generated:reviews": ("generated", "generated_corpus"),
+    "generated:paraphrases": ("generated_paraphrases", "generated_paraphrases"),
+}
+_NAMED = ("generated:", "hf:")
+
+
+def load(checkpoint: str | Path, **settings: Any) -> Any:
+    """Read a checkpoint, run folder or `ref:PRESET` as an adapter.
+
+    Takes the settings that shape loading: `vocab`, `adapter`, `set`, `device`, `allow_pickle`,
+    `trust_remote_code`, and `data` where a vocabulary or a pooling must be worked out from text.
+    """
+    parsed = Settings.parse(settings)
+    return open_model(str(checkpoint), parsed, open_corpus(parsed))
+
+
+def read_corpus(
+    source: str | Path,
+    *,
+    train: str | Path | None = None,
+    split: str = "test",
+    text_column: str | None = None,
+    label_column: str | None = None,
+) -> Corpus:
+    """Read a folder of splits, one file (as the split named `split`), `hf:owner/name` or `generated:reviews`."""
+    columns = {"text_column": text_column, "label_column": label_column}
+    if not str(source).startswith("generated:"):
+        return corpora.read_corpus(source, train=train, split=split, **columns)
+    if str(source) not in _GENERATED:
+        raise InputError(f"There is no generated corpus named {source}.", suggest(str(source), _GENERATED))
+    module, function = _GENERATED[str(source)]
+    generated: Corpus = getattr(import_module(f"vaeprobe.corpus.{module}"), function)()
+    return with_training_file(generated, train, **columns)
+
+
+def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str | None) -> Corpus:
+    if train is None:
+        return corpus
+    extra = corpora.corpus_from_files({"train": Path(train)}, **columns)
+    return replace(corpus, readers={**corpus.readers, **extra.readers}, files={**corpus.files, **extra.files})
+
+
+def open_corpus(settings: Settings) -> Corpus | None:
+    if settings.text:
+        return Corpus.of("--text", **{settings.split: settings.text})
+    if settings.data is None:
+        return None
+    return read_corpus(settings.data, train=settings.train, split=settings.split, **_columns(settings))
+
+
+def recorded_corpus(model: Any, settings: Settings) -> Corpus | None:
+    """The data that a model carries, or that its run recorded."""
+    from vaeprobe.protocols import info_of
+
+    info = info_of(model)
+    columns = _columns(settings, info.data_columns)
+    if isinstance(carried := getattr(model, "corpus", None), Corpus):
+        return with_training_file(carried, settings.train, **columns)
+    if named := next((str(path) for path in info.data.values() if str(path).startswith(_NAMED)), None):
+        return read_corpus(named, train=settings.train, split=settings.split, **columns)
+    if settings.split not in info.data:
+        return None
+    files = {**info.data, **({"train": Path(settings.train)} if settings.train else {})}
+    return corpora.corpus_from_files(files, **columns)
+
+
+def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:
+    with stage(f"Loading {name or settings.adapter}"):
+        from vaeprobe.adapters import load_checkpoint
+        from vaeprobe.adapters.source import Source
+        from vaeprobe.devices import pick_device
+
+        source = Source(
+            name=name,
+            path=Path(name),
+            vocab=Path(settings.vocab) if settings.vocab else None,
+            options=settings.set,
+            corpus=None if settings.text else corpus,  # a sentence or two cannot vouch for a vocabulary
+            device=pick_device(settings.device),
+            allow_pickle=settings.allow_pickle,
+            trust_remote_code=settings.trust_remote_code,
+        )
+        return load_checkpoint(source, settings.adapter)
+
+
+def only_checkpoint_here(command: str) -> str:
+    from vaeprobe.adapters import checkpoints_in
+
+    found = [path.name for path in checkpoints_in(Path())]
+    if len(found) == 1:
+        return found[0]
+    here = f"this folder holds {len(found)} ({', '.join(found[:5])})" if found else "this folder holds none"
+    raise InputError(
+        f"No checkpoint was named or configured, and {here}.",
+        f"Type: probe {command} {found[0] if found else 'path/to/model.pt'}",
+    )
+
+
+def _columns(settings: Settings, recorded: Any = None) -> dict[str, str | None]:
+    return {
+        name: getattr(settings, name) or (recorded or {}).get(name)
+        for name in ("text_column", "label_column")
+    }

@@ -1,0 +1,83 @@
+"""The `probe` command: find the subcommands, run one, and choose the exit code."""
+
+import io
+import os
+import sys
+import traceback
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+
+from vaeprobe import commands
+from vaeprobe.errors import ProbeError
+from vaeprobe.progress import shown_by
+from vaeprobe.reporting.bars import ProgressBars
+from vaeprobe.reporting.terminal import print_error
+from vaeprobe.version import __version__
+
+INTERNAL_ERROR = 3
+INTERRUPTED = 130
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vaeprobe {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find out what a text VAE has learned. New here? Run `probe demo`, then `probe report CHECKPOINT`."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    # The probes lead the help; any other module with `register` follows.
+    for name in sorted(
+        (module.name for module in iter_modules(commands.__path__)), key=lambda name: name != "probes"
+    ):
+        if register := getattr(import_module(f"vaeprobe.commands.{name}"), "register", None):
+            register(app)
+    return app
+
+
+def run(arguments: list[str] | None = None) -> int:
+    try:
+        with shown_by(ProgressBars().stage):
+            build_app()(arguments, prog_name="probe")
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except ProbeError as error:
+        if os.environ.get("VAEPROBE_DEBUG"):
+            traceback.print_exc()
+        print_error(error.cause, error.fix)
+        return error.exit_code
+    except Exception as error:
+        if os.environ.get("VAEPROBE_DEBUG"):
+            traceback.print_exc()
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        print_error(
+            f"Internal error: {type(error).__name__}: {error} (at {place.filename}:{place.lineno}).",
+            "Unless that is your own adapter's code, please report it. VAEPROBE_DEBUG=1 shows the traceback.",
+        )
+        return INTERNAL_ERROR
+    return 0
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a narrow encoding must not lose the report
+    sys.exit(run())

@@ -1,0 +1,58 @@
+"""Progress on standard error: bars in a terminal, and an occasional line in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from vaeprobe.progress import Advance
+from vaeprobe.reporting.terminal import make_console, text
+
+LOG_EVERY_SECONDS = 15
+
+
+class ProgressBars:
+    def __init__(self) -> None:
+        self._console = make_console(stderr=True)
+        self._progress: Progress | None = None
+
+    @contextmanager
+    def stage(self, description: str, total: int | None) -> Iterator[Advance]:
+        description = text(
+            description if len(description) < 48 else f"{description[:8]}...{description[-36:]}"
+        ).plain
+        if not self._console.is_terminal:
+            yield self._logger(description, total)
+        elif self._progress is None:
+            columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+            options = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
+            try:
+                with Progress(
+                    *columns, TimeRemainingColumn(), console=self._console, **options
+                ) as self._progress:  # type: ignore[arg-type]
+                    with self.stage(description, total) as advance:
+                        yield advance
+            finally:
+                self._progress = None
+        else:
+            progress, task = self._progress, self._progress.add_task(description, total=total)
+            try:
+                yield lambda done: progress.advance(task, done)
+            finally:
+                progress.remove_task(task)
+
+    def _logger(self, description: str, total: int | None) -> Advance:
+        started = logged = time.monotonic()
+        finished = 0
+
+        def advance(done: int) -> None:
+            nonlocal finished, logged
+            finished += done
+            now = time.monotonic()
+            if total and 0 < finished < total and now - logged > LOG_EVERY_SECONDS:
+                logged = now
+                left = (now - started) * (total - finished) / finished
+                self._console.print(f"{description}: {finished / total:.0%}, about {left:.0f} s left")
+
+        return advance

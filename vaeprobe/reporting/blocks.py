@@ -1,0 +1,81 @@
+"""The parts that every output format can draw. All text is plain: escaping is each format's job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Tone = Literal["plain", "note", "warning", "good", "bad", "mark"]
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    tone: Tone = "plain"
+
+
+Rich = str | Sequence[Span]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Rich
+    tone: Tone = "plain"
+    bullet: bool = False
+
+
+@dataclass(frozen=True)
+class Banner:
+    """A verdict or a decision, with its reasons."""
+
+    title: str
+    lines: Sequence[str]
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Rich]]
+    text_columns: int = 1  # how many columns, from the left, hold text; the rest hold numbers
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    values: Sequence[float | None]
+    low: Sequence[float | None] = ()
+    high: Sequence[float | None] = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # for a file name
+    title: str
+    x_label: str
+    y_label: str
+    ticks: Sequence[str]
+    curves: Sequence[Curve]
+    in_terminal: bool = True  # False where a table beside it says the same
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    name: str
+    title: str
+    x_label: str
+    y_label: str
+    ticks: Sequence[str]
+    values: Sequence[Sequence[float]]  # [row][tick], from 0 to 1
+
+
+Block = Heading | Paragraph | Banner | Table | Chart | HeatMap
+
+
+def spans(text: Rich) -> Sequence[Span]:
+    return [Span(text)] if isinstance(text, str) else text

@@ -1,0 +1,104 @@
+"""Metrics as table cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from vaeprobe.reporting.blocks import Block, Paragraph, Table
+from vaeprobe.results import Metric, Run
+
+MISSING = "-"
+COLUMNS_PER_TABLE = 4
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    name: str
+    format: str = ".2f"
+    beside: Mapping[str, str] = field(default_factory=dict)  # a baseline's column, and its metric
+
+
+def number(value: float | None, form: str = ".2f") -> str:
+    if value is None:
+        return MISSING
+    shown = format(value, ".3g" if abs(value) >= 1e7 else form)
+    return shown.removeprefix("-") if not shown.strip("-0.%") else shown
+
+
+def interval(metric: Metric, form: str = ".2f") -> str:
+    return "" if metric.low is None else f"{number(metric.low, form)} to {number(metric.high, form)}"
+
+
+def with_margin(metric: Metric | None, form: str = ".2f") -> str:
+    if metric is None:
+        return MISSING
+    if metric.low is None or metric.high is None:
+        return number(metric.value, form)
+    return f"{number(metric.value, form)} ±{number((metric.high - metric.low) / 2, form).rstrip('%')}"
+
+
+def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
+    """For one run, a line per metric beside its baselines. For several, a line per run."""
+    lines = [line for line in lines if any(line.name in run.metrics for run in runs)]
+    if not lines:
+        return []
+    if len(runs) == 1:
+        return [_one_run(runs[0], lines)]
+    every = [*lines]
+    for line in lines:
+        every += [Line(f"{line.label} ({column})", name, line.format) for column, name in line.beside.items()]
+    every = [line for line in every if any(line.name in run.metrics for run in runs)]
+    tables: list[Block] = []
+    for first in range(0, len(every), COLUMNS_PER_TABLE):
+        part = every[first : first + COLUMNS_PER_TABLE]
+        rows = [
+            [run.checkpoint.name, *(with_margin(run.metrics.get(x.name), x.format) for x in part)]
+            for run in runs
+        ]
+        tables.append(Table(["", *(line.label for line in part)], rows))
+    counts = sorted({run.metrics[lines[0].name].n or 0 for run in runs if lines[0].name in run.metrics} - {0})
+    if counts:
+        tables.append(
+            Paragraph(f"{' or '.join(f'{count:,}' for count in counts)} rows; ± is a 95% interval.", "note")
+        )
+    return tables
+
+
+def _one_run(run: Run, lines: Sequence[Line]) -> Table:
+    beside = list(
+        dict.fromkeys(column for x in lines for column, name in x.beside.items() if name in run.metrics)
+    )
+    has_intervals = any(run.metrics[line.name].low is not None for line in lines)
+    rows = []
+    for line in lines:
+        metric = run.metrics[line.name]
+        baselines = [run.value(line.beside.get(column, "")) for column in beside]
+        rows.append(
+            [
+                line.label,
+                number(metric.value, line.format),
+                *[interval(metric, line.format)] * has_intervals,
+                *("" if value is None else number(value, line.format) for value in baselines),
+                f"{metric.n:,}" if metric.n else "",
+            ]
+        )
+    return Table(["", "value", *["95% interval"] * has_intervals, *beside, "rows"], rows)
+
+
+def about(run: Run, runs: Sequence[Run], sentence: str) -> Paragraph:
+    """A sentence on one run, which is named when there are several."""
+    return (
+        Paragraph(f"{run.checkpoint.name}: {sentence}", bullet=True) if len(runs) > 1 else Paragraph(sentence)
+    )
+
+
+def decoding_note(runs: Sequence[Run], probe: str) -> Paragraph:
+    methods = []
+    for details in (run.details[probe] for run in runs):
+        method = {
+            "beam": f"beam search of width {details.get('beam_width')}",
+            "greedy": "greedy search",
+            "sample": "sampling",
+        }.get(details["decode"], "the model's own search")
+        methods.append(f"from {'the mean μ' if details['use'] == 'mu' else 'one sample of z'} by {method}")
+    return Paragraph(f"Decoded {' or '.join(dict.fromkeys(methods))}.", "note")

@@ -1,0 +1,95 @@
+"""A report as blocks. Each probe has a module here with a `TITLE` and `view(runs, report)`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib import import_module
+from pkgutil import iter_modules
+
+from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Tone
+from vaeprobe.reporting.tables import about
+from vaeprobe.results import Report, Run
+
+VERDICTS: dict[str | None, tuple[str, Tone]] = {
+    "collapsed": ("collapsed: the decoder does not use z", "bad"),
+    "local": ("local: z favours the first word and the length", "bad"),
+    "mixed": ("mixed: neither clearly local nor clearly global", "warning"),
+    "global": ("global: z describes the whole sentence", "good"),
+    "inconclusive": ("inconclusive", "warning"),
+    None: ("none: the question does not apply", "plain"),
+}
+
+
+def blocks(report: Report) -> list[Block]:
+    return [
+        *_opening(report),
+        *(block for probe in report.probes for block in section(report, probe)),
+        *_closing(report),
+    ]
+
+
+def section(report: Report, probe: str) -> Iterator[Block]:
+    runs = [run for run in report.runs if probe not in run.skipped]
+    if not runs or probe not in {module.name for module in iter_modules(__path__)}:
+        return
+    module = import_module(f"{__name__}.{probe}")
+    yield Heading(module.TITLE)
+    yield from module.view(runs, report)
+
+
+def verdict_banner(run: Run, named: bool) -> Banner:
+    meaning, tone = VERDICTS.get(run.verdict, (str(run.verdict), "plain"))
+    return Banner(
+        f"{run.checkpoint.name} is {meaning}" if named and run.verdict else f"Verdict {meaning}",
+        run.reasons,
+        tone,
+    )
+
+
+def _opening(report: Report) -> Iterator[Block]:
+    runs = report.runs
+    for run in runs:
+        if run.checkpoint.family:
+            kind = ", ".join(filter(None, [run.checkpoint.model, run.checkpoint.family]))
+            yield Paragraph(f"{run.checkpoint.path or run.checkpoint.name} ({kind})", "note")
+    for data in dict.fromkeys(
+        f"{r.data.source} ({r.data.split}, {r.data.rows:,} rows)" for r in runs if r.data
+    ):
+        yield Paragraph(f"on {data}", "note")
+    for run in runs:
+        if run.reasons:
+            yield verdict_banner(run, len(runs) > 1)
+    yield from (Paragraph(warning, "warning") for warning in report.warnings)
+    yield from (Paragraph(warning, "warning") for warning in _merged(runs, [run.warnings for run in runs]))
+    if any(run.advice for run in runs):
+        yield Heading("What to try next")
+        yield from (Paragraph(line, bullet=True) for line in _merged(runs, [run.advice for run in runs]))
+
+
+def _closing(report: Report) -> Iterator[Block]:
+    runs = report.runs
+    if any(run.skipped for run in runs):
+        yield Heading("Skipped")
+        for run in runs:
+            by_reason = defaultdict(list)
+            for name, reason in run.skipped.items():
+                by_reason[reason].append(name)
+            for reason, names in by_reason.items():
+                listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+                yield Paragraph(about(run, runs, f"{listed}: {reason.rstrip('.')}.").text, bullet=True)
+    yield Heading("Notes")
+    notes = [*report.notes, *_merged(runs, [run.notes for run in runs])]
+    notes.append(
+        f"Seed {report.settings.get('seed')}. Intervals cover the choice of documents, not of training seeds."
+    )
+    yield from (Paragraph(note, "note") for note in notes)
+
+
+def _merged(runs: list[Run], lines: list[list[str]]) -> list[str]:
+    """Each line once, with the names of its runs unless it holds for all."""
+    owners = defaultdict(list)
+    for run, own in zip(runs, lines, strict=True):
+        for line in dict.fromkeys(own):
+            owners[line].append(run.checkpoint.name)
+    return [
+        line if len(names) == len(runs) else f"{', '.join(names)}: {line}" for line, names in owners.items()
+    ]

@@ -1,0 +1,54 @@
+from collections.abc import Iterator
+
+from vaeprobe.reporting.blocks import Block, Paragraph, Table
+from vaeprobe.reporting.tables import Line, metric_tables
+from vaeprobe.results import Report, Run
+from vaeprobe.results import thresholds as limits
+
+TITLE = "Dataset: would the first three words give the label away?"
+_LINES = [
+    Line("F1 on all words", "dataset.f1_all_words", ".3f"),
+    Line("F1 on the first three", "dataset.f1_first_three", ".3f"),
+    Line("Ratio", "dataset.f1_ratio", ".3f"),
+    Line("Label entropy (nats)", "dataset.label_entropy"),
+    Line("Also in the training split", "dataset.train_overlap", ".1%"),
+]
+
+
+def view(runs: list[Run], report: Report) -> Iterator[Block]:
+    for run in {run.data.source if run.data else "": run for run in runs}.values():  # each corpus once
+        details = run.details["dataset"]
+        if len(report.probes) == 1:
+            rows = [
+                [
+                    name,
+                    f"{split['rows']:,}",
+                    f"{split['mean']:.1f}",
+                    f"{split['median']:g}",
+                    f"{split['longest']:,}",
+                ]
+                for name, split in details["splits"].items()
+            ]
+            yield Table(["split", "rows", "mean words", "median", "longest"], rows)
+            if "labels" in details:
+                counts = ", ".join(f"{label} ({count:,})" for label, count in details["labels"].items())
+                yield Paragraph(f"{details['classes']} classes in training: {counts}.", "note")
+        yield from metric_tables([run], _LINES)
+        yield Paragraph(_meaning(run))
+
+
+def _meaning(run: Run) -> str:
+    ratio, whole = run.value("dataset.f1_ratio"), run.value("dataset.f1_all_words")
+    if ratio is None or whole is None:
+        return "Without usable labels, a VAE on this corpus is judged by position and memorization alone."
+    if whole < 1 / run.details["dataset"]["classes"] + limits.LABEL_MARGIN:
+        return "Even all the words hardly predict the label, so label scores say little about a VAE on this corpus."
+    if ratio > limits.GIVEAWAY_RATIO:
+        return (
+            f"The first three words reach {ratio:.0%} of the F1 of the whole text. A latent that only memorises "
+            "openings will predict labels well here, so a good F1 does not show that it is global."
+        )
+    return (
+        f"The first three words reach only {ratio:.0%} of the F1 of the whole text, so a latent that predicts "
+        "labels well here has read further than the opening."
+    )

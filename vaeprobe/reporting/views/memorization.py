@@ -1,0 +1,61 @@
+from collections.abc import Iterator
+
+from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Table
+from vaeprobe.reporting.tables import Line, about, decoding_note, metric_tables, number
+from vaeprobe.results import Report, Run
+
+TITLE = "Memorization: do reconstructions keep the first word and the length?"
+
+
+def view(runs: list[Run], report: Report) -> Iterator[Block]:
+    lines = []
+    for label, name in (("First word", "first_word"), ("Length", "length"), ("Whole text", "exact")):
+        beside = {"label only": f"memorization.{name}_label_only", "other text": f"memorization.{name}_other"}
+        if len(runs) == 1 or name != "exact":
+            lines.append(Line(label, f"memorization.{name}", ".1%", beside))
+    yield from metric_tables(runs, lines)
+
+    curves = [
+        Curve(run.checkpoint.name if len(runs) > 1 else "own text", run.series["memorization.word_match"])
+        for run in runs
+    ]
+    if len(runs) == 1 and "memorization.word_match_other" in runs[0].series:
+        curves.append(Curve("other text", runs[0].series["memorization.word_match_other"]))
+    ticks = [str(at + 1) for at in range(max(len(curve.values) for curve in curves))]
+    title = "Same word at each position"
+    yield Chart("word-match", title, "word", "share", ticks, curves, in_terminal=False)
+    yield Table(
+        ["word", *ticks],
+        [[c.label, *(number(value, ".0%") for value in c.values)] for c in curves],
+        title=title,
+    )
+
+    yield from (about(run, runs, _meaning(run)) for run in runs)
+    yield Paragraph(
+        "Label only: always answering the label's commonest first word or length, counted on up to 10,000 rows. "
+        "Other text: another document's reconstruction.",
+        "note",
+    )
+    yield decoding_note(runs, "memorization")
+
+
+def _meaning(run: Run) -> str:
+    labelled = "memorization.first_word_label_only" in run.metrics
+    suffix, source = ("label_only", "the label alone") if labelled else ("other", "chance")
+    parts = []
+    for name, what in (("first_word", "the first word"), ("length", "the length")):
+        metric, floor = run.metrics[f"memorization.{name}"], run.metrics.get(f"memorization.{name}_{suffix}")
+        if floor is None or (metric.low or 0) <= (floor.high or 0):
+            parts.append(f"{what} no more often than")
+        else:
+            parts.append(
+                f"{what} {metric.value / floor.value:.1f} times as often as"
+                if floor.value
+                else f"{what} more often than"
+            )
+    shape = (
+        f" Outputs average {number(run.value('memorization.output_length'), '.1f')} words (sources "
+        f"{number(run.value('memorization.source_length'), '.1f')}), and "
+        f"{number(run.value('memorization.distinct'), '.0%')} are distinct."
+    )
+    return f"Reconstructions keep {parts[0]}, and {parts[1]}, {source} would.{shape}"
