@@ -1,0 +1,127 @@
+import json
+from contextlib import nullcontext
+
+import pytest
+import torch
+from torch import nn
+from transformers import DynamicCache
+
+from tests.adapters import tiny_transformers as tiny
+from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
+from vaeprobe.corpus import Corpus
+from vaeprobe.errors import InputError
+from vaeprobe.probe.doctor import check_adapter
+from vaeprobe.progress import shown_by
+
+MAX_LEN = 6
+
+
+def save(root, decoder, heads, head_size, adds_bos=False, preset=None, extra_width=0):
+    tiny.saved(root / "bases" / "bert", tiny.bert(), tiny.bert_tokenizer())
+    tiny.saved(root / "bases" / "lm", decoder, tiny.gpt2_tokenizer(adds_bos))
+    head = nn.ModuleDict({"linear": nn.Linear(tiny.WIDTH + extra_width, 6, bias=False)})
+    slots = nn.ModuleList(nn.Linear(3, 2 * heads * (MAX_LEN + 1) * head_size) for _ in range(2))
+    folder = root / "run" / "final_model"
+    folder.mkdir(parents=True)
+    torch.save(head.state_dict(), folder / "encoder.pt")
+    torch.save(nn.ModuleDict({"context_hidden": slots}).state_dict(), folder / "decoder.pt")
+    (folder / "encoder_cfg.json").write_text(
+        json.dumps({"model_path": "bases/bert", "automodel_preset": preset})
+    )
+    (folder / "decoder_cfg.json").write_text(json.dumps({"model_path": "bases/lm", "max_len": MAX_LEN}))
+    return folder, head.linear, slots
+
+
+def greedy_logits(decoder, slots, heads, z):
+    """The whole prefix in one pass under an explicit mask, with no cache carried between steps."""
+    path = [0]
+    for steps in range(1, MAX_LEN + 1):
+        cache = DynamicCache()
+        for index, layer in enumerate(slots):
+            cache.update(*layer(z).view(2, 1, heads, MAX_LEN + 1, -1), index)
+        seen = torch.zeros(steps, MAX_LEN + 1 + steps, dtype=torch.bool)
+        for t in range(steps):
+            seen[t, min(t, 1) : t + 1] = True
+            seen[t, MAX_LEN + 1 + max(t - 1, 0) : MAX_LEN + 2 + t] = True
+        inputs = {"attention_mask": seen[None, None], "position_ids": torch.arange(1, steps + 1)[None]}
+        logits = decoder(torch.tensor([path]), past_key_values=cache, **inputs).logits[0]
+        path.append(int(logits[-1].argmax()))
+    return logits
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(("build", "head_size", "adds_bos"), [(tiny.gpt2, 8, False), (tiny.llama, 4, True)])
+def test_scores_follow_the_greedy_path(tmp_path, build, head_size, adds_bos):
+    decoder, tokenizer = build(), tiny.gpt2_tokenizer()
+    folder, head, slots = save(
+        tmp_path, decoder, 2, head_size, adds_bos, {"pooling_method": "cls", "normalize": True}
+    )
+    model = load(folder.parent)
+    assert not model.info.teacher_forced and "not teacher-forced" in model.info.warnings[0]
+    for text, (mean, logvar, losses) in zip(TEXTS, outputs(model), strict=True):
+        ids = tokenizer(f" {text}").input_ids[: MAX_LEN - adds_bos]
+        state = tiny.bert()(**tiny.bert_tokenizer()(tokenizer.decode(ids), return_tensors="pt"))[0][0, 0]
+        assert_same(torch.cat([mean, logvar]), head(state / state.norm()))
+        logits = greedy_logits(decoder, slots, 2, mean)[int(adds_bos) :]
+        assert_same(losses, nll(logits[: len(ids)], ids))
+        assert model.greedy_ids(mean[None])[0].tolist() == logits.argmax(1).tolist()
+    assert check_adapter(model, TEXTS)["causal"].status == "passed"
+
+
+def test_the_decoder_is_loaded_late_and_announced(tmp_path):
+    folder, stages = save(tmp_path, tiny.gpt2(), 2, 8)[0], []
+
+    def record(description, total):
+        stages.append(description)
+        return nullcontext(lambda done: None)
+
+    with shown_by(record):
+        model = load(folder, options={"encoder_only": "true"}, corpus=Corpus.of(test=TEXTS))
+        check_adapter(model, TEXTS)
+        assert f"Loading {tmp_path / 'bases' / 'lm'}" not in stages
+        load(folder).generate(torch.zeros(1, 3), ["a"])
+        assert stages[-1] == f"Loading {tmp_path / 'bases' / 'lm'}"
+
+
+def test_the_base_model_is_part_of_the_fingerprint(tmp_path):
+    folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
+    before, changed = load(folder).info, tiny.gpt2()
+    changed.transformer.ln_f.bias.data += 1
+    tiny.saved(tmp_path / "bases" / "lm", changed)
+    after = load(folder).info
+    assert before.sha256 == after.sha256 and before.fingerprint != after.fingerprint
+    assert str(tmp_path / "bases" / "lm") in after.notes[0]
+
+
+def test_what_cannot_be_read_is_named(tmp_path):
+    folder = save(tmp_path, tiny.gpt2(), 2, 8, extra_width=4)[0]
+    with pytest.raises(InputError, match="annotated"):
+        load(folder)
+    (folder / "decoder.pt").unlink()
+    with pytest.raises(InputError, match=r"lacks decoder\.pt"):
+        load(folder)
+    (folder / "encoder.pkl").touch()
+    with pytest.raises(InputError, match="pickled code"):
+        load(folder)
+
+
+def test_a_hub_name(tmp_path, monkeypatch):
+    from huggingface_hub import errors
+
+    folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
+
+    class NoSuchFile(errors.RemoteEntryNotFoundError):
+        def __init__(self):
+            pass
+
+    def fetch(repository, filename, revision=None):
+        if repository != "someone/tiny-langvae":
+            raise ConnectionError
+        if not (folder / filename).exists():
+            raise NoSuchFile
+        return folder / filename
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
+    assert_same(outputs(load("someone/tiny-langvae")), outputs(load(folder)))
+    with pytest.raises(InputError, match="not a local path, and cannot be fetched"):
+        load("someone/else")

@@ -1,0 +1,141 @@
+"""Is the model read correctly? Checks of any adapter, built-in or your own."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from vaeprobe.errors import CannotRunError, CheckFailedError, InputError, ProbeError
+from vaeprobe.probe.doctor import consistency, health
+from vaeprobe.probe.doctor.abilities import obstacles
+from vaeprobe.probe.doctor.bench import Bench, Doubt
+from vaeprobe.progress import stage
+from vaeprobe.protocols import Encoder, info_of
+from vaeprobe.results.diagnosis import Check, Diagnosis
+from vaeprobe.results.report import Checkpoint
+
+__all__ = ["check_adapter", "diagnose", "preflight"]
+
+Test = Callable[[Bench], str]
+_CONSISTENCY = (
+    consistency.repeatable,
+    consistency.order,
+    consistency.batch_mates,
+    consistency.padding,
+    consistency.causal,
+    consistency.stepwise,
+    consistency.latent_path,
+)
+_HEALTH = (health.decoding, health.vocabulary, health.fit, health.variance, health.posterior)
+_ALL = (health.weights, health.outputs, *_CONSISTENCY, *_HEALTH)
+_FOUNDATIONS = ("weights", "outputs", "repeatable")  # after one of these fails, the rest would only echo it
+_DECODER_CHECKS = ("stepwise", "decoding")
+_CRASH = "The adapter raised "
+
+
+def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
+    """Run every check, on `texts` if there are any. Nothing is raised for a failed one."""
+    info = info_of(model)
+    checks = _run(model, texts, _ALL)
+    failed = [check for check in checks if check.status == "failed"]
+    probes = obstacles(model)
+    if failed and all(map(_is_decoder_crash, failed)):
+        probes = obstacles(model, {"decode": f"decoding fails. {failed[0].message}"})
+    elif failed:
+        probes = {probe: reason or f"the check {failed[0].name!r} failed" for probe, reason in probes.items()}
+    vocabulary = getattr(getattr(model, "token_space", None), "sha256", None)
+    return Diagnosis(
+        Checkpoint(
+            info.path, info.sha256, info.family, vocabulary_sha256=vocabulary, model=info.architecture
+        ),
+        notes=list(info.notes),
+        warnings=list(info.warnings),
+        checks=checks,
+        probes=probes,
+        exit_code=CheckFailedError.exit_code if failed else 0,
+    )
+
+
+def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
+    """For a test suite: raises CheckFailedError unless the adapter keeps its contract."""
+    diagnosis = diagnose(model, texts)
+    diagnosis.raise_for_failures()
+    return diagnosis
+
+
+def preflight(model: Any, texts: Sequence[str]) -> list[str]:
+    """The checks before a probe. Returns warnings, and raises for whatever would make the numbers wrong.
+
+    A decoder that crashes is marked unavailable in `model.info`, so that the other probes still run.
+    """
+    info = info_of(model)
+    tests: list[Test] = [health.outputs, health.decoding, health.vocabulary, health.variance]
+    if info.fingerprint is None:  # a built-in adapter's wiring is tested, and loading has checked the rest
+        tests = [health.weights, health.outputs, *_CONSISTENCY, *tests[1:], health.fit]
+    checks = _run(model, texts, tests)
+    warnings = [str(check) for check in checks if check.status == "warning"]
+    if crash := next(filter(_is_decoder_crash, checks), None):
+        try:
+            model.info = replace(
+                info, unavailable={**info.unavailable, "decode": f"decoding fails. {crash.message}"}
+            )
+        except AttributeError:  # a read-only `info`: the failure stands
+            pass
+        else:
+            warnings.append(f"Probes that decode are left out. {crash.message}")
+            checks = [check for check in checks if not _is_decoder_crash(check)]
+    Diagnosis(checks=checks).raise_for_failures()
+    return warnings
+
+
+def _is_decoder_crash(check: Check) -> bool:
+    return check.name in _DECODER_CHECKS and check.message.startswith(_CRASH)
+
+
+def _run(model: object, texts: Sequence[str], tests: Sequence[Test]) -> list[Check]:
+    if not isinstance(model, Encoder) or isinstance(model, str | type):
+        raise InputError(
+            f"A {type(model).__name__} is not an adapter: it has no `encode`.", "See docs/adapters.md."
+        )
+    if isinstance(texts, str):
+        raise InputError("`texts` is one string.", "Give a list of texts.")
+    if not texts and (own := getattr(model, "corpus", None)) and info_of(model).recorded:
+        texts = [row.text for row in own[next(iter(own.readers))].shuffled]
+    bench, checks = Bench(model, texts), list[Check]()
+    with stage("Checking the model", len(tests)) as advance, torch.no_grad():
+        for test in tests:
+            broken = [
+                check.name for check in checks if check.status == "failed" and check.name in _FOUNDATIONS
+            ]
+            if broken:
+                checks.append(Check(test.__name__, "skipped", f"the check {broken[0]!r} failed"))
+            elif bench.info.recorded and test in _CONSISTENCY:
+                checks.append(Check(test.__name__, "skipped", "saved outputs hold no model"))
+            else:
+                checks.append(_outcome(test, bench))
+            advance(1)
+    return checks
+
+
+def _outcome(test: Test, bench: Bench) -> Check:
+    name = test.__name__
+    try:
+        return Check(name, "passed", test(bench))
+    except Doubt as doubt:
+        return Check(name, "warning", *doubt.args)
+    except CannotRunError as reason:
+        return Check(name, "skipped", reason.cause)
+    except InputError as error:
+        if not error.cause.startswith("The adapter"):  # not the engine's guards: a file is at fault
+            raise
+        return Check(name, "failed", error.cause, error.fix)
+    except ProbeError as error:
+        return Check(name, "failed", error.cause, error.fix)
+    except Exception as error:  # the adapter is anyone's code
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((frame for frame in frames[::-1] if "site-packages" not in frame.filename), frames[-1])
+        reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        message = f"{_CRASH}{type(error).__name__}: {reason} (at {frame.filename}:{frame.lineno})."
+        return Check(name, "failed", message, "See the protocols in docs/adapters.md.")

@@ -1,0 +1,167 @@
+"""Checks of the weights, the outputs, the vocabulary and the posterior. See `consistency` for their form."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from types import SimpleNamespace
+from typing import Any
+
+from vaeprobe.engine.decoding import decode
+from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.engine.search import walk
+from vaeprobe.errors import CannotRunError, CheckFailedError
+from vaeprobe.probe.doctor.bench import Bench, Doubt
+from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
+
+VOCABULARY_TEXTS = 256
+MANY_UNKNOWN = 0.2  # of the words
+CASING_GAIN = 0.02
+UNIFORM_SLACK = 0.1  # nats a token
+COLLAPSED_RATE = 0.1  # nats a document
+TINY_LOGVAR = -10.0  # a standard deviation of 0.007
+HUGE_LOGVAR = 20.0
+DECODED_STEPS = 8
+
+
+def weights(bench: Bench) -> str:
+    count = 0
+    for prefix, module in bench.modules:
+        parameters = dict(module.named_parameters())
+        for name, tensor in chain(parameters.items(), module.named_buffers()):
+            count += 1
+            may_mask = name not in parameters or tensor.dim() == 1  # with -inf, in a buffer or an output bias
+            if not (tensor.isfinite() | (tensor.isneginf() if may_mask else False)).all():
+                raise CheckFailedError(
+                    f"{prefix}{name} holds NaN or infinite values.",
+                    "Training diverged: use an earlier checkpoint.",
+                )
+    if not count:
+        raise CannotRunError("the adapter holds no torch weights")
+    return f"All {count:,} tensors are finite."
+
+
+def outputs(bench: Bench) -> str:
+    shape = " × ".join(map(str, bench.posterior.mean.shape[1:]))
+    if not bench.can("score"):
+        return f"Latents (size {shape}) are finite."
+    for text, tokens in zip(bench.texts, bench.tokens, strict=True):
+        if fault := _token_fault(tokens, bench.model.token_space.size):
+            raise CheckFailedError(
+                f"`tokenize` gives {fault} for {text[:60]!r}.", "See Tokens in docs/adapters.md."
+            )
+    if (least := float(bench.losses.min())) < -bench.tolerance:
+        raise CheckFailedError(
+            f"`score` gives a loss of {least:.3g}.",
+            "Return -log p, which is never negative, rather than log p.",
+        )
+    return f"Latents (size {shape}) and losses are finite, and have the right shapes."
+
+
+def _token_fault(tokens: Tokens, size: int) -> str | None:
+    if not isinstance(tokens, Tokens):
+        return f"a {type(tokens).__name__}"
+    if len(tokens.ids) != len(tokens.word_index):
+        return f"{len(tokens.ids)} ids but {len(tokens.word_index)} word indices"
+    if outside := [index for index in tokens.ids if not 0 <= index < size]:
+        return f"the id {outside[0]}, outside a vocabulary of {size:,} entries,"
+    words = [word for word in tokens.word_index if word != END]
+    if (
+        END in tokens.word_index[:-1]
+        or words != sorted(words)
+        or any(not 0 <= w < len(tokens.words) for w in words)
+    ):
+        return "word indices that do not run through its words in order, with END only last,"
+    return None
+
+
+def decoding(bench: Bench) -> str:
+    bench.require("decode")
+    model, sources = bench.model, bench.texts[:2]
+    if isinstance(model, StepDecoder):
+        space = replace(model.token_space, max_steps=min(DECODED_STEPS, model.token_space.max_steps))
+        brief: Any = SimpleNamespace(start=model.start, step=model.step, token_space=space, info=bench.info)
+        texts = [model.detokenize(ids) for ids in walk(brief, bench.z[:2].to(bench.info.device), sources)]
+    else:
+        texts = decode(model, bench.z[:2], sources)
+    if not any(text.strip() for text in texts):
+        raise Doubt("Reconstructions are empty.", "Check the start and end tokens, and the base model.")
+    return f"A reconstruction starts {texts[0][:50]!r}."
+
+
+def vocabulary(bench: Bench) -> str:
+    model = bench.model
+    if not isinstance(model, Tokenizer) or not bench.given:
+        raise CannotRunError(
+            "it needs --data" if isinstance(model, Tokenizer) else "the adapter has no tokenizer"
+        )
+    texts = bench.given[:VOCABULARY_TEXTS]
+    tokens = [model.tokenize(text) for text in texts]
+    unknown = _unknown_share(tokens, model)
+    cut = sum(item.truncated for item in tokens) / len(tokens)
+    found = f"{unknown:.1%} of the corpus's words are unknown to the model"
+    if unknown > CASING_GAIN:
+        lowered = _unknown_share([model.tokenize(text.lower()) for text in texts], model)
+        if lowered < unknown - CASING_GAIN:
+            raise Doubt(
+                f"{found}, but {lowered:.1%} in lower case.", "Lower-case the corpus, as in training."
+            )
+    if unknown > MANY_UNKNOWN:
+        raise Doubt(f"{found}.", "Check the vocabulary, and that the text is cased and split as in training.")
+    return f"{found}" + (f"; {cut:.1%} of its texts are over the length limit." if cut else ".")
+
+
+def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:
+    """Of the words that are scored. One that the corpus already writes as <unk> is no mismatch."""
+    unknown_id, unknown, total = model.token_space.unknown_id, 0, 0
+    for item in tokens:
+        missed = {word for index, word in zip(item.ids, item.word_index, strict=True) if index == unknown_id}
+        unknown += sum(item.words[word].lower() != "<unk>" for word in missed - {END})
+        total += len(set(item.word_index) - {END})
+    return unknown / max(total, 1)
+
+
+def fit(bench: Bench) -> str:
+    bench.require("score")
+    if not bench.given:
+        raise CannotRunError("it needs --data")
+    loss = float(bench.losses.sum()) / max(1, sum(len(item.ids) for item in bench.tokens))
+    uniform = math.log(bench.model.token_space.size)
+    if loss > uniform - UNIFORM_SLACK:
+        raise Doubt(
+            f"The loss is {loss:.1f} nats a token, no better than a uniform guess ({uniform:.1f}).",
+            "The model is untrained, the text is unlike its own, or its vocabulary is in another order.",
+        )
+    return f"The loss is {loss:.1f} nats a token; a uniform guess gives {uniform:.1f}."
+
+
+def variance(bench: Bench) -> str:
+    bench.require(latent=True)
+    logvar = bench.posterior.logvar
+    if logvar is None:
+        raise CannotRunError("the encoder gives no variance")
+    low, high = float(logvar.min()), float(logvar.max())
+    span = f"Log-variances run from {low:.3g} to {high:.3g}"
+    if high > HUGE_LOGVAR:
+        raise Doubt(f"{span}, so z is mostly noise and the KL is huge.", "Training may have diverged.")
+    if float(logvar.median()) < TINY_LOGVAR:
+        raise Doubt(f"{span}: the posterior is nearly deterministic.", "Its KL says little about the latent.")
+    return f"{span}."
+
+
+def posterior(bench: Bench) -> str:
+    bench.require(latent=True)
+    found, prior = bench.posterior, bench.info.prior
+    if len(found.mean) > 1 and (found.mean == found.mean[0]).all():
+        raise Doubt(
+            "Every text has exactly the same mean.",
+            "The latent has collapsed, or `encode` ignores its texts.",
+        )
+    if found.logvar is None or prior is None or prior.log_density is not None:
+        return "The means differ between texts."
+    rate = float(
+        Gaussian.of_posterior(found).kl(Gaussian.of_prior(prior, found.mean.shape[1:])).sum(1).mean()
+    )
+    if rate < COLLAPSED_RATE:
+        raise Doubt(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
+    return f"The KL is {rate:.3g} nats a text, over {len(found.mean)} texts."

@@ -1,0 +1,53 @@
+"""What `probe doctor` finds about one checkpoint."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from vaeprobe.errors import CheckFailedError
+from vaeprobe.results.report import Checkpoint
+
+Status = Literal["passed", "warning", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    message: str
+    fix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.fix}".strip()
+
+
+@dataclass
+class Diagnosis:
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    loaded: bool = True  # if not, the only check is `loading`, which says why
+    notes: list[str] = field(default_factory=list)  # what was detected, and from which file
+    warnings: list[str] = field(default_factory=list)  # from loading; those of the checks are in `checks`
+    checks: list[Check] = field(default_factory=list)
+    probes: dict[str, str | None] = field(default_factory=dict)  # why each cannot run; None if it can
+    exit_code: int = 0
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.status == "failed"]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def __getitem__(self, name: str) -> Check:
+        return {check.name: check for check in self.checks}[name]
+
+    def raise_for_failures(self) -> None:
+        if failures := self.failures:
+            others = (
+                f" (Also failed: {', '.join(check.name for check in failures[1:])}.)" if failures[1:] else ""
+            )
+            first = failures[0]
+            raise CheckFailedError(f"The check {first.name!r} failed. {first.message}{others}", first.fix)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"passed": self.passed, **asdict(self)}
