@@ -143,7 +143,7 @@ class LangVaeAdapter:
 
 
 def detects_layout(source: Source) -> bool:
-    own_file = source.path.is_dir() or source.path.name in (*LANGVAE_FILES, "model.pt")
+    own_file = source.path.is_dir() or source.path.name in (*LANGVAE_FILES, "model.pt", "encoder.pkl")
     return own_file and any(
         (_folder(source) / name).is_file() for name in (*LANGVAE_FILES[:2], "encoder.pkl")
     )

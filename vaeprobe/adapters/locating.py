@@ -16,15 +16,22 @@ BUNDLED_PREFIX = "ref:"
 HUB_PREFIX = "hf:"
 MAX_DEPTH = 3
 MAX_FOLDERS = 2000  # looked into per level, so that naming a home folder fails quickly
-_WHOLE_FOLDER_MARKS = ("encoder_cfg.json", "encoder.pkl", "checkpoint-??coder-*", "checkpoint-full-*")
+_WHOLE_FOLDER_MARKS = (
+    "encoder_cfg.json",
+    "encoder.pkl",
+    *(f"checkpoint-{part}-*" for part in ("decoder", "encoder", "full")),
+)
 _TRANSFORMERS_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _GIVE = "Give the path of a weights file or a run folder."
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """The checkpoints directly in a folder, or the folder itself if it is one."""
+    """The checkpoints directly in a folder. A model saved as several files is listed by one of them."""
     if _is_whole_model(folder):
-        return [folder]
+        marks = (
+            sorted(folder.glob(mark), key=_natural_order) for mark in (*_WHOLE_FOLDER_MARKS, "config.json")
+        )
+        return next(filter(None, marks))
     files = (
         path for path in folder.glob("*") if path.suffix in WEIGHT_SUFFIXES or path.name == "training.bin"
     )
@@ -58,7 +65,7 @@ def _only_checkpoint(folder: Path) -> Path:
     level, found = [folder], list[Path]()
     for _ in range(MAX_DEPTH + 1):
         for place in level:
-            here = checkpoints_in(place)
+            here = [place] if _is_whole_model(place) else checkpoints_in(place)
             found += [place / "model.pt"] if place / "model.pt" in here else here
         if found:
             break

@@ -1,10 +1,13 @@
 """What `probe doctor` finds about one checkpoint."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
 from typing import Any, Literal
 
 from vaeprobe.errors import CheckFailedError
-from vaeprobe.results.report import Checkpoint
+from vaeprobe.results.report import FORMAT_VERSION, Checkpoint
+from vaeprobe.version import __version__
 
 Status = Literal["passed", "warning", "failed", "skipped"]
 
@@ -49,5 +52,10 @@ class Diagnosis:
             first = failures[0]
             raise CheckFailedError(f"The check {first.name!r} failed. {first.message}{others}", first.fix)
 
-    def as_json(self) -> dict[str, Any]:
-        return {"passed": self.passed, **asdict(self)}
+
+def as_json(diagnoses: Sequence[Diagnosis]) -> dict[str, Any]:
+    versions = {"vaeprobe": __version__} | {
+        name: version(name) for name in ("torch", "transformers", "numpy")
+    }
+    entries = [{"passed": diagnosis.passed, **asdict(diagnosis)} for diagnosis in diagnoses]
+    return {"format_version": FORMAT_VERSION, "versions": versions, "diagnoses": entries}

@@ -1,0 +1,65 @@
+"""`probe doctor`: load a checkpoint, or say why it cannot be loaded, and check it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.api import loading
+from vaeprobe.api.job import Job, plan
+from vaeprobe.api.runner import PREFLIGHT_ROWS
+from vaeprobe.corpus import Corpus
+from vaeprobe.errors import InputError, ProbeError
+from vaeprobe.results import Checkpoint
+from vaeprobe.results.diagnosis import Check, Diagnosis
+
+
+def doctor(checkpoint: Any, **settings: Any) -> Diagnosis:
+    """Check one checkpoint or live adapter. A failed check, or a file that will not load, is not raised."""
+    if isinstance(checkpoint, list | tuple):
+        raise InputError("`doctor` takes one checkpoint.", "Call it once for each.")
+    return examine(plan("doctor", checkpoint, settings))[0]
+
+
+def examine(job: Job) -> list[Diagnosis]:
+    texts = _texts(job.corpus, job.settings.split) if job.corpus else []
+    job.protect(list(job.corpus.files.values()) if job.corpus else [])
+    return [_examine(checkpoint, job, texts) for checkpoint in job.checkpoints]
+
+
+def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
+    from vaeprobe.probe.doctor import diagnose
+    from vaeprobe.protocols import info_of
+
+    model, notes = checkpoint, list(job.notes)
+    if isinstance(checkpoint, str):
+        try:
+            model = loading.open_model(checkpoint, job.settings, job.corpus)
+        except ProbeError as error:
+            return _unloadable(checkpoint, job, error)
+    job.protect([*info_of(model).files, *info_of(model).data.values()])
+    if not texts:
+        with suppress(InputError):  # the checks can do without the run's own data
+            if corpus := loading.recorded_corpus(model, job.settings):
+                texts = _texts(corpus, job.settings.split)
+                notes.append(f"Data: {corpus.source}, as the checkpoint records.")
+    diagnosis = diagnose(model, texts)
+    return replace(diagnosis, notes=[*diagnosis.notes, *notes])
+
+
+def _texts(corpus: Corpus, split: str) -> list[str]:
+    return [row.text for row in corpus[split].shuffled[:PREFLIGHT_ROWS]]
+
+
+def _unloadable(name: str, job: Job, error: ProbeError) -> Diagnosis:
+    from vaeprobe.adapters import Source, identify
+
+    settings = job.settings
+    family, notes = identify(Source(name, Path(name), allow_pickle=settings.allow_pickle), settings.adapter)
+    return Diagnosis(
+        Checkpoint(path=name or settings.adapter, family=family),
+        loaded=False,
+        notes=[*notes, *job.notes],
+        checks=[Check("loading", "failed", error.cause, error.fix)],
+        exit_code=error.exit_code,
+    )
