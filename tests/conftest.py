@@ -1,4 +1,6 @@
+import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -28,3 +30,45 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"Skipped although VAEPROBE_SHARED is set: {report.longrepr}"
     return report
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *phrases):
+        """A short message with these phrases and exit code 2."""
+        assert self.code == 2, self.err
+        assert "Traceback" not in self.err and len(self.err.splitlines()) <= 4
+        for phrase in phrases:
+            assert phrase in self.err
+
+
+@pytest.fixture
+def probe(capsys, monkeypatch):
+    """Run the command line in this process, 80 columns wide."""
+    from vaeprobe.cli import run
+
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A tiny max-pooling VAE in the lineage's layout, which has learned its corpus. `.save(folder)` lays it out."""
+    from tests.support.lineage import Original
+
+    return Original(pooling="max").fit()

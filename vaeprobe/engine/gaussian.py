@@ -60,3 +60,8 @@ def prior_log_density(prior: Prior, z: Tensor, latent: torch.Size, device: str) 
 
 def rows_of(posterior: Posterior, rows: list[int] | slice) -> Posterior:
     return Posterior(posterior.mean[rows], None if posterior.logvar is None else posterior.logvar[rows])
+
+
+def kl_divergence(posterior: Posterior, prior: Prior) -> Tensor:
+    """Each document's KL to a Gaussian prior, in nats."""
+    return Gaussian.of_posterior(posterior).kl(Gaussian.of_prior(prior, posterior.mean.shape[1:])).sum(1)

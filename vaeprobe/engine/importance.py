@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import batches
@@ -91,22 +92,35 @@ def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
     losses = documents.score(model, z)  # [documents, samples, steps]
 
-    baseline, weights = mixture_losses(losses, _log_prior(model, documents, z) - mixture)
-    real = (
-        torch.arange(losses.shape[-1]) < torch.tensor([len(item.ids) for item in documents.tokens])[:, None]
-    )
+    weights = prefix_weights(losses, _log_prior(model, documents, z) - mixture)
+    lengths = torch.tensor([len(item.ids) for item in documents.tokens])
+    real = torch.arange(losses.shape[-1]) < lengths[:, None]
     effective = (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
-    return Marginal(losses[:, -each:].mean(1), baseline, effective)
+    rounds = weights.unflatten(1, (len(BETAS), each)).logsumexp(1)  # each has one draw from every proposal
+    return Marginal(losses[:, -each:].mean(1), -_jackknifed_log_total(rounds).diff(dim=-1), effective)
 
 
-def mixture_losses(losses: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The token losses [documents, steps] of a weighted mixture of decoders, and each prefix's log-weights.
+def prefix_weights(losses: Tensor, log_weights: Tensor) -> Tensor:
+    """Each sample's log-weight after each prefix, [documents, samples, steps + 1].
 
-    Column 0 of the weights is the empty prefix. Dividing by its total makes the mixture a true
-    distribution, and the gain exactly 0 for a decoder that ignores z.
+    Column 0 is the empty prefix. Dividing by its total, rather than by 1, makes the gain exactly 0 for a
+    decoder that ignores z.
     """
-    weights = log_weights[..., None] - torch.nn.functional.pad(losses.cumsum(-1), (1, 0))
-    return -weights.logsumexp(1).diff(dim=-1), weights
+    return log_weights[..., None] - functional.pad(losses.cumsum(-1), (1, 0))
+
+
+def _jackknifed_log_total(log_terms: Tensor) -> Tensor:
+    """The log of a sum over dimension 1, up to a constant, without its first-order bias.
+
+    The log of an unbiased estimate is too low, most where the weights are uneven: on the first words. With 64
+    samples that adds up to 0.2 nat to the first word's gain, which leaving out one term at a time removes.
+    """
+    count = log_terms.shape[1]
+    before, after = (
+        functional.pad(terms[:, :-1].logcumsumexp(1), (0, 0, 1, 0), value=-math.inf)
+        for terms in (log_terms, log_terms.flip(1))
+    )
+    return count * log_terms.logsumexp(1) - (count - 1) * before.logaddexp(after.flip(1)).mean(1)
 
 
 def effective_samples(log_weights: Tensor) -> Tensor:

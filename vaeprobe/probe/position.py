@@ -18,8 +18,10 @@ from vaeprobe.results.statistics import Floats
 OPERATIONS = 4.5e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
 PILOT_ROWS = 32
-MIN_EFFECTIVE_SAMPLES = 2.0  # below this, one sample decides each prefix and the gain is an artefact
-LOW_EFFECTIVE_SAMPLES = 4.0
+# Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
+# the first word's gain is a quarter too high.
+MIN_EFFECTIVE_SAMPLES = 3.5
+LOW_EFFECTIVE_SAMPLES = 6.0
 MIN_BASELINE_LOSS = 0.05  # a share of less is noise
 ALIGNED_POSITIONS = 10
 
@@ -99,7 +101,7 @@ def _choose_baseline(study: Study, rows: list[Row]) -> tuple[str | None, str]:
     effective = word_losses(study, rows[:PILOT_ROWS], "self").effective_samples.mean()
     if effective < MIN_EFFECTIVE_SAMPLES:
         return None, (
-            f"The model's own marginal cannot be estimated at this rate: {effective:.1f} of "
+            f"The model's own marginal cannot be estimated at this rate: only {effective:.1f} of "
             f"{marginal_samples(study)} samples are effective (a higher --samples may help)"
         )
     return "self", ""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vaeprobe import cache
 from vaeprobe.corpus import Row
-from vaeprobe.engine.importance import Documents, expected_losses, mixture_losses, own_marginal
+from vaeprobe.engine.importance import Documents, expected_losses, own_marginal, prefix_weights
 from vaeprobe.engine.scoring import by_word, score
 from vaeprobe.probe.study import Study
 from vaeprobe.protocols import info_of
@@ -83,4 +83,4 @@ def _baseline(
     count = len(everything.tokens)
     others = (torch.tensor(indices)[:, None] + torch.arange(1, min(OTHER_LATENTS, count - 1) + 1)) % count
     losses = score(study.model, chunk.tokens, chunk.sources, everything.posterior.mean[others])
-    return mixture_losses(losses, torch.zeros(others.shape))[0]
+    return -prefix_weights(losses, torch.zeros(others.shape)).logsumexp(1).diff(dim=-1)

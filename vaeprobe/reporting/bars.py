@@ -15,7 +15,16 @@ LOG_EVERY_SECONDS = 15
 class ProgressBars:
     def __init__(self) -> None:
         self._console = make_console(stderr=True)
-        self._progress: Progress | None = None
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
 
     @contextmanager
     def stage(self, description: str, total: int | None) -> Iterator[Advance]:
@@ -24,23 +33,16 @@ class ProgressBars:
         ).plain
         if not self._console.is_terminal:
             yield self._logger(description, total)
-        elif self._progress is None:
-            columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-            options = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
-            try:
-                with Progress(
-                    *columns, TimeRemainingColumn(), console=self._console, **options
-                ) as self._progress:  # type: ignore[arg-type]
-                    with self.stage(description, total) as advance:
-                        yield advance
-            finally:
-                self._progress = None
-        else:
-            progress, task = self._progress, self._progress.add_task(description, total=total)
-            try:
-                yield lambda done: progress.advance(task, done)
-            finally:
-                progress.remove_task(task)
+            return
+        progress = self._progress
+        task = progress.add_task(description, total=total)
+        progress.start()
+        try:
+            yield lambda done: progress.advance(task, done)
+        finally:
+            progress.remove_task(task)
+            if not progress.tasks:
+                progress.stop()
 
     def _logger(self, description: str, total: int | None) -> Advance:
         started = logged = time.monotonic()

@@ -42,20 +42,19 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
 def _meaning(run: Run) -> str:
     labelled = "memorization.first_word_label_only" in run.metrics
     suffix, source = ("label_only", "the label alone") if labelled else ("other", "chance")
-    parts = []
-    for name, what in (("first_word", "the first word"), ("length", "the length")):
-        metric, floor = run.metrics[f"memorization.{name}"], run.metrics.get(f"memorization.{name}_{suffix}")
-        if floor is None or (metric.low or 0) <= (floor.high or 0):
-            parts.append(f"{what} no more often than")
-        else:
-            parts.append(
-                f"{what} {metric.value / floor.value:.1f} times as often as"
-                if floor.value
-                else f"{what} more often than"
-            )
-    shape = (
-        f" Outputs average {number(run.value('memorization.output_length'), '.1f')} words (sources "
-        f"{number(run.value('memorization.source_length'), '.1f')}), and "
-        f"{number(run.value('memorization.distinct'), '.0%')} are distinct."
+    first, length = (_compared(run, name, suffix) for name in ("first_word", "length"))
+    outputs, sources = (
+        number(run.value(f"memorization.{name}_length"), ".1f") for name in ("output", "source")
     )
-    return f"Reconstructions keep {parts[0]}, and {parts[1]}, {source} would.{shape}"
+    return (
+        f"Compared with {source}, reconstructions keep the first word {first} and the length {length}. They "
+        f"average {outputs} words (sources {sources}), and {number(run.value('memorization.distinct'), '.0%')} "
+        "are distinct."
+    )
+
+
+def _compared(run: Run, name: str, suffix: str) -> str:
+    metric, floor = run.metrics[f"memorization.{name}"], run.metrics.get(f"memorization.{name}_{suffix}")
+    if floor is None or (metric.low or 0) <= (floor.high or 0):
+        return "not clearly more often"
+    return f"{metric.value / floor.value:.1f} times as often" if floor.value else "more often"
