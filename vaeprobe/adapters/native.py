@@ -36,6 +36,7 @@ def load(source: Source) -> Encoder:
         fingerprint=digest(FAMILY, weights.sha256),
         files=[source.path],
         data=data,
+        data_columns=file.columns,
         architecture=file.preset,
         hyperparameters=_hyperparameters(file),
         seed=file.settings.get("seed"),
@@ -48,14 +49,11 @@ def load(source: Source) -> Encoder:
 
 
 def _hyperparameters(file: NativeFile) -> dict[str, Any]:
-    """All settings but the seed, so that only true replicas count as seeds of one model."""
-    names = {"latent_size": "d", "decoder_size": "hidden"}
-    settings = {names.get(name, name): value for name, value in (file.config | file.settings).items()}
-    return {
-        name: value
-        for name, value in settings.items()
-        if name not in ("seed", "first_phase") and isinstance(value, int | float | str)
-    }
+    """The main settings, and a digest of all but the seed, so that only replicas count as seeds."""
+    settings = file.config | file.settings | {"seed": None, "first_phase": None}
+    names = {"d": "latent_size", "hidden": "decoder_size", "rate": "rate"}
+    shown = {name: settings[key] for name, key in names.items() if key in settings}
+    return shown | {"settings": digest(settings, file.vocabulary)[:6]}
 
 
 def _find_data(file: NativeFile, source: Source) -> tuple[dict[str, Path], list[str]]:

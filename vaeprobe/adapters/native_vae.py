@@ -9,7 +9,6 @@ from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.native import NativeFile, damaged
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vae import TextVae
-from vaeprobe.reference_models.vocabulary import Vocabulary
 
 
 def adapt(file: NativeFile, weights: Weights, info: ModelInfo) -> ReferenceAdapter:
@@ -21,4 +20,4 @@ def adapt(file: NativeFile, weights: Weights, info: ModelInfo) -> ReferenceAdapt
         raise damaged(weights.path, "vocabulary")
     load_strictly(network, weights)
     info = replace(info, regularised=not network.config.deterministic)
-    return ReferenceAdapter(network, Vocabulary(file.vocabulary), info, SPLITTERS[file.tokenization])
+    return ReferenceAdapter(network, file.words(), info, SPLITTERS[file.tokenization])

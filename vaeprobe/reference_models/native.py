@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from io import BytesIO
 from pathlib import Path
+from types import UnionType
 from typing import Any, get_origin
 
 import torch
@@ -13,7 +14,7 @@ from vaeprobe.errors import InputError
 from vaeprobe.files import atomic_write
 from vaeprobe.reference_models.families import FAMILIES
 from vaeprobe.reference_models.tokenization import SPLITTERS
-from vaeprobe.reference_models.vocabulary import SPECIALS
+from vaeprobe.reference_models.vocabulary import Vocabulary
 
 FORMAT = "vaeprobe"
 FORMAT_VERSION = 1
@@ -26,6 +27,7 @@ class NativeFile:
     preset: str
     config: dict[str, Any]  # the fields of the family's network config
     vocabulary: list[str]
+    unknown_id: int | None = None
     tokenization: str  # a key of `SPLITTERS`
     weights: dict[str, Tensor]
     data: dict[
@@ -37,6 +39,9 @@ class NativeFile:
     history: list[dict[str, Any]]  # one entry an epoch, earlier phases included
     devices: list[str]  # what trained it
     versions: dict[str, str]
+
+    def words(self) -> Vocabulary:
+        return Vocabulary(self.vocabulary, self.unknown_id)
 
     def save(self, path: Path) -> None:
         content = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -50,14 +55,19 @@ class NativeFile:
         if (version := content.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.", UPGRADE)
         for field in fields(cls):
-            if not isinstance(content.get(field.name), get_origin(field.type) or field.type):  # type: ignore[arg-type]
+            kind: Any = (
+                field.type if isinstance(field.type, UnionType) else get_origin(field.type) or field.type
+            )
+            if not isinstance(content.get(field.name), kind):
                 raise damaged(path, field.name)
-        file = cls(**{field.name: content[field.name] for field in fields(cls)})
+        file = cls(**{field.name: content.get(field.name) for field in fields(cls)})
         if file.family not in FAMILIES or file.tokenization not in SPLITTERS:
             raise InputError(f"{path} holds a kind of model that this release does not know.", UPGRADE)
-        words = file.vocabulary
-        if not all(isinstance(word, str) for word in words) or not set(SPECIALS[1:]) <= set(words):
-            raise damaged(path, "vocabulary")
+        try:
+            "".join(file.vocabulary)
+            file.vocabulary[file.words().unknown_id]
+        except (TypeError, LookupError) as error:
+            raise damaged(path, "vocabulary") from error
         if not all(isinstance(value, Tensor) for value in file.weights.values()):
             raise damaged(path, "weights")
         if not all(isinstance(place, dict) for place in file.data.values()):

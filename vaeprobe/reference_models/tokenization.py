@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 _PLACEHOLDER = re.compile(r"(<\w+>)")
@@ -23,7 +23,16 @@ def split_raw(text: str) -> list[str]:
     return [word for chunk in normal.split() for word in _split_chunk(chunk)]
 
 
-SPLITTERS: dict[str, Callable[[str], list[str]]] = {"spaces": str.split, "raw": split_raw}
+def split_tweet(text: str) -> list[str]:
+    """As Sentence-VAE does, for the baselines of its checkpoints."""
+    return _tweet_splitter()(text)
+
+
+SPLITTERS: dict[str, Callable[[str], list[str]]] = {
+    "spaces": str.split,
+    "raw": split_raw,
+    "tweet": split_tweet,
+}
 
 
 def detect_tokenization(texts: Sequence[str]) -> str:
@@ -34,6 +43,14 @@ def detect_tokenization(texts: Sequence[str]) -> str:
     unspaced = sum(" " not in text.strip() and len(_UNSPACED.findall(text)) > 3 for text in sample)
     enough = _RAW_SHARE * len(sample)
     return "raw" if attached > max(detached, enough) or unspaced > enough else "spaces"
+
+
+@cache
+def _tweet_splitter() -> Callable[[str], list[str]]:
+    from nltk.tokenize import TweetTokenizer
+
+    split: Callable[[str], list[str]] = TweetTokenizer(preserve_case=False).tokenize
+    return split
 
 
 @lru_cache(maxsize=2**16)

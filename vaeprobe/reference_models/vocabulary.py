@@ -6,13 +6,20 @@ from collections.abc import Iterable, Sequence
 from vaeprobe.files import digest
 
 PAD, START, END, UNKNOWN = SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
+# A baseline keeps its model's vocabulary as it is, with that project's names for the special entries.
+_SPELLINGS = ((START, "<sos>", "<go>"), (END, "<eos>"), (UNKNOWN,))
 
 
 class Vocabulary:
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], unknown_id: int | None = None) -> None:
+        """Raises KeyError without the start, end and unknown entries."""
         self.words = list(words)
         self.index = {word: position for position, word in enumerate(words)}
-        self.start_id, self.end_id, self.unknown_id = (self.index[name] for name in (START, END, UNKNOWN))
+        if unknown_id is not None:  # some projects let unknown words share the id of a real one
+            self.index[UNKNOWN] = unknown_id
+        self.start_id, self.end_id, self.unknown_id = (
+            self.index[next((name for name in names if name in self.index), names[0])] for names in _SPELLINGS
+        )
 
     @classmethod
     def most_frequent(

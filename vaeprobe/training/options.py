@@ -1,6 +1,6 @@
 """What a user may choose about a training run. Imports no torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any, TypeVar
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.reference_models.families import find_preset
 from vaeprobe.reference_models.tokenization import SPLITTERS
+from vaeprobe.reference_models.vocabulary import Vocabulary
 
 AnyDataclass = TypeVar("AnyDataclass", bound=Any)
 
@@ -45,7 +46,7 @@ class TrainOptions:
     dropout: float | None = None
 
     vocabulary_size: int | None = None
-    vocabulary: Sequence[str] | None = None  # every entry in order, instead of counting words
+    vocabulary: Vocabulary | None = None  # instead of counting words
     tokenization: str | None = None
     max_words: int | None = None
     limit: int | None = None  # training rows

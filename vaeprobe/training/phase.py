@@ -164,6 +164,7 @@ class Phase:
             preset=self.task.preset,
             config=asdict(self.task.config),
             vocabulary=self.task.vocabulary.words,
+            unknown_id=self.task.vocabulary.unknown_id,
             tokenization=self.task.tokenization,
             weights={name: value.cpu() for name, value in weights.items()},
             data=self.data.record(path),

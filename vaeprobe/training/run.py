@@ -47,6 +47,9 @@ def train(
     deadline = time.monotonic() + max_seconds
     for path in (out, metrics_path(out), resume_path(out)):
         check_writable(path, corpus.files.values())
+    if options.bf16 and not device.startswith("cuda"):  # most processors have no bfloat16 LSTM
+        watch("--bf16 needs a CUDA device, so this run is in float32.")
+        options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
     *first, last = _plan(options, corpus, out, columns, watch)
     if first:
@@ -61,7 +64,10 @@ def train(
         if not held:
             raise InputError(f"Another process is training {out}.", "Wait for it, or choose another --out.")
         if overwrite:
-            resume_path(out).unlink(missing_ok=True)
+            try:
+                last.saved_state(out)  # this run's own state stays, since resuming repeats the command
+            except InputError:
+                resume_path(out).unlink()
         elif last.saved_state(out) is None and out.exists():
             done = _same_run(last, out)
             watch(f"{out} is already trained with these settings.")
@@ -145,4 +151,8 @@ def _locked(path: Path, until: float) -> Iterator[bool]:
     try:
         yield lock.is_locked
     finally:
+        # While work remains, a waiting process and a new one must meet at the same lock file.
+        if lock.is_locked and not resume_path(path).exists():
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
         lock.release()

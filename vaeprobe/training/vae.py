@@ -45,7 +45,7 @@ SIZES = {
         hidden_size=48,
         dropout=0.0,
         recipe=Recipe(learning_rate=0.01, epochs=6),
-        pretrain_epochs=4,
+        pretrain_epochs=6,
     ),
     "small": Size(
         embedding_size=64,

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from vaeprobe.errors import InputError
 from vaeprobe.reference_models.tokenization import SPLITTERS, detect_tokenization
-from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
 from vaeprobe.training.options import TrainOptions
 
 
@@ -21,14 +23,31 @@ def choose_words(
     """`size` and `min_count` are the preset's; what the user chose comes first."""
     tokenization = options.tokenization or detect_tokenization(texts)
     documents = list(map(SPLITTERS[tokenization], texts))
-    if options.vocabulary is not None:
-        vocabulary = Vocabulary(options.vocabulary)
-    else:
-        vocabulary = Vocabulary.most_frequent(documents, options.vocabulary_size or size, min_count)
+    size = options.vocabulary_size or size
+    vocabulary = options.vocabulary or Vocabulary.most_frequent(documents, size, min_count)
     known = sum(word in vocabulary.index for words in documents for word in words)
-    how = "lower-cased, with punctuation split off" if tokenization == "raw" else "split at spaces only"
+    how = "split at spaces only" if tokenization == "spaces" else "lower-cased, with punctuation split off"
     coverage = known / sum(map(len, documents))
     notes = [f"Text is {how}. {len(vocabulary):,} vocabulary entries cover {coverage:.1%} of its words."]
     if cut := sum(len(words) > max_words for words in documents):
         notes.append(f"{cut:,} training texts were cut to {max_words} words (--max-words).")
     return Words(tokenization, vocabulary, notes)
+
+
+def read_vocabulary(path: Path) -> Vocabulary:
+    """One word a line, perhaps followed by its count. Special entries that it lacks are put first."""
+    fix = "Give a UTF-8 file with one word a line."
+    try:
+        lines = [
+            fields for line in path.read_text(encoding="utf-8-sig").split("\n") if (fields := line.split())
+        ]
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise InputError(f"Cannot read the vocabulary {path}: {reason}.", fix) from error
+    if not lines or not all(len(rest) < 2 and all(map(str.isdecimal, rest)) for _, *rest in lines):
+        raise InputError(f"{path} is not a list of words.", fix)
+    words = dict.fromkeys(fields[0] for fields in lines)
+    missing = (
+        [] if {START, END, UNKNOWN} <= words.keys() else [name for name in SPECIALS if name not in words]
+    )
+    return Vocabulary([*missing, *words])

@@ -1,0 +1,104 @@
+import json
+import os
+import site
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import vaeprobe
+from tests.training.toy import content, write_corpus
+from vaeprobe import cli
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.errors import InputError
+from vaeprobe.reference_models import bundled_path
+from vaeprobe.reference_models.families import BUNDLE
+from vaeprobe.reference_models.presets import PRESETS
+from vaeprobe.results import thresholds
+from vaeprobe.training.data import training_data
+
+VERDICTS = ["collapsed", "local", "global"]
+NO_NETWORK = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        open("network-was-used", "w").close()
+        raise OSError("the network is off")
+sys.addaudithook(refuse)
+"""
+CORE_ONLY = """
+import sys
+sys.modules.update(dict.fromkeys("jsonschema platformdirs sacrebleu nltk matplotlib pyarrow".split()))
+"""
+
+
+def test_every_preset_ships_weights_trained_on_todays_generated_corpus(tmp_path):
+    expected = training_data(generated_corpus(), tmp_path).sha256
+    for preset in PRESETS:
+        saved = content(bundled_path(preset.lower()))
+        assert (saved["preset"], saved["settings"]["data"]) == (preset, expected)
+        assert saved["devices"] and saved["data"]["test"] == {"name": "generated:reviews"}
+        assert vaeprobe.load(f"ref:{preset}").info.architecture == preset
+    assert sum(path.stat().st_size for path in BUNDLE.iterdir()) < 8_000_000
+    with pytest.raises(InputError, match="Did you mean 'ref:LSTM-LM'"):
+        bundled_path("LSTM-LN")
+
+
+def test_free_bits_held_the_rate_that_the_plain_elbo_gave_up():
+    held, plain = (content(bundled_path(name)) for name in ("LSTM-last-LSTM", "LSTM-last-LSTM-ELBO"))
+    assert held["history"][-1]["valid"]["rate"] == pytest.approx(held["settings"]["rate"], abs=0.5)
+    assert plain["history"][-1]["valid"]["rate"] < 0.01
+
+
+def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
+    assert cli.run(["demo", "--json", str(tmp_path / "demo.json")]) == 0
+    runs = json.loads((tmp_path / "demo.json").read_text())["runs"]
+    assert [run["verdict"] for run in runs] == VERDICTS
+    collapsed, local, whole = (run["metrics"] for run in runs)
+    assert collapsed["likelihood.rate"]["high"] < thresholds.COLLAPSED_NATS / 10
+    assert local["position.edge_excess"]["low"] > thresholds.LOCAL_EDGE_EXCESS + 0.05
+    assert whole["position.edge_excess"]["high"] < thresholds.GLOBAL_EDGE_EXCESS - 0.05
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in [*VERDICTS, "generated", "probe train"])
+
+
+def python_with(folder, customisation):
+    (folder / "sitecustomize.py").write_text(customisation)
+    return os.environ | {"PYTHONPATH": str(folder)}
+
+
+@pytest.mark.tools
+def test_a_wheel_installed_elsewhere_runs_the_demo_without_a_network(tmp_path, pytestconfig):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, pytestconfig.rootpath], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    home = tmp_path / "environment"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
+    subprocess.run([*pip, "--python", home / "bin/python", "install", "--no-deps", wheel], check=True)
+    # A folder named in a .pth file lends its packages but not its own .pth files, so not the checkout.
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+
+    run = {"cwd": tmp_path, "env": python_with(tmp_path, NO_NETWORK), "capture_output": True, "text": True}
+    where = subprocess.run([home / "bin/python", "-c", "import vaeprobe; print(vaeprobe.__file__)"], **run)
+    assert where.stdout.startswith(str(packages))
+    demo = subprocess.run([home / "bin/probe", "demo", "--json", "demo.json"], **run)
+    assert demo.returncode == 0, demo.stderr
+    assert [each["verdict"] for each in json.loads((tmp_path / "demo.json").read_text())["runs"]] == VERDICTS
+    assert not (tmp_path / "network-was-used").exists()
+
+
+@pytest.mark.tools
+def test_the_gpu_script_runs_in_steps_with_the_core_dependencies_only(tmp_path, pytestconfig):
+    command = [sys.executable, pytestconfig.rootpath / "scripts/gpu.py", "--toy", "--device", "cpu"]
+    command += ["--data", write_corpus(tmp_path / "data"), "--out", "out", "--work", "work", "--workers", "2"]
+    run = {"cwd": tmp_path, "env": python_with(tmp_path, CORE_ONLY)}
+    assert subprocess.run([*command, "--minutes", "0"], **run).returncode == 75
+    finished = subprocess.run(command, **run)
+    summary = json.loads((tmp_path / "out/results.json").read_text())
+    assert finished.returncode == 0, summary["crashed"] or summary["results"]["tests/cuda"]
+    assert summary["device"] == "cpu" and summary["results"]["tests/cuda"]["tests"] > 0
+    assert summary["results"]["table2/LSTM-max-LSTM-PreUni"]["metrics"]["memorization.first_word"]["n"] == 32
+    assert zipfile.ZipFile(tmp_path / "out/weights.zip").namelist() == ["LSTM-LM.pt", "AE.pt"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.json", "weights.zip"}

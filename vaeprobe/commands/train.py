@@ -1,0 +1,146 @@
+"""`probe train`."""
+
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vaeprobe.commands.options import OPTIONS, Option, add_command, with_options
+from vaeprobe.config import read_config
+from vaeprobe.reference_models.families import find_preset, preset_families
+
+if TYPE_CHECKING:
+    from vaeprobe.training.phase import Progress, Watcher
+
+LOG_EVERY_SECONDS = 15
+
+_OPTIONS = {
+    "data": Option(str, "PATH", "A folder of splits, one file, hf:OWNER/NAME or generated:reviews.", "Data"),
+    "text_column": OPTIONS["text_column"],
+    "label_column": OPTIONS["label_column"],
+    "limit": Option(int, "N", "Train on this many rows.", "Data"),
+    "tokenization": Option(str, "spaces|raw", "How words are found (default: from the text).", "Data"),
+    "vocabulary_size": Option(int, "N", "Entries in all (small: 2,000; paper: every word).", "Data"),
+    "vocab": Option(str, "FILE", "One word a line. With --like, that checkpoint's vocabulary.", "Data"),
+    "max_words": Option(int, "N", "Longer training texts are cut (default: 256).", "Data"),
+    "config": OPTIONS["config"],
+    "size": Option(str, "tiny|small|paper", "The sizes and the schedule (default: small).", "Model"),
+    "like": Option(str, "CHECKPOINT", "Take its vocabulary, sizes and data, for a baseline.", "Model"),
+    "latent_size": Option(int, "N", "d (default: 16).", "Model"),
+    "embedding_size": Option(int, "N", "small: 64; paper: 200.", "Model"),
+    "hidden_size": Option(int, "N", "small: 128; paper: 512.", "Model"),
+    "dropout": Option(float, "SHARE", "small: 0.2; paper: 0.5.", "Model"),
+    "set": Option(list[str], "NAME=VALUE", "A preset's own option; with --like, the checkpoint's.", "Model"),
+    "adapter": Option(str, "NAME", "The family of the --like checkpoint.", "Model"),
+    "allow_pickle": Option(bool, None, "Unpickle the --like checkpoint, which can run its code.", "Model"),
+    "rate": Option(float, "NATS", "The target rate λ (default: 8); 0 is the plain ELBO.", "Objective"),
+    "free_bits": Option(str, "delta|component|none", "What λ applies to (default: delta).", "Objective"),
+    "anneal_epochs": Option(float, "N", "Raise the KL's weight from 0 to 1 over N epochs.", "Objective"),
+    "no_reset_decoder": Option(bool, None, "PreAE keeps the autoencoder's decoder.", "Objective"),
+    "epochs": Option(int, "N", "Of the last phase (small: 4; paper: at most 100).", "Schedule"),
+    "pretrain_epochs": Option(int, "N", "Of the first phase (small: 2; paper: at most 100).", "Schedule"),
+    "batch_size": Option(int, "N", "Documents a step (default: 64).", "Schedule"),
+    "optimizer": Option(str, "adam|sgd", "small: adam; paper: sgd.", "Schedule"),
+    "learning_rate": Option(float, "RATE", "small: 0.004; paper: 0.5.", "Schedule"),
+    "seed": Option(int, "N", "The seed of the weights, the order and all noise (default: 0).", "Schedule"),
+    "device": Option(str, "auto|cpu|cuda|mps", "Where it trains (default: auto).", "Run"),
+    "bf16": Option(bool, None, "On CUDA, compute in bfloat16; the weights stay float32.", "Run"),
+    "phases": Option(Path, "FOLDER", "Where first phases are kept (default: pretraining/ by --out).", "Run"),
+    "max_minutes": Option(float, "N", "Stop after this long; the same command goes on.", "Run"),
+    "overwrite": Option(bool, None, "Replace what a run with other settings left at --out.", "Run"),
+}
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "train", train, "Reference models")
+
+
+@with_options(*_OPTIONS, table=_OPTIONS)
+def train(
+    preset: Annotated[str, typer.Argument(help=f"In any letter case: {', '.join(preset_families())}.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The checkpoint (default: PRESET.pt).")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Train a reference model. If it is interrupted, the same command resumes it."""
+    from vaeprobe.api import training
+    from vaeprobe.reporting import blocks, terminal
+
+    preset = find_preset(preset)
+    options["reset_decoder"] = not options.pop("no_reset_decoder")
+    options = _with_config(options)
+    with _display() as watch:
+        result = training.train(preset, out=out or f"{preset}.pt", watch=watch, **options)
+    if result.finished:
+        path, like = shlex.quote(str(result.path)), options["like"]
+        then = (
+            f"position {shlex.quote(like)} --baseline {path}"
+            if like and preset == "LSTM-LM"
+            else f"report {path}"
+        )
+        terminal.draw([blocks.Paragraph(f"Trained {result.path}."), blocks.Paragraph(f"Next: probe {then}")])
+
+
+def _with_config(options: dict[str, Any]) -> dict[str, Any]:
+    """A config's one data file is there to be evaluated on, so only its `train` or a folder is trained on."""
+    configured = read_config(options.pop("config")).values
+    options["device"] = options["device"] or configured.get("device")
+    data = configured.get("train") or configured.get("data")
+    if options["data"] or options["like"] or not data or ("train" not in configured and Path(data).is_file()):
+        return options
+    columns = {name: options[name] or configured.get(name) for name in ("text_column", "label_column")}
+    return options | columns | {"data": data}
+
+
+@contextmanager
+def _display() -> Iterator["Watcher"]:
+    """On standard error: notes, a line an epoch, and a live bar, or in a log a line now and then."""
+    from rich import progress as bars
+
+    from vaeprobe.reporting.terminal import make_console, text
+
+    console = make_console(stderr=True)
+    columns = ("{task.description}", bars.BarColumn(20), "{task.fields[losses]}", bars.TimeRemainingColumn())
+    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    tasks: dict[str, bars.TaskID] = {}
+    logged = time.monotonic()
+
+    def watch(event: "Progress | str") -> None:
+        nonlocal logged
+        if isinstance(event, str):
+            console.print(text(event, "note"), soft_wrap=True)
+            return
+        title = f"{event.phase} epoch {event.epoch}/{event.epochs}"
+        recent = {name: event.losses[name] for name in ("loss", "rate") if name in event.losses}
+        if console.is_terminal:
+            if event.phase not in tasks:
+                bar.start()  # only now, since loading shows bars of its own
+                for earlier in tasks.values():
+                    bar.update(earlier, visible=False)
+                tasks[event.phase] = bar.add_task(title, completed=event.step, losses="")
+            state = {"completed": event.step, "total": event.steps, "losses": _listed(recent)}
+            bar.update(tasks[event.phase], description=title, **state)  # type: ignore[arg-type]
+        if event.ended:
+            loss, valid = event.ended["train"]["loss"], _listed(event.ended["valid"])
+            line = f"{title}: train loss {loss:.2f}; valid {valid}"
+        elif not console.is_terminal and time.monotonic() - logged > LOG_EVERY_SECONDS:
+            line = f"{title}, step {event.step:,}/{event.steps:,}: {_listed(recent)}"
+        else:
+            return
+        console.print(line, soft_wrap=True)
+        logged = time.monotonic()
+
+    try:
+        yield watch
+    finally:
+        if tasks:
+            bar.stop()
+
+
+def _listed(losses: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.2f}" for name, value in losses.items())
