@@ -13,9 +13,11 @@ import typer
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # the checkout need not be installed
 
 from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.errors import suggest
 from vaeprobe.reference_models import presets
 from vaeprobe.reference_models.families import BUNDLE
+from vaeprobe.reference_models.paraphrase.presets import PRESETS as PARAPHRASERS
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.run import train
 
@@ -27,12 +29,16 @@ SHARED = {"rate": 5.0, "seed": 1}
 MODELS: dict[str, dict[str, Any]] = {
     **{name: {"preset": name, **SHARED} for name in presets.PRESETS},
     "LSTM-last-LSTM-ELBO": {"preset": "LSTM-last-LSTM", **SHARED, "rate": 0.0},
+    **{name: {"preset": name, "extra": {"source_in_bag": "true"}} for name in PARAPHRASERS},
+    "LBOW-TopK-copy": {"preset": "LBOW-TopK", "extra": {"source_in_bag": "true", "copy": "true"}},
 }
 
 
 def train_bundled(name: str, folder: Path, device: str, **overrides: Any) -> Path:
     options = TrainOptions(**{"size": "tiny", **MODELS[name], **overrides})
     corpus = replace(generated_corpus(), source="generated:reviews")
+    if options.preset in PARAPHRASERS:
+        corpus = generated_paraphrases()
     return train(options, corpus, folder / f"{name}.pt", device=device).path
 
 

@@ -153,6 +153,8 @@ def test_bf16_falls_back_to_float32_on_the_cpu(tmp_path):
         {"rate": -1},
         {"rate": math.nan},
         {"epochs": 0},
+        {"epochs": 2.5},
+        {"rate": "8"},
         {"dropout": 1},
         {"learning_rate": 0},
         {"size": "huge"},

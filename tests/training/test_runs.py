@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -196,3 +197,8 @@ def test_a_step_reads_no_value_from_its_tensors(preset):
             running.task.losses(running.network, batch, 0.5)["loss"].backward()
     called = {event.name for event in profile.events()}
     assert "aten::linear" in called and not called & {"aten::item", "aten::nonzero", "aten::is_nonzero"}
+
+
+def test_numpy_numbers_from_a_grid_give_a_file_that_loads(tmp_path):
+    saved = trained(tmp_path / "m.pt", latent_size=np.int64(2), dropout=np.float32(0), seed=np.arange(3)[1])
+    assert saved["key"] == trained(tmp_path / "plain.pt", latent_size=2, dropout=0, seed=1)["key"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from math import isfinite
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from vaeprobe.errors import InputError, suggest
@@ -19,12 +19,13 @@ _CHOICES = {
     "optimizer": ("adam", "sgd"),
     "tokenization": tuple(SPLITTERS),
 }
-_AT_LEAST = {
-    **dict.fromkeys(["rate", "anneal_epochs", "dropout", "seed"], 0),
+_LEAST_COUNTS = {
     **dict.fromkeys(["latent_size", "embedding_size", "hidden_size", "max_words", "limit"], 1),
     **dict.fromkeys(["epochs", "pretrain_epochs", "batch_size"], 1),
     "vocabulary_size": 5,
+    "seed": 0,
 }
+_UPPER_LIMITS = {"rate": 1e30, "anneal_epochs": 1e30, "learning_rate": 1e30, "dropout": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,13 +66,19 @@ class TrainOptions:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 raise InputError(f"{flag(name)} cannot be {value!r}.", suggest(str(value), choices))
-        for name, least in _AT_LEAST.items():
-            if (value := getattr(self, name)) is not None and not (isfinite(value) and value >= least):
-                raise InputError(f"{flag(name)} cannot be {value}.", f"Give a number of at least {least}.")
-        if self.dropout is not None and self.dropout >= 1:
-            raise InputError(f"--dropout cannot be {self.dropout}.", "Give a share below 1, such as 0.2.")
-        if self.learning_rate is not None and not 0 < self.learning_rate < 1e30:
-            raise InputError(f"--learning-rate cannot be {self.learning_rate}.", "Give one such as 0.004.")
+        # Numbers become plain ones: a NumPy scalar would not load weights-only, and 8 must hash as 8.0 does.
+        for name, least in _LEAST_COUNTS.items():
+            if (value := getattr(self, name)) is not None:
+                if not isinstance(value, Integral) or int(value) < least:
+                    raise _wrong(name, value, f"a whole number of at least {least}")
+                object.__setattr__(self, name, int(value))
+        for name, limit in _UPPER_LIMITS.items():
+            if (value := getattr(self, name)) is not None:
+                if not isinstance(value, Real) or not 0 <= float(value) < limit:
+                    raise _wrong(name, value, f"a number from 0 to below {limit:g}")
+                object.__setattr__(self, name, float(value))
+        if self.learning_rate == 0:
+            raise _wrong("learning_rate", 0, "a positive number")
 
     def applied_to(self, defaults: AnyDataclass, *names: str) -> AnyDataclass:
         """A dataclass of defaults, with those of the named fields that the user chose."""
@@ -88,3 +95,7 @@ class TrainOptions:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _wrong(name: str, value: object, wanted: str) -> InputError:
+    return InputError(f"{flag(name)} cannot be {value!r}.", f"Give {wanted}.")

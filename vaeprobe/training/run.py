@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from vaeprobe.corpus import Corpus
 from vaeprobe.errors import InputError
@@ -18,6 +17,7 @@ from vaeprobe.files import check_writable
 from vaeprobe.reference_models.families import FAMILIES, preset_families
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.training.data import training_data
+from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
 
@@ -57,10 +57,10 @@ def train(
 
     def run(phase: Phase, path: Path, earlier: NativeFile | None) -> NativeFile | None:
         gpus = [torch.device(device)] if device.startswith("cuda") else []
-        with torch.random.fork_rng(gpus), torch.enable_grad():
+        with torch.random.fork_rng(gpus), torch.enable_grad(), _enough_memory():
             return phase.train(path, earlier, device=device, watch=watch, deadline=deadline)
 
-    with _locked(out, until=0) as held:
+    with locked(out, until=0) as held:
         if not held:
             raise InputError(f"Another process is training {out}.", "Wait for it, or choose another --out.")
         if overwrite:
@@ -77,9 +77,12 @@ def train(
         earlier = None
         for phase in first:
             path = _kept_path(phase, folder)
-            with _locked(path, until=deadline) as held:  # so that runs side by side share the work
-                found = _finished(phase, [path, *sorted(out.parent.glob("*.pt"))], watch) if held else None
-                earlier = found or (run(phase, path, earlier) if held else None)
+            with locked(path, until=deadline) as held:  # so that runs side by side share the work
+                if not held:
+                    watch(f"Time ran out while another process trained {path}. Run the same command again.")
+                    return Trained(out, False)
+                found = _finished(phase, [path, *sorted(out.parent.glob("*.pt"))], watch)
+                earlier = found or run(phase, path, earlier)
             if earlier is None:
                 return Trained(out, False)
         if not overwrite and (result := _finished(last, [_kept_path(last, folder)], watch)):
@@ -142,17 +145,13 @@ def _same_run(phase: Phase, out: Path) -> NativeFile:
 
 
 @contextmanager
-def _locked(path: Path, until: float) -> Iterator[bool]:
-    """Whether this process got `path` to itself by the time `until`. A killed process holds no lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    with suppress(Timeout):
-        lock.acquire(timeout=-1 if math.isinf(until) else max(0, until - time.monotonic()), poll_interval=0.5)
+def _enough_memory() -> Iterator[None]:
     try:
-        yield lock.is_locked
-    finally:
-        # While work remains, a waiting process and a new one must meet at the same lock file.
-        if lock.is_locked and not resume_path(path).exists():
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
-        lock.release()
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+            raise
+        raise InputError(
+            "The model and its batches do not fit into memory.",
+            "Lower --batch-size, --max-words, --vocabulary-size or --hidden-size.",
+        ) from error

@@ -114,9 +114,9 @@ def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, wor
         max_words=size.max_words,
     )
     if preset.variational:
-        objective = replace(objective, anneal_epochs=float(options.anneal_epochs or 0))
+        objective = replace(objective, anneal_epochs=options.anneal_epochs or 0.0)
         if options.free_bits != "none" and options.rate != 0:
-            rate = float(options.rate or DEFAULT_RATE)
+            rate = options.rate or DEFAULT_RATE
             objective = replace(objective, rate=rate, free_bits=options.free_bits or "delta")
     return VaeTask(
         preset=preset.name,
