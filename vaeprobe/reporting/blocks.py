@@ -1,5 +1,6 @@
 """The parts that every output format can draw. All text is plain: escaping is each format's job."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -79,3 +80,16 @@ Block = Heading | Paragraph | Banner | Table | Chart | HeatMap
 
 def spans(text: Rich) -> Sequence[Span]:
     return [Span(text)] if isinstance(text, str) else text
+
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    """Control characters, and what no file may hold, are spelt out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: Rich) -> str:
+    """The words without their tones or line breaks."""
+    return re.sub("[\t\n\u2028\u2029]", " ", visible("".join(span.text for span in spans(text))))

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from vaeprobe.results.statistics import Estimate
 
 FORMAT_VERSION = 1
 VERDICTS = ("collapsed", "inconclusive", "local", "global", "mixed")
+NOT_FINITE = "it is not finite"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Findings:
     def add(self, name: str, estimate: Estimate, rows: Sequence[Row]) -> None:
         numbers = (estimate.value, estimate.low, estimate.high)
         if not all(number is None or math.isfinite(number) for number in numbers):
-            self.skipped[name] = "it is not finite"
+            self.skipped[name] = NOT_FINITE
             return
         hashes = [f"{row.key:016x}" for row in rows]
         key = digest(hashes)[:12]
@@ -60,7 +62,7 @@ class Findings:
         if math.isfinite(value):
             self.metrics[name] = Metric(value if isinstance(value, int) else float(value), n=n)
         else:
-            self.skipped[name] = "it is not finite"
+            self.skipped[name] = NOT_FINITE
 
     def add_series(self, name: str, values: Iterable[float | None]) -> None:
         self.series[name] = [float(x) if x is not None and math.isfinite(x) else None for x in values]
@@ -111,6 +113,9 @@ class Run(Findings):
     reasons: list[str] = field(default_factory=list)  # the findings behind the verdict
     advice: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was detected or picked
+    # Only where a report gathers runs that were made apart; otherwise the report's hold.
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -127,16 +132,34 @@ class Report:
         """One run's values by metric name, for a logger."""
         return {name: metric.value for name, metric in self.runs[run].metrics.items()}
 
-    def save(self, path: str | Path) -> None:
-        """Write strict JSON, atomically; `-` is standard output."""
-        from vaeprobe.results.storage import write_report
+    def standalone_runs(self) -> list[Run]:
+        """Copies of the runs that each carry their settings and versions."""
+        return [
+            replace(run, settings=run.settings or self.settings, versions=run.versions or self.versions)
+            for run in self.runs
+        ]
 
-        write_report(self, Path(path))
+    def save(self, path: str | Path) -> None:
+        """Write .html, .md, .tex, .csv or a gate's .xml; any other name gets JSON. `-` is standard output."""
+        _formats().save(self, Path(path))
+
+    def save_figures(self, folder: str | Path, formats: Sequence[str] = ("png", "svg", "pdf")) -> list[Path]:
+        """Write every chart in each format, and return the files."""
+        files: list[Path] = _formats().save_figures(self, Path(folder), formats)
+        return files
+
+    def _repr_html_(self) -> str:
+        return str(_formats().notebook(self))
 
     def __repr__(self) -> str:
         return (
             f"<Report of {', '.join(self.probes)} on {', '.join(run.checkpoint.name for run in self.runs)}>"
         )
+
+
+def _formats() -> Any:
+    """Drawing sits a layer above. It is reached by name, only when a report is asked to draw itself."""
+    return import_module("vaeprobe.reporting.formats")
 
 
 def _rounded(value: float) -> float:

@@ -9,11 +9,17 @@ from vaeprobe.files import write_text
 from vaeprobe.results.report import FORMAT_VERSION, Report
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
+_OPTIONAL_KEYS = ("settings", "versions")
 
 
 def to_json(report: Report) -> str:
     document = {"format_version": FORMAT_VERSION, **plain(report)}
-    document["runs"] = [{key: run[key] for key in _LEADING_KEYS} | run for run in document["runs"]]
+    runs = document.pop("runs")  # last, because they are long
+    document["runs"] = [
+        {key: run[key] for key in _LEADING_KEYS}
+        | {key: value for key, value in run.items() if value or key not in _OPTIONAL_KEYS}
+        for run in runs
+    ]
     return layout(document) + "\n"
 
 

@@ -1,0 +1,121 @@
+"""Compare checkpoints and saved reports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.api.job import Job, plan
+from vaeprobe.api.runner import run, short_names
+from vaeprobe.config import Config
+from vaeprobe.errors import InputError, suggest
+from vaeprobe.results import Report, Run
+from vaeprobe.results.comparison import Comparison, compare_runs
+from vaeprobe.results.names import catalogue
+from vaeprobe.results.reader import is_report, read_report
+
+
+def compare(*sources: Any, probes: Sequence[str] | str | None = None, **settings: Any) -> Comparison:
+    """Paired changes from the first source to each other one.
+
+    A source is a checkpoint, a live adapter, a `Report` or a saved one. Checkpoints go through `probes`:
+    by default those of the reports, or without any, all.
+    """
+    listed = [
+        item for source in sources for item in (source if isinstance(source, list | tuple) else [source])
+    ]
+    return compare_job(plan_with_reports("compare", each_epoch(listed), settings), probes)
+
+
+def plan_with_reports(
+    command: str, sources: Any, settings: dict[str, Any], config: Config | None = None
+) -> Job:
+    """A job in which a `Report` may take a checkpoint's place."""
+    given = list(sources) if isinstance(sources, list | tuple) else [] if sources is None else [sources]
+    job = plan(command, ["" if isinstance(item, Report) else item for item in given], settings, config=config)
+    for at, item in enumerate(given):
+        if isinstance(item, Report):
+            job.checkpoints[at] = item
+    return job
+
+
+def each_epoch(sources: list[Any]) -> list[Any]:
+    """One folder stands for all the checkpoints in it."""
+    if len(sources) != 1 or not isinstance(sources[0], str | Path) or not Path(sources[0]).is_dir():
+        return sources
+    from vaeprobe.adapters import checkpoints_in
+
+    return [str(path) for path in checkpoints_in(Path(sources[0]))] or sources
+
+
+def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparison:
+    named = probe_names(probes)
+    saved = {
+        at: report
+        for at, source in enumerate(job.checkpoints)
+        if (report := as_report(source, job)) is not None
+    }
+    live = [at for at in range(len(job.checkpoints)) if at not in saved]
+    if len(live) + sum(len(report.runs) for report in saved.values()) < 2:
+        raise InputError("There is only one run, so nothing to compare.", "Type: probe compare EARLIER LATER")
+
+    reports = list(saved.values())
+    by_source = {at: report.standalone_runs() for at, report in saved.items()}
+    if live:
+        wanted = named or list(dict.fromkeys(probe for report in reports for probe in report.probes))
+        settings = replace(job.settings, group=())
+        verdict = not named and any(each.reasons for report in reports for each in report.runs)
+        part = replace(job, checkpoints=[job.checkpoints[at] for at in live], settings=settings)
+        reports.append(run(part, probe_names(wanted), verdict=verdict))
+        by_source |= {at: [each] for at, each in zip(live, reports[-1].standalone_runs(), strict=True)}
+
+    runs, origins = [], []
+    for at, source in enumerate(job.checkpoints):
+        runs += [_selected(each, named, job.settings.group[at : at + 1]) for each in by_source[at]]
+        origins += [source if isinstance(source, str) and len(by_source[at]) == 1 else None] * len(
+            by_source[at]
+        )
+    shared = [probe for probe in named or reports[0].probes if all(probe in each.probes for each in reports)]
+    comparison = compare_runs(name_apart(runs, origins), shared)
+    comparison.notes = list(job.notes)
+    return comparison
+
+
+def as_report(source: Any, job: Job) -> Report | None:
+    """The report that a source is or names, or None for a model."""
+    if isinstance(source, Report):
+        return source
+    own_factory = ":" in (job.settings.adapter or "")  # its checkpoint may be any file
+    return read_report(source) if isinstance(source, str) and is_report(source, not own_factory) else None
+
+
+def probe_names(probes: Sequence[str] | str | None) -> list[str] | None:
+    """Checked names of probes, from a list or from text with commas."""
+    items = [probes] if isinstance(probes, str) else probes or []
+    names = list(dict.fromkeys(name.strip() for item in items for name in item.split(",")))
+    known = {metric.partition(".")[0] for metric in catalogue()}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no probe named {unknown[0]!r}.", suggest(unknown[0], known))
+    return names or None
+
+
+def name_apart(runs: Sequence[Run], origins: Sequence[str | None]) -> list[Run]:
+    """By their checkpoints, or by their reports where every night's checkpoint is called best.pt."""
+    paths = [each.checkpoint.path for each in runs]
+    if None in paths or len(set(paths)) < len(paths):
+        paths = [origin or path for origin, path in zip(origins, paths, strict=True)]
+    return [
+        replace(each, checkpoint=replace(each.checkpoint, name=name))
+        for each, name in zip(runs, short_names(paths), strict=True)
+    ]
+
+
+def _selected(result: Run, probes: list[str] | None, group: tuple[str, ...]) -> Run:
+    if probes:
+        kept = {name: metric for name, metric in result.metrics.items() if name.partition(".")[0] in probes}
+        result = replace(result, metrics=kept)
+    if group:
+        model, _, variant = group[0].partition("/")
+        checkpoint = replace(result.checkpoint, model=model, variant=variant)
+        result = replace(result, checkpoint=checkpoint, settings=result.settings | {"group": list(group)})
+    return result

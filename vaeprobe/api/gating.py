@@ -1,0 +1,163 @@
+"""Measure what the rules need, and judge it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.api.comparing import as_report, name_apart, plan_with_reports
+from vaeprobe.api.job import Job
+from vaeprobe.api.runner import run
+from vaeprobe.config import read_config
+from vaeprobe.errors import CheckFailedError, InputError
+from vaeprobe.gate.judge import broken, judge
+from vaeprobe.gate.rules import Rules, parse_rules
+from vaeprobe.results import Checkpoint, Report, Run
+from vaeprobe.results.comparable import require_same_settings
+from vaeprobe.results.comparison import fairness_warnings
+from vaeprobe.results.decision import GateReport
+from vaeprobe.settings import Settings
+from vaeprobe.version import __version__
+
+_SHAPES_RESULTS = ("split", "limit", "full", "use", "decode", "beam_width", "samples", "classifier", "seed")
+
+
+def run_gate(
+    checkpoint: Any = None,
+    rules: Mapping[str, Any] | None = None,
+    *,
+    against: Any = None,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> GateReport:
+    """Judge a checkpoint, a live adapter, a `Report` or a saved one. The result is true if the gate passed.
+
+    `rules` is like the [gate] table. Without it, the rules are those of the `config` file, else the defaults.
+    """
+    job = plan_with_reports("gate", checkpoint, settings, None if config is None else read_config(config))
+    return gate_job(job, against, rules)
+
+
+def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = None) -> GateReport:
+    origin = str(job.config.path) if table is None else "the rules"
+    rules = parse_rules(job.config.gate if table is None else table, origin)
+    if rules.relative.limits and against is None:
+        limit = rules.relative.limits[0]
+        raise InputError(
+            f"`{limit.kind}` of {limit.metric} needs something to measure the change from.",
+            "Add --against REPORT_OR_CHECKPOINT.",
+        )
+    saved = [as_report(source, job) for source in job.checkpoints]
+    against = os.fspath(against) if isinstance(against, os.PathLike) else against
+    earlier = (
+        None if against is None else _earlier(job, against, rules.relative, any(r is None for r in saved))
+    )
+
+    result = GateReport([], [], asdict(job.settings), {"vaeprobe": __version__}, notes=list(job.notes))
+    if rules.defaults:
+        result.notes.append("No rules are configured, so the defaults apply. `probe init` writes some.")
+    faults, origins = [], []
+    for source, report in zip(job.checkpoints, saved, strict=True):
+        fault = None
+        if report is not None:
+            result.warnings += _unused_settings(job, report)
+        else:
+            try:
+                report = measure_for(job, source, rules)
+            except CheckFailedError as error:
+                report, fault = _unmeasured(result, source, rules), str(error)
+        if not result.runs:
+            result.probes, result.settings, result.versions = report.probes, report.settings, report.versions
+        result.probes = [probe for probe in result.probes if probe in report.probes]
+        result.runs += report.standalone_runs()
+        faults += [fault] * len(report.runs)
+        origins += [source if isinstance(source, str) and len(report.runs) == 1 else None] * len(report.runs)
+    if len(job.checkpoints) > 1:
+        result.runs = name_apart(result.runs, origins)
+
+    for each, fault in zip(result.runs, faults, strict=True):
+        result.outcomes += broken(each, rules, fault) if fault else judge(each, rules, earlier)
+        result.warnings += fairness_warnings([earlier, each]) if earlier and rules.relative.limits else []
+    if earlier:
+        result.against = against if isinstance(against, str) else earlier.checkpoint.path or "the earlier run"
+        if not rules.relative.limits:
+            result.warnings.append("No rule has `max_drop` or `max_rise`, so --against decides nothing.")
+    return result
+
+
+def measure_for(job: Job, model: Any, rules: Rules) -> Report:
+    """Run only the probes and label regimes that the rules read."""
+    probes = list(dict.fromkeys(name.partition(".")[0] for name in rules.metrics))
+    labels = [name for name in rules.metrics if name.startswith("ssl.") and ".f1_" in name]
+    job = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
+    if rules.verdicts:  # with the settings untouched, so that the verdict is that of `probe report`
+        report = run(job, probes, verdict=True, strict=False)
+    else:
+        settings = _for_labels(job.settings, labels, "mu" if job.settings.use == "mu" else "z")
+        report = run(replace(job, settings=settings), probes, strict=False)
+    measured = report.runs[0]
+    if "ssl" not in measured.skipped and (left := [name for name in labels if name not in measured.metrics]):
+        uses = measured.details["ssl"]["uses"]
+        if rules.verdicts or any(name.split(".")[1] not in uses for name in left if len(uses) == 1):
+            more = run(replace(job, settings=_for_labels(job.settings, left, None)), ["ssl"], strict=False)
+            if reason := more.runs[0].skipped.get("ssl"):
+                measured.skip(left, reason)
+            else:
+                _add_regimes(measured, more.runs[0])
+    return report
+
+
+def _for_labels(settings: Settings, names: list[str], kept_use: str | None) -> Settings:
+    """`kept_use` is what the other probes of the same pass must go on seeing; to them, `both` means z."""
+    if not names:
+        return settings
+    uses = {name.split(".")[1] for name in names}
+    use = kept_use if kept_use == "mu" or uses == {kept_use} else "both"
+    return replace(
+        settings, use=use, per_class=tuple(dict.fromkeys(name.rpartition("_")[2] for name in names))
+    )
+
+
+def _add_regimes(result: Run, more: Run) -> None:
+    regimes = {*result.details["ssl"]["regimes"], *more.details["ssl"]["regimes"]}
+    result.merge(more)
+    result.details["ssl"]["regimes"] = sorted(regimes, key=lambda r: (r == "all", len(r), r))
+    result.skipped = {name: why for name, why in result.skipped.items() if name not in result.metrics}
+    if result.data and more.data:
+        result.data = replace(result.data, sha256=result.data.sha256 | more.data.sha256)
+
+
+def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> Run:
+    name = against if isinstance(against, str) else "the earlier run"
+    if isinstance(against, str):
+        job.protect([Path(against)])
+    if (report := as_report(against, job)) is None:
+        try:
+            report = measure_for(job, against, rules)
+        except CheckFailedError as error:  # no fault of the checkpoint that is being judged
+            raise InputError(
+                f"--against {name} is broken. {error.cause}", "Give a good checkpoint."
+            ) from error
+    if len(report.runs) > 1:
+        raise InputError(
+            f"{name} holds {len(report.runs)} runs.", "Give --against a report of one checkpoint."
+        )
+    earlier = report.standalone_runs()[0]
+    for metric in rules.metrics if candidate_is_live else ():  # refuse before the long work
+        require_same_settings(metric, {name: earlier.settings, "this run": asdict(job.settings)})
+    return replace(earlier, checkpoint=replace(earlier.checkpoint, name=f"{name} (--against)"))
+
+
+def _unmeasured(result: GateReport, source: Any, rules: Rules) -> Report:
+    path = source if isinstance(source, str) else None
+    failed = Run(checkpoint=Checkpoint(path, name=path or "model"))
+    failed.skip([*rules.metrics, *["verdict"] * bool(rules.verdicts)], "the model is broken")
+    return Report([], [failed], result.settings, result.versions)
+
+
+def _unused_settings(job: Job, report: Report) -> Iterator[str]:
+    for name in _SHAPES_RESULTS:
+        asked = getattr(job.settings, name)
+        if asked != getattr(Settings, name) and report.settings.get(name, asked) != asked:
+            yield f"A saved report is judged as it is: its `{name}` is {report.settings[name]}, not {asked}."

@@ -1,0 +1,58 @@
+"""A first config, with limits from a checkpoint known to be good."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.api.comparing import as_report
+from vaeprobe.api.job import Job
+from vaeprobe.api.loading import open_model, recorded_corpus
+from vaeprobe.api.runner import VERDICT_PROBES, run
+from vaeprobe.errors import InputError
+from vaeprobe.gate import starter
+from vaeprobe.results import Run
+from vaeprobe.settings import NAMES, PATHS, Settings
+
+_OF_THIS_RUN = ("device", "cache", "group", "text")
+
+
+def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[str]]:
+    """The text of a config for `place`, and warnings. A job without a checkpoint gets a template."""
+    if not job.checkpoints:
+        settings = job.settings if split_given else _on_valid(job)
+        return starter.config_text(_lines(None, vars(settings), place), None), []
+    source = job.checkpoints[0]
+    if (report := as_report(source, job)) is not None:
+        if len(report.runs) > 1:
+            raise InputError(f"{source} holds {len(report.runs)} runs.", "Give a report of one checkpoint.")
+        good: Run = report.standalone_runs()[0]
+        source = good.checkpoint.path
+    else:
+        job = job if split_given else replace(job, settings=_on_valid(job))
+        good = run(job, ["memorization", *VERDICT_PROBES], verdict=True).standalone_runs()[0]
+    return starter.config_text(_lines(source, good.settings, place), good), starter.doubts(good)
+
+
+def _on_valid(job: Job) -> Settings:
+    """The validation split, unless the data is known to have none."""
+    settings = replace(job.settings, split="valid")
+    corpus = replace(job, settings=settings).corpus
+    if corpus is None and job.checkpoints:
+        corpus = recorded_corpus(open_model(job.checkpoints[0], settings, None), settings)
+        return settings if corpus and "valid" in corpus else job.settings
+    return settings if corpus is None or "valid" in corpus else job.settings
+
+
+def _lines(checkpoint: str | None, settings: dict[str, Any], place: Path) -> dict[str, Any]:
+    """What differs from the defaults, with paths as seen from the config."""
+    defaults = Settings()
+    lines: dict[str, Any] = {"checkpoint": checkpoint} if checkpoint else {}
+    for name in (name for name in NAMES if name in settings and name not in _OF_THIS_RUN):
+        if name == "split" or (settings[name] and settings[name] != getattr(defaults, name)):
+            lines[name] = settings[name]
+    for name in lines.keys() & {"checkpoint", "adapter", *PATHS}:
+        path = lines[name].rpartition(":")[0] if name == "adapter" else lines[name]
+        if path and Path(path).exists() and not Path(path).is_absolute():
+            lines[name] = Path(os.path.relpath(lines[name], place.parent)).as_posix()
+    return lines

@@ -1,0 +1,39 @@
+"""`probe compare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from vaeprobe.commands.common import job_from
+from vaeprobe.commands.gate import METHOD, PANEL
+from vaeprobe.commands.options import COMMON, add_command, with_options
+from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_outputs
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "compare", compare, PANEL)
+
+
+@with_outputs
+@with_options(*COMMON, *METHOD, "length", "per_class", "group")
+def compare(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="A B...", help="Checkpoints or saved reports, or one folder of a run's epochs."
+        ),
+    ] = None,
+    probe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Only these probes (default: the saved reports', else all)."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Did it get worse? Paired changes from the first, spreads over seeds, curves over training."""
+    from vaeprobe.api.comparing import compare_job, each_epoch
+
+    outputs = Outputs.take(options)
+    job = job_from("compare", each_epoch(sources or []), options, outputs.paths)
+    report = compare_job(job, probe)
+    with blamed_on_saved(job.checkpoints):
+        outputs.emit(report)

@@ -1,0 +1,62 @@
+"""`probe gate`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vaeprobe.commands.common import job_from
+from vaeprobe.commands.options import COMMON, DECODING, add_command, with_options
+from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
+from vaeprobe.errors import CheckFailedError
+
+if TYPE_CHECKING:
+    from vaeprobe.results.decision import GateReport
+
+PANEL = "Track and share"
+METHOD = (*DECODING, "baseline", "samples", "classifier", "label_map")
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "gate", gate, PANEL)
+
+
+@with_gate_outputs
+@with_options(*COMMON, *METHOD)
+def gate(
+    checkpoint: Annotated[
+        str | None, typer.Argument(metavar="[CHECKPOINT]", help="A checkpoint or a saved report.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="REPORT_OR_CHECKPOINT", help="What max_drop and max_rise are measured from."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """May it ship? Exits 0 when the config's rules hold, and 1 when one fails."""
+    outputs = Outputs.take(options)
+    job = job_from("gate", checkpoint, options, outputs.paths)
+    from vaeprobe.api.gating import gate_job
+
+    report = gate_job(job, against)
+    with blamed_on_saved(job.checkpoints):
+        outputs.emit(report)
+    _add_to_step_summary(report, outputs.paths)
+    if not report.passed:
+        raise typer.Exit(CheckFailedError.exit_code)
+
+
+def _add_to_step_summary(report: "GateReport", written: list[Path]) -> None:
+    """GitHub Actions shows this file on the run's page. It is a courtesy, and never changes the exit code."""
+    from vaeprobe.reporting.formats import as_text
+    from vaeprobe.reporting.terminal import print_notes
+
+    name = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not name or Path(name).resolve() in {path.resolve() for path in written}:
+        return
+    try:
+        with Path(name).open("a", encoding="utf-8") as file:
+            file.write(f"\n{as_text(report, 'markdown')}")
+    except OSError as error:
+        print_notes([f"Cannot add to GITHUB_STEP_SUMMARY ({name}): {error.strerror}."])

@@ -1,0 +1,86 @@
+"""`probe init`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vaeprobe.commands.gate import METHOD, PANEL
+from vaeprobe.commands.options import COMMON, add_command, with_options
+from vaeprobe.config import Config, read_config
+from vaeprobe.errors import InputError
+from vaeprobe.files import check_writable, write_text
+
+if TYPE_CHECKING:
+    from vaeprobe.api.job import Job
+
+WORKFLOW = Path(".github/workflows/probe.yml")
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "init", init, PANEL)
+
+
+@with_options(*(name for name in COMMON if name != "config"), *METHOD)
+def init(
+    checkpoint: Annotated[
+        str | None,
+        typer.Argument(metavar="[CHECKPOINT]", help="One known to be good, or its saved report."),
+    ] = None,
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The config to write.")] = Path("probe.toml"),
+    github: Annotated[bool, typer.Option("--github", help=f"Also write {WORKFLOW}.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    **options: Any,
+) -> None:
+    """Write a commented probe.toml, with limits proposed from a good checkpoint."""
+    from vaeprobe.api.starting import starter_config
+    from vaeprobe.gate.starter import workflow_text
+    from vaeprobe.reporting.terminal import print_notes
+
+    given = {name: value for name, value in options.items() if value not in (None, []) and value is not False}
+    only_workflow = github and config.is_file() and not checkpoint and not given
+    targets = [config] * (not only_workflow) + [WORKFLOW] * github
+    for path in targets:
+        if os.path.lexists(path) and not force:
+            raise InputError(f"{path} already exists.", "Edit it, or add --force to replace it.")
+        check_writable(path)
+    if config.name == "pyproject.toml" and not only_workflow:
+        raise InputError(
+            "`probe init` writes a whole file.", "Write probe.toml, and copy it under [tool.probe]."
+        )
+
+    texts, notes = {WORKFLOW: workflow_text(config.as_posix())}, []
+    if not only_workflow:
+        job = _job(checkpoint, given, targets)
+        texts[config], notes = starter_config(job, config, "split" in given)
+        notes = [*job.notes, *notes, *_shadowed(config)]
+    for path in targets:
+        write_text(path, texts[path])
+    print_notes([*notes, *(f"Wrote {path}." for path in targets), "Read it over, then run `probe gate`."])
+
+
+def _job(checkpoint: str | None, given: dict[str, Any], outputs: list[Path]) -> "Job":
+    """No config is read: the one that is there is being replaced."""
+    from vaeprobe.api.job import Job, plan
+
+    if given.pop("no_cache", False):
+        given["cache"] = False
+    try:
+        return plan("init", checkpoint, given, outputs=outputs)
+    except InputError:
+        if checkpoint:
+            raise
+        return Job(
+            "init", [], Config().settings(given), notes=["No checkpoint was named, so no limit is set."]
+        )
+
+
+def _shadowed(config: Path) -> list[str]:
+    if config != Path("probe.toml"):
+        return []
+    try:
+        read_config("pyproject.toml")
+    except InputError:
+        return []
+    return ["From now on, probe.toml is read in place of [tool.probe] in pyproject.toml."]

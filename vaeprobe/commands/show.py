@@ -1,0 +1,36 @@
+"""`probe show`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vaeprobe.commands.gate import PANEL
+from vaeprobe.commands.options import add_command
+from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
+from vaeprobe.errors import InputError
+from vaeprobe.files import check_writable
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "show", show, PANEL)
+
+
+@with_gate_outputs
+def show(
+    report: Annotated[
+        str, typer.Argument(metavar="REPORT", help="A file from --json; `-` is standard input.")
+    ],
+    **options: Any,
+) -> None:
+    """Draw a saved report again, or write it in another format. Needs no model."""
+    from vaeprobe.results.reader import read_report
+
+    outputs = Outputs.take(options)
+    for path in outputs.paths:
+        check_writable(path, [Path(report)])
+    if len({path.resolve() for path in outputs.paths}) < len(outputs.paths):
+        raise InputError("Two outputs have the same path.", "Give each its own.")
+    saved = read_report(report)
+    with blamed_on_saved([report]):
+        outputs.emit(saved)

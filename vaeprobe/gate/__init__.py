@@ -1,0 +1,1 @@
+"""Rules, and the decision whether a report meets them. Nothing here needs torch."""

@@ -1,0 +1,139 @@
+"""Each rule's outcome for one run."""
+
+import math
+from functools import partial
+
+from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, Limit, Rules
+from vaeprobe.results import Metric, Run
+from vaeprobe.results.comparable import require_comparable
+from vaeprobe.results.decision import Outcome, Status
+from vaeprobe.results.paired import Change, change
+from vaeprobe.results.report import NOT_FINITE
+
+ROUNDING = 1e-9  # 0.31 − 0.30 is not above 0.01
+MOST_ROWS = 10**9
+_FINITE = ("finite", "no NaN or infinity")
+
+
+def judge(run: Run, rules: Rules, earlier: Run | None = None) -> list[Outcome]:
+    """`earlier` is needed for `max_drop` and `max_rise`. Both runs carry their settings."""
+    outcomes = [_finite(run)] if rules.defaults else []
+    if rules.verdicts:
+        outcomes.append(_verdict(run, rules.verdicts))
+    return outcomes + [_limit(run, limit, earlier) for limit in rules.limits]
+
+
+def broken(run: Run, rules: Rules, reason: str) -> list[Outcome]:
+    """A model that cannot be measured fails every rule."""
+    outcomes = [Outcome(run.checkpoint.name, *_FINITE, "failed", reason)]
+    return outcomes + [outcome for outcome in judge(run, rules) if outcome.name != _FINITE[0]]
+
+
+def _finite(run: Run) -> Outcome:
+    outcome = partial(Outcome, run.checkpoint.name, *_FINITE)
+    if names := [name for name, reason in run.skipped.items() if reason == NOT_FINITE]:
+        return outcome("failed", f"Not finite: {', '.join(names)}.")
+    if not run.metrics:
+        return outcome("failed", "Nothing was measured.")
+    return outcome("passed", "Every measured value is finite.")
+
+
+def _verdict(run: Run, allowed: tuple[str, ...]) -> Outcome:
+    outcome = partial(Outcome, run.checkpoint.name, "verdict", " or ".join(allowed))
+    if run.verdict is None and not run.reasons:
+        why = run.skipped.get("verdict", "only `probe report` saves one")
+        return outcome("failed", f"There is no verdict: {why}.")
+    name = run.verdict or NO_VERDICT
+    if name not in allowed:
+        why_not = [*run.reasons[:1], *(run.advice[:1] if name == "inconclusive" else [])]
+        return outcome("failed", " ".join([f"The verdict is {name}.", *why_not]))
+    return outcome("passed", f"The verdict is {name}.")
+
+
+def _limit(run: Run, limit: Limit, earlier: Run | None) -> Outcome:
+    name, relative = limit.metric, limit.kind in RELATIVE
+    outcome = partial(Outcome, run.checkpoint.name, name, str(limit))
+    if name not in run.metrics:
+        return outcome("failed", f"{name} was not measured: {_why_missing(run, name)}.")
+    found: Metric | Change = run.metrics[name]
+    if relative:
+        assert earlier is not None
+        if name not in earlier.metrics:
+            why = _why_missing(earlier, name)
+            return outcome("failed", f"{name} was not measured for {earlier.checkpoint.name}: {why}.")
+        require_comparable(name, earlier, run)
+        found = change(earlier, run, name)
+    if not all(number is None or math.isfinite(number) for number in (found.value, found.low, found.high)):
+        return outcome("failed", f"{name} is not finite.")
+
+    # Mirrored, so that larger is always worse.
+    sign = 1 if limit.kind in ("max", "max_rise") else -1
+    edge = limit.bound if relative else sign * limit.bound
+    value = sign * found.value
+    ends = (found.value, found.value) if found.low is None or found.high is None else (found.low, found.high)
+    best, worst = sorted(sign * end for end in ends)
+    failed = (best if relative else value) > edge + ROUNDING
+    close = best < edge + ROUNDING < worst
+
+    message = (
+        _relative(limit, found, run, earlier, failed)
+        if relative and earlier
+        else _absolute(limit, found, failed)
+    )
+    more = None
+    if close:
+        more = _more_rows(found.n, worst - value if value <= edge else value - best, abs(value - edge))
+        message += (
+            f" This is too close to call: the limit lies inside the interval. {_advice(run, found.n, more)}"
+        )
+    status: Status = "failed" if failed else "warning" if close else "passed"
+    return outcome(status, message, found.value, found.low, found.high, more)
+
+
+def _why_missing(run: Run, name: str) -> str:
+    return (run.why_missing(name) or "the report does not hold it").rstrip(".")
+
+
+def _absolute(limit: Limit, metric: Metric | Change, failed: bool) -> str:
+    words = {"min": ("not under", "under", "minimum"), "max": ("not over", "over", "maximum")}[limit.kind]
+    shown = _told_apart(metric.value, limit.bound)
+    return (
+        f"{limit.metric} is {shown}{_interval(metric)}, {words[failed]} the {words[2]} of {limit.bound:.12g}."
+    )
+
+
+def _relative(limit: Limit, moved: Metric | Change, run: Run, earlier: Run, failed: bool) -> str:
+    name, direction = limit.metric, limit.kind.removeprefix("max_")
+    verdict = "more than" if failed else "within" if moved.low is None else "not clearly more than"
+    return (
+        f"{name} went from {earlier.metrics[name].value:.4g} to {run.metrics[name].value:.4g}, a change of "
+        f"{moved.value:+.3g}{_interval(moved)}: {verdict} the allowed {direction} of {limit.bound:.12g}."
+    )
+
+
+def _interval(found: Metric | Change) -> str:
+    form = "+.3g" if isinstance(found, Change) else ".4g"
+    return "" if found.low is None or found.high is None else f" ({found.low:{form}} to {found.high:{form}})"
+
+
+def _told_apart(value: float, bound: float) -> str:
+    """With enough digits that 0.40001 does not read as the limit 0.4."""
+    return next((f"{value:.{n}g}" for n in range(4, 12) if float(f"{value:.{n}g}") != bound), f"{value:.4g}")
+
+
+def _more_rows(rows: int | None, margin: float, distance: float) -> int | None:
+    """The margin shrinks with the root of the rows. Rounded up to two digits."""
+    if not rows or distance <= margin * math.sqrt(rows / MOST_ROWS):
+        return None
+    more = max(math.ceil(rows * ((margin / distance) ** 2 - 1) - ROUNDING), 1)
+    unit: int = 10 ** max(len(str(more)) - 2, 0)
+    return -(-more // unit) * unit
+
+
+def _advice(run: Run, rows: int | None, more: int | None) -> str:
+    if more is None or rows is None:
+        return "The value is on the limit, so more rows may not settle it."
+    advice = f"If the value holds, about {more:,} more rows would settle it"
+    if run.data and rows + more > run.data.rows:
+        return f"{advice}: {rows + more:,} in all, and the split has {run.data.rows:,}."
+    return f"{advice} (--limit {rows + more})."

@@ -1,0 +1,140 @@
+"""The text of a first config and workflow, with limits proposed from a good run."""
+
+import json
+import math
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from vaeprobe.errors import InputError
+from vaeprobe.gate.rules import DEFAULT_VERDICTS, NO_VERDICT
+from vaeprobe.results import Run
+
+SLACK = 0.03  # beyond the interval, for a share or an F1: room for another training seed
+RATE_KEPT = 0.5
+LABEL_METRICS = tuple(f"ssl.z.f1_{regime}" for regime in (500, 50, 5))  # the first that was measured
+
+_HEADER = """\
+# Read by every `probe` command run in this folder. Paths are relative to this file.
+# `probe gate` exits 0 when the rules hold, 1 when one fails and 2 on bad input.
+"""
+_PLACEHOLDERS = {
+    "checkpoint": '# checkpoint = "runs/best.pt"',
+    "data": '# data = "data/my-corpus"  # without it, the data that the checkpoint records',
+}
+_REMARKS = {
+    "checkpoint": "what is judged when no checkpoint is named",
+    "split": "gate on valid, and keep test for the final numbers",
+}
+_EXAMPLES = """\
+# More rules. `probe init CHECKPOINT --force` proposes limits from a checkpoint known to be good.
+# "memorization.first_word" = { max = 0.40 }
+# "likelihood.rate" = { min = 2.0 }
+# "ssl.z.f1_500" = { min = 0.70 }
+"""
+_AGAINST = """\
+# To catch changes too, first save a good run with `probe gate --json good.json`. Then add
+# `max_rise = 0.02` or `max_drop = 0.02` to a rule, and run `probe gate --against good.json`.
+"""
+_WORKFLOW = """\
+name: probe
+
+on:
+  pull_request:
+  workflow_dispatch:
+  schedule:
+    - cron: "17 3 * * *"
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # List vaeprobe in requirements.txt, by the Git address or the path that you install it from.
+      - name: Install
+        run: pip install -r requirements.txt
+      # Train or download the checkpoint here, unless it and the data are in the repository.
+      - name: Gate
+        run: |
+          probe gate {options}--json probe/report.json --html probe/report.html --junit probe/junit.xml
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: probe
+          path: probe/
+"""
+
+
+def config_text(settings: Mapping[str, Any], good: Run | None) -> str:
+    """`settings` are the lines above [gate], `checkpoint` among them."""
+    lines = [example for name, example in _PLACEHOLDERS.items() if name not in settings]
+    for name, value in settings.items():
+        lines.append(f"{name} = {_toml(value)}" + (f"  # {_REMARKS[name]}" if name in _REMARKS else ""))
+    lines += ["", "[gate]"]
+    if good is None:
+        lines += [f"verdict = {_toml(DEFAULT_VERDICTS)}", "", _EXAMPLES]
+    else:
+        lines += [*_proposed(good), ""]
+    return "\n".join([_HEADER, *lines, _AGAINST])
+
+
+def workflow_text(config: str) -> str:
+    return _WORKFLOW.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
+
+
+def doubts(good: Run) -> list[str]:
+    if good.verdict in ("local", "inconclusive"):
+        return [f"The checkpoint's verdict is {good.verdict}, so the config allows that. See `probe report`."]
+    return []
+
+
+def _proposed(good: Run) -> list[str]:
+    if good.verdict == "collapsed":
+        raise InputError(
+            f"{good.checkpoint.name} has collapsed, so limits taken from it would protect nothing.",
+            "Name a checkpoint known to be good.",
+        )
+    lines = []
+    if good.verdict or good.reasons:
+        name = good.verdict or NO_VERDICT
+        allowed = list(dict.fromkeys([*DEFAULT_VERDICTS, name]))
+        lines += [f"# The good checkpoint's verdict is {name}.", f"verdict = {_toml(allowed)}"]
+    for metric, purpose, limit in _limits(good):
+        lines += ["", f"# {purpose} The good checkpoint has {good.metrics[metric].value:.3g}."]
+        lines.append(f'"{metric}" = {{ {limit} }}')
+    if not lines:
+        raise InputError(
+            f"{good.checkpoint.name} holds no metric to propose a limit for.",
+            "Give the checkpoint, or a report from `probe report`.",
+        )
+    return lines
+
+
+def _limits(good: Run) -> Iterator[tuple[str, str, str]]:
+    metrics = good.metrics
+    if rate := metrics.get("likelihood.rate"):
+        least = math.floor(100 * RATE_KEPT * rate.value) / 100
+        yield "likelihood.rate", "Collapse: z must carry half as many nats or more.", f"min = {least:.2f}"
+    for name, what in (("first_word", "first word"), ("length", "length")):
+        metric = metrics.get(f"memorization.{name}")
+        if metric and (most := math.ceil(100 * ((metric.high or metric.value) + SLACK)) / 100) < 1:
+            purpose = f"Memorising: the share of reconstructions with the source's {what}."
+            yield f"memorization.{name}", purpose, f"max = {most:.2f}"
+    for name in [name for name in LABEL_METRICS if name in metrics][:1]:
+        low = metrics[name].low
+        least = math.floor(100 * ((metrics[name].value if low is None else low) - SLACK)) / 100
+        if least > (good.value("ssl.chance") or 0):
+            yield name, "Losing the label: macro F1 of a classifier on z.", f"min = {least:.2f}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

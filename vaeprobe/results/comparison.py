@@ -1,0 +1,142 @@
+"""Several runs side by side: changes from the first, spreads over seeds, and curves over training."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vaeprobe.errors import InputError
+from vaeprobe.results.comparable import needs_same_vocabulary, require_comparable, vocabularies_differ
+from vaeprobe.results.groups import seed_groups, summarise
+from vaeprobe.results.paired import Change, change, variance_of_mean, welch_margin
+from vaeprobe.results.report import Report, Run
+
+UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
+UNFAIR_RATE_NATS = 0.5
+MIN_CURVE_POINTS = 3
+_NUMBER = re.compile(r"([0-9]+)")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One metric over the seeds of one model. `change` is from the first model, over seeds too."""
+
+    mean: float
+    sd: float | None
+    seeds: int
+    change: Change | None = None
+
+
+@dataclass(repr=False)
+class Comparison(Report):
+    changes: dict[str, dict[str, Change]] = field(default_factory=dict)  # by run, then metric; from the first
+    spreads: dict[str, dict[str, Spread]] = field(default_factory=dict)  # by model, then metric
+    steps: dict[str, int] = field(default_factory=dict)  # each run's epoch or step, in order
+
+
+def compare_runs(runs: Sequence[Run], probes: Sequence[str]) -> Comparison:
+    """The runs carry their own settings, and have distinct names."""
+    first, *others = runs
+    report = Comparison(list(probes), list(runs), first.settings, first.versions)
+    for run in others:
+        names = [name for name in first.metrics if name in run.metrics]
+        if vocabularies_differ(first, run):
+            names = [name for name in names if not needs_same_vocabulary(name)]
+        if not names:
+            raise InputError(
+                f"{first.checkpoint.name} and {run.checkpoint.name} have no metric in common.",
+                "Run the same probe on both.",
+            )
+        for name in names:
+            require_comparable(name, first, run)
+        report.changes[run.checkpoint.name] = {name: change(first, run, name) for name in names}
+
+    models = _models(runs)
+    if any(len(seeds) > 1 for seeds in models.values()):
+        common = [name for name in first.metrics if all(name in each for each in report.changes.values())]
+        report.spreads = _spreads(models, common)
+        report.groups = summarise([run for seeds in models.values() if len(seeds) > 1 for run in seeds])
+    else:
+        report.steps = _steps(runs)
+    report.warnings = list(dict.fromkeys(fairness_warnings(runs)))
+    return report
+
+
+def fairness_warnings(runs: Sequence[Run]) -> Iterator[str]:
+    rates = sorted(
+        (rate, run.checkpoint.name) for run in runs if (rate := run.value("likelihood.rate")) is not None
+    )
+    if rates and rates[-1][0] > max(UNFAIR_RATE_RATIO * rates[0][0], rates[0][0] + UNFAIR_RATE_NATS):
+        (least, poor), (most, rich) = rates[0], rates[-1]
+        yield (
+            f"The rates differ too much for a fair comparison: {least:.1f} nats for {poor} and "
+            f"{most:.1f} for {rich}. A latent that carries more tends to memorise more and to predict better."
+        )
+    named: dict[str, str] = {}
+    for run in runs:
+        name, weights = run.checkpoint.name, run.checkpoint.sha256
+        if weights and named.setdefault(weights, name) != name:
+            yield f"{named[weights]} and {name} have identical weights."
+        if vocabularies_differ(runs[0], run):
+            yield (
+                f"{runs[0].checkpoint.name} and {name} have different vocabularies. Perplexity per token "
+                "cannot be compared, and other losses only if neither has an unknown token for rare words."
+            )
+    if len(releases := {run.versions.get("vaeprobe") for run in runs} - {None}) > 1:
+        yield f"Different releases of vaeprobe were used: {', '.join(sorted(map(str, releases)))}."
+    drawn = [name for name in runs[0].metrics if name.startswith("ssl.") and name.endswith("_all")]
+    if len({str(run.settings.get("seed")) for run in runs}) > 1 and drawn:
+        yield "The runs differ in --seed, and intervals with all labels leave out the classifier's own noise."
+
+
+def _models(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Runs are seeds of one model if the user says so, or if they differ in their recorded seed alone."""
+    models = {}
+    for model, variants in seed_groups(runs).items():
+        for variant, seeds in variants.items():
+            told = all(run.settings.get("group") for run in seeds)
+            if told or (
+                len(seeds) > 1 and len({run.checkpoint.seed for run in seeds} - {None}) == len(seeds)
+            ):
+                models[f"{model} {variant}".strip() if len(variants) > 1 else model] = seeds
+            else:
+                models.update({run.checkpoint.name: [run] for run in seeds})
+    return models
+
+
+def _spreads(models: dict[str, list[Run]], names: list[str]) -> dict[str, dict[str, Spread]]:
+    spreads: dict[str, dict[str, Spread]] = {model: {} for model in models}
+    for name in names:
+        values = [np.array([run.metrics[name].value for run in seeds], float) for seeds in models.values()]
+        for index, (model, own) in enumerate(zip(models, values, strict=True)):
+            difference, moved = float(own.mean() - values[0].mean()), None
+            if index and min(len(own), len(values[0])) > 1:
+                margin = welch_margin([variance_of_mean(own), variance_of_mean(values[0])])
+                moved = Change(difference, difference - margin, difference + margin)
+            elif index:
+                moved = Change(difference)
+            sd = float(own.std(ddof=1)) if len(own) > 1 else None
+            spreads[model][name] = Spread(float(own.mean()), sd, len(own), moved)
+    return spreads
+
+
+def _steps(runs: Sequence[Run]) -> dict[str, int]:
+    """Names that differ only in their numbers, such as epoch-1.pt to epoch-12.pt, are one run over time."""
+    families = defaultdict(list)
+    for run in runs:
+        parts = _NUMBER.split(run.checkpoint.name)
+        kind = (*parts[::2], run.checkpoint.model, run.checkpoint.variant, run.checkpoint.seed)
+        families[kind].append((run.checkpoint.name, parts))
+    family = max(families.values(), key=len)
+    words = family[0][1]
+    if len(family) < MIN_CURVE_POINTS or (words[-2:-1] and words[-3].endswith(" #")):  # one path, given again
+        return {}
+    for at in range(1, len(words), 2):
+        steps = {name: int(parts[at]) for name, parts in family}
+        if len(set(steps.values())) > 1 and re.search(r"seed\W?_?$", words[at - 1], re.IGNORECASE):
+            return {}
+        if len(set(steps.values())) == len(family):
+            return dict(sorted(steps.items(), key=lambda item: item[1]))
+    return {}

@@ -1,0 +1,93 @@
+"""The difference of one metric between two runs, document by document."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from vaeprobe.results.report import Metric, Run
+from vaeprobe.results.statistics import Z_95, Floats, t_95
+
+Part = tuple[float, int]  # a variance, and its degrees of freedom
+
+
+@dataclass(frozen=True)
+class Change:
+    """The later value less the earlier one. A metric without an interval has a change without one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    paired: bool = False
+
+    @property
+    def clear(self) -> bool:
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+
+def change(before: Run, after: Run, name: str) -> Change:
+    """Both runs must hold the metric, and be comparable on it."""
+    old, new = before.metrics[name], after.metrics[name]
+    value, rows = new.value - old.value, min(old.n or 0, new.n or 0) or None
+    paired = _over_documents(before, after, name)
+    parts = [paired] if paired else [_from_interval(old), _from_interval(new)]
+    known = [part for part in parts if part is not None]
+    if len(known) < len(parts):
+        return Change(value, n=rows)
+    if before.settings.get("seed") != after.settings.get("seed"):
+        known += [part for run in (before, after) if (part := _over_subsamples(run, name))]
+    margin = welch_margin(known)
+    return Change(value, value - margin, value + margin, rows, paired is not None)
+
+
+def welch_margin(parts: list[Part]) -> float:
+    """Half the 95% interval of a sum of independent errors (Welch and Satterthwaite)."""
+    variance = sum(part for part, _ in parts)
+    if variance == 0 or not math.isfinite(variance):
+        return variance
+    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
+    return t_95(max(int(freedom + 1e-6), 1)) * math.sqrt(variance)
+
+
+def variance_of_mean(values: Floats) -> Part:
+    return float(values.var(ddof=1)) / len(values), len(values) - 1
+
+
+def _over_documents(before: Run, after: Run, name: str) -> Part | None:
+    """Each document moves the difference by its pull on one mean less its pull on the other.
+
+    On equal rows this is the paired t-test. It also holds where one set of rows is part of the other.
+    """
+    sides = [run.per_document.get(name) for run in (before, after)]
+    if any(side is None or len(side.values) < 2 for side in sides):
+        return None
+    slots: dict[str, int] = {}
+    places, pulls = [], []
+    for sign, run in ((-1, before), (1, after)):
+        side = run.per_document[name]
+        values = np.array(side.values, dtype=np.float64)
+        places += [slots.setdefault(key, len(slots)) for key in run.row_hashes[side.rows]]
+        pulls.append(sign * (values - values.mean()) / math.sqrt(len(values) * (len(values) - 1)))
+    by_document = np.bincount(places, np.concatenate(pulls))
+    return float(by_document @ by_document), min(map(len, pulls)) - 1
+
+
+def _from_interval(metric: Metric) -> Part | None:
+    """For a report whose per-document values were removed."""
+    if metric.low is None or metric.high is None:
+        return None
+    error = (metric.high - metric.low) / 2 / Z_95
+    return error * error, max((metric.n or 2) - 1, 1)
+
+
+def _over_subsamples(run: Run, name: str) -> Part | None:
+    """Another seed gives the label classifiers other training rows: noise that no document shows."""
+    if not name.startswith("ssl."):
+        return None
+    if ".gap." in name:
+        mu, z = (run.series.get(name.replace(".gap.", use), []) for use in (".mu.", ".z."))
+        scores = [a - b for a, b in zip(mu, z, strict=False) if a is not None and b is not None]
+    else:
+        scores = [score for score in run.series.get(name, []) if score is not None]
+    return variance_of_mean(np.array(scores)) if len(scores) > 1 else None
