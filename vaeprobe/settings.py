@@ -13,6 +13,7 @@ CHOICES = {
     "split": ("test", "valid"),
     "use": ("z", "mu", "both"),
     "decode": ("beam", "greedy", "sample"),
+    "precision": ("float32", "bf16", "int8"),
     "device": ("auto", "cpu", "cuda", "mps"),
 }
 RANGES = {
@@ -50,6 +51,7 @@ class Settings:
     full: bool = False
     seed: int = 0
     device: str = "auto"
+    precision: str = "float32"
     cache: bool = True
 
     baseline: str = "self"

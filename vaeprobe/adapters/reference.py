@@ -1,17 +1,20 @@
 """The adapter over the reference networks, shared by every file format that loads into them."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from vaeprobe.errors import InputError
+from vaeprobe.files import digest
 from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Capability, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
-from vaeprobe.reference_models.inference import LstmStepper, shift_right, target_losses
+from vaeprobe.reference_models.inference import LstmStepper, OutputLayer, shift_right, target_losses
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
 
@@ -44,6 +47,7 @@ class ReferenceAdapter:
         self.network = network.to(info.device).eval()
         self.vocabulary = vocabulary
         self.split_words = split_words
+        self._output = OutputLayer(network.decoder.output)
         self.token_space = TokenSpace(
             size=len(vocabulary),
             start_id=vocabulary.start_id,
@@ -68,6 +72,24 @@ class ReferenceAdapter:
             decoder_parameters=_multiplied_weights(network.decoder),
             batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
         )
+
+    def with_precision(self, precision: str) -> "ReferenceAdapter":
+        """The same model with its output layer rounded to bf16 or int8."""
+        if not isinstance(self.network.decoder, LstmDecoder):
+            raise InputError("--precision is for LSTM decoders.", "Leave it out.")
+        if precision == "int8" and self.info.device != "cpu":
+            raise InputError("--precision int8 runs only on a CPU.", "Use --precision bf16, or --device cpu.")
+        rounded = copy(self)
+        try:
+            rounded._output = OutputLayer(self.network.decoder.output, precision)
+            rounded._output(torch.zeros(1, self.network.config.decoder_size, device=self.info.device))
+        except (AttributeError, RuntimeError) as error:
+            raise InputError(
+                f"This build of PyTorch cannot compute in {precision} here.", "Leave --precision out."
+            ) from error
+        fingerprint = self.info.fingerprint
+        rounded.info = replace(self.info, fingerprint=fingerprint and digest(fingerprint, precision))
+        return rounded
 
     def tokenize(self, text: str) -> Tokens:
         words = self.split_words(text)
@@ -115,7 +137,7 @@ class ReferenceAdapter:
             features.append(hidden)
         real = real.to(z.device)
         losses = z.new_zeros(real.shape)
-        losses[real] = target_losses(decoder.output, torch.cat(features), targets.ids.T[real, None])[:, 0]
+        losses[real] = target_losses(self._output, torch.cat(features), targets.ids.T[real, None])[:, 0]
         return losses.T
 
     @torch.no_grad()
@@ -128,7 +150,7 @@ class ReferenceAdapter:
     def step(self, state: _DecoderState, tokens: Tensor) -> tuple[Tensor, _DecoderState]:
         code_gates = self._decoder_lstm.code_gates(self._decoder.code(state.z, state.lengths, state.step))
         hidden, cell = self._decoder_lstm.step(tokens, state.hidden, state.cell, code_gates)
-        return self._decoder.output(hidden), replace(state, hidden=hidden, cell=cell, step=state.step + 1)
+        return self._output(hidden), replace(state, hidden=hidden, cell=cell, step=state.step + 1)
 
     def _read(self, encoder: PoolingEncoder, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """The states before pooling, in reading order, and the lengths with both special tokens."""

@@ -36,6 +36,7 @@ class Job:
 
     def studies(self) -> Iterator["Study"]:
         """One at a time, so that only one model is in memory."""
+        from vaeprobe.probe.precision import rounded
         from vaeprobe.probe.study import Study
         from vaeprobe.protocols import info_of
 
@@ -58,7 +59,7 @@ class Job:
                 settings = replace(self.settings, adapter=None, set=own)
                 baseline = loading.open_model(self.settings.baseline, settings, corpus)
             self.protect([*corpus.files.values(), *info_of(model).files, *info_of(baseline).files])
-            yield Study(model, corpus, self.settings, baseline)
+            yield rounded(Study(model, corpus, self.settings, baseline))
 
     def protect(self, inputs: Sequence[Path]) -> None:
         for output in self.outputs:

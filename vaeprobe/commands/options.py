@@ -35,6 +35,9 @@ OPTIONS = {
     "adapter": Option(str, "NAME", "A family's name, or your own MODULE:FACTORY.", "Model"),
     "set": Option(list[str], "NAME=VALUE", "What the files do not show, such as pooling=max.", "Model"),
     "device": Option(str, "auto|cpu|cuda|mps", "Where the model runs (default: auto).", "Model"),
+    "precision": Option(
+        str, "float32|bf16|int8", "Round the output layer for speed; this moves the numbers.", "Model"
+    ),
     "allow_pickle": Option(bool, None, "Unpickle the checkpoint, which can run its code.", "Model"),
     "trust_remote_code": Option(bool, None, "Run the code that comes with a Hub model.", "Model"),
     "use": Option(
@@ -65,7 +68,17 @@ OPTIONS = {
 
 COMMON = (
     *("data", "split", "train", "text_column", "label_column", "limit", "full", "config"),
-    *("vocab", "adapter", "set", "device", "allow_pickle", "trust_remote_code", "seed", "no_cache"),
+    *(
+        "vocab",
+        "adapter",
+        "set",
+        "device",
+        "precision",
+        "allow_pickle",
+        "trust_remote_code",
+        "seed",
+        "no_cache",
+    ),
 )
 DECODING = ("use", "decode", "beam_width")
 

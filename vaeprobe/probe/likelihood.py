@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from vaeprobe import cache
+from vaeprobe.bag_protocol import BagModel
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.gaussian import Gaussian, prior_log_density, rows_of
@@ -62,9 +63,11 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     findings.details["likelihood"]["dimensions"] = means.shape[1]
     if not study.info.has_latent:
         names = ("rate", "active_units", "mutual_information")
-        findings.skip((f"likelihood.{name}" for name in names), "a language model has no latent")
+        findings.skip((f"likelihood.{name}" for name in names), "the model has no latent")
         return np.zeros(len(rows))
-    if len(rows) > 1:
+    if isinstance(study.model, BagModel):
+        findings.skipped["likelihood.active_units"] = "the latent is a bag of words"
+    elif len(rows) > 1:
         findings.add_value("likelihood.active_units", int((means.var(0) > ACTIVE_VARIANCE).sum()), len(rows))
     else:
         findings.skipped["likelihood.active_units"] = "one row has no variance"

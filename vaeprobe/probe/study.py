@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vaeprobe import cache
@@ -14,7 +15,6 @@ from vaeprobe.corpus import Corpus, Row, Split
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
-from vaeprobe.engine.gaussian import rows_of
 from vaeprobe.engine.importance import Documents
 from vaeprobe.errors import CannotRunError
 from vaeprobe.protocols import (
@@ -45,8 +45,8 @@ class Study:
 
     def __post_init__(self) -> None:
         self.splits_read: dict[str, Split] = {}
-        self._slots: dict[str, int] = {}  # a text's row in `_posterior`
-        self._posterior: Posterior | None = None
+        self._slots: dict[str, int] = {}  # a text's row in `_encoded`
+        self._encoded: dict[str, NDArray[np.float32]] = {}
         self._tokens: dict[str, Tokens] = {}
         self._decoded: dict[tuple[str, str, str, int], str] = {}
         self._shared: dict[str, Any] = {}
@@ -83,7 +83,7 @@ class Study:
             if capabilities != ("decode",):
                 raise CannotRunError("the file holds reconstructions but no latents")
         elif latent and not self.info.has_latent:
-            raise CannotRunError("this is a language model, which has no latent", "Use it as --baseline.")
+            raise CannotRunError("the model has no latent", "A language model can serve as --baseline.")
         if text and not self.info.has_text:
             raise CannotRunError("the saved vectors come without their texts")
         for capability in capabilities:
@@ -127,17 +127,27 @@ class Study:
         return self.tokens(row.references[0] if self.info.paraphraser and row.references else row.text)
 
     def posterior(self, rows: Sequence[Row]) -> Posterior:
-        """Each distinct text is encoded once."""
-        if missing := [text for text in dict.fromkeys(row.text for row in rows) if text not in self._slots]:
-            arrays = self.cached(("posterior", missing), lambda: _arrays(encode(self.model, missing)))
-            if self._posterior is not None:
-                arrays = {
-                    key: np.concatenate([old, arrays[key]]) for key, old in _arrays(self._posterior).items()
-                }
-            self._posterior = Posterior(**{key: torch.from_numpy(values) for key, values in arrays.items()})
-            self._slots.update(zip(missing, range(len(self._slots), len(arrays["mean"])), strict=True))
-        assert self._posterior is not None
-        return rows_of(self._posterior, [self._slots[row.text] for row in rows])
+        """Each distinct text is encoded once. The cache is keyed on the whole request, not on what is missing,
+        so that it does not depend on which probes ran before."""
+        texts = [row.text for row in rows]
+
+        def compute() -> cache.Arrays:
+            if missing := [text for text in dict.fromkeys(texts) if text not in self._slots]:
+                self._remember(missing, _arrays(encode(self.model, missing)))
+            slots = [self._slots[text] for text in texts]
+            return {name: values[slots] for name, values in self._encoded.items()}
+
+        arrays = self.cached(("posterior", texts), compute)
+        self._remember(texts, arrays)
+        return Posterior(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+
+    def _remember(self, texts: list[str], arrays: cache.Arrays) -> None:
+        if new := {text: row for row, text in enumerate(texts) if text not in self._slots}:
+            self._slots.update({text: len(self._slots) + offset for offset, text in enumerate(new)})
+            for name, values in arrays.items():
+                self._encoded[name] = np.concatenate(
+                    [self._encoded.get(name, values[:0]), values[list(new.values())]]
+                )
 
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
         """One z per row, or the mean: [rows, *latent]."""

@@ -11,6 +11,40 @@ from torch.nn import functional
 MAX_TABLE_FLOATS = 2**25
 CPU_LOGIT_FLOATS = 2**21
 GPU_LOGIT_FLOATS = 2**26
+INT8_WEIGHT_LEVELS = (
+    63  # seven bits: without VNNI, x86 adds pairs of products in 16 bits, which must not overflow
+)
+
+
+class OutputLayer:
+    """A linear layer in float32, or rounded to bf16 or int8. For int8 the inputs must lie in [-1, 1], as an
+    LSTM's do: one fixed scale then serves all, so a row's logits do not depend on its batch."""
+
+    def __init__(self, layer: nn.Linear, precision: str = "float32") -> None:
+        self.size, self.precision = layer.out_features, precision
+        self._bias = None if layer.bias is None else layer.bias.detach()
+        self._weight = layer.weight.detach()
+        if precision == "bf16":
+            self._weight = self._weight.bfloat16()
+        if precision == "int8":
+            self._scales = self._weight.abs().amax(1).clamp(min=1e-12) / INT8_WEIGHT_LEVELS
+            self._zeros = torch.zeros(self.size, dtype=torch.long)
+            levels = (self._weight / self._scales[:, None]).round().to(torch.int8)
+            self._weight = torch.ops.onednn.qlinear_prepack(levels, None)
+
+    def __call__(self, features: Tensor, buffer: Tensor | None = None) -> Tensor:
+        """Float32 logits, perhaps in `buffer`."""
+        if self.precision == "int8":
+            inputs = ((features * 127 + 128.5).to(torch.uint8), 1 / 127, 128)  # levels, scale, zero point
+            weights = (self._weight, self._scales, self._zeros)
+            logits: Tensor = torch.ops.onednn.qlinear_pointwise(
+                *inputs, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+            )
+        elif self.precision == "bf16":
+            logits = (features.bfloat16() @ self._weight.T).float()
+        else:
+            logits = torch.mm(features, self._weight.T, out=buffer)
+        return logits if self._bias is None else logits.add_(self._bias)
 
 
 class LstmStepper:
@@ -63,17 +97,16 @@ class LstmStepper:
         return states
 
 
-def target_losses(output: nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
+def target_losses(output: OutputLayer | nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
     """-log softmax(output(features)) at `targets` [rows, k], without holding all the logits."""
+    output = output if isinstance(output, OutputLayer) else OutputLayer(output)
     budget = CPU_LOGIT_FLOATS if features.device.type == "cpu" else GPU_LOGIT_FLOATS
-    chunk = min(len(features), max(128, budget // output.out_features))
-    buffer = features.new_empty(chunk, output.out_features)
+    chunk = min(len(features), max(128, budget // output.size))
+    buffer = features.new_empty(chunk, output.size)
     losses = features.new_empty(targets.shape)
     for first in range(0, len(features), chunk):
         rows = slice(first, first + chunk)
-        logits = torch.mm(features[rows], output.weight.T, out=buffer[: len(features[rows])])
-        if output.bias is not None:
-            logits += output.bias
+        logits = output(features[rows], buffer[: len(features[rows])])
         losses[rows] = torch.log_softmax(logits, 1, out=logits).gather(1, targets[rows])
     return losses.neg_()
 
