@@ -1,4 +1,4 @@
-"""Stands for a model of your own: it reads characters, its latent is a matrix, and it knows nothing of vaeprobe.
+"""Stands for your own model. It reads characters, and its latent is a matrix.
 
 python char_vae.py sentences.txt char.pt
 """

@@ -58,7 +58,7 @@ def test_an_epoch_is_never_picked_for_the_user(tmp_path):
 def test_a_sentence_vae_vocabulary_is_asked_for(tmp_path):
     sentence_vae(tmp_path)
     moved = (tmp_path / "data" / "ptb.vocab.json").rename(tmp_path / "words.json")
-    with pytest.raises(InputError, match="24 words but no vocabulary.*--vocab"):
+    with pytest.raises(InputError, match=r"24 words but no vocabulary.*--vocab"):
         load(tmp_path)
     assert load(tmp_path, vocab=moved).token_space.size == 24
 

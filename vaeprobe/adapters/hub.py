@@ -127,7 +127,7 @@ class Pretrained:
         return tokenizer
 
     def model(self, loader: str, allow_unused: bool = False) -> Any:
-        """In float32, with every weight from the files. `allow_unused` lets them hold more, such as a head."""
+        """In float32, with no weight missing. `allow_unused` lets the files hold more, such as a head."""
         import torch
 
         with stage(f"Loading {self.name}"):

@@ -77,8 +77,8 @@ def load(source: Source) -> ReferenceAdapter:
     log_note = (
         f"Settings: {log.path}."
         if log
-        else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set, and the "
-        "posterior is taken not to be that of DU-VAE or delta-VAE, which only a log shows."
+        else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set, "
+        "and the posterior is taken not to be that of DU-VAE or delta-VAE, which only a log shows."
     )
     info = ModelInfo(
         family=FAMILY,

@@ -19,7 +19,7 @@ class TrainingLog:
 
 
 def find_log(checkpoint: Path) -> TrainingLog | None:
-    """Li and Bosc write log.txt beside the weights; He writes logs/<set>/<id>.log for models/<set>/<id>.pt."""
+    """Li and Bosc keep log.txt beside the weights; He has logs/<set>/<id>.log for models/<set>/<id>.pt."""
     checkpoint = checkpoint.absolute()
     folder, own_name = checkpoint.parent, checkpoint.with_suffix(".log").name
     for path in (

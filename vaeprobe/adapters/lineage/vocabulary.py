@@ -1,4 +1,4 @@
-"""No run of this lineage saves its vocabulary: it is a file named in the log, or the training file's words."""
+"""These runs save no vocabulary: it is a file named in the log, or the training file's words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

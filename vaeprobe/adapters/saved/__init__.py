@@ -16,7 +16,7 @@ from vaeprobe.corpus.cleaning import clean
 from vaeprobe.corpus.folders import SPLIT_WORDS
 from vaeprobe.corpus.labels import read_labels
 from vaeprobe.corpus.table import Origin
-from vaeprobe.errors import CannotRunError, InputError, suggest
+from vaeprobe.errors import CannotRunError, suggest
 from vaeprobe.files import file_sha256
 from vaeprobe.protocols import Capability, ModelInfo, Posterior, Prior
 
@@ -141,7 +141,7 @@ def _row_names(mean: Tensor) -> list[str]:
 
 
 def _distinguished(texts: Sequence[str], posterior: Posterior, outputs: Sequence[str]) -> list[str]:
-    """Equal texts with different outputs get trailing spaces, which no count of words sees, to tell them apart."""
+    """Equal texts with different outputs are told apart by trailing spaces, which change no word."""
     values = posterior.mean if posterior.logvar is None else torch.cat([posterior.mean, posterior.logvar], 1)
     copies: defaultdict[str, list[int]] = defaultdict(list)
     for row, text in enumerate(texts):

@@ -42,5 +42,6 @@ def _outcome(diagnosis: Diagnosis) -> Banner:
         return Banner("Failed", [f"{check.name}: {check}" for check in diagnosis.failures], "bad")
     statuses = [check.status for check in diagnosis.checks]
     doubts = statuses.count("warning") + len(diagnosis.warnings)
-    counts = f"Checks passed: {statuses.count('passed')}. Skipped: {statuses.count('skipped')}. Warnings: {doubts}."
+    passed, skipped = statuses.count("passed"), statuses.count("skipped")
+    counts = f"Checks passed: {passed}. Skipped: {skipped}. Warnings: {doubts}."
     return Banner("No check failed", [counts], "warning" if doubts else "good")
