@@ -30,7 +30,6 @@ MODELS: dict[str, dict[str, Any]] = {
     **{name: {"preset": name, **SHARED} for name in presets.PRESETS},
     "LSTM-last-LSTM-ELBO": {"preset": "LSTM-last-LSTM", **SHARED, "rate": 0.0},
     **{name: {"preset": name, "extra": {"source_in_bag": "true"}} for name in PARAPHRASERS},
-    "LBOW-TopK-copy": {"preset": "LBOW-TopK", "extra": {"source_in_bag": "true", "copy": "true"}},
 }
 
 

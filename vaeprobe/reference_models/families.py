@@ -25,6 +25,11 @@ FAMILIES = {
         training="vaeprobe.training.vae",
         adapter="vaeprobe.adapters.native_vae",
     ),
+    "paraphraser": Family(
+        presets="vaeprobe.reference_models.paraphrase.presets",
+        training="vaeprobe.training.paraphrase",
+        adapter="vaeprobe.adapters.native_paraphrase",
+    ),
 }
 
 
