@@ -1,4 +1,4 @@
-"""The gradient protocol for the built-in adapters, whose own `encode` and `score` take paths without autograd."""
+"""The gradient protocol for the built-in adapters, whose `encode` and `score` bypass autograd."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

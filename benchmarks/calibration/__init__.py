@@ -1,0 +1,1 @@
+"""How often the verdicts and intervals are right. See docs/calibration.md."""

@@ -1,0 +1,57 @@
+"""The rows that classifiers of z learn from and are scored on, with or without labels."""
+
+from dataclasses import dataclass
+
+from vaeprobe.corpus import Row, hold_out
+from vaeprobe.errors import CannotRunError, InputError
+from vaeprobe.probe.labels import HELD_OUT, labelled
+from vaeprobe.probe.study import DECODED_ROWS, Study
+
+TRAINING_ROWS = (2000, 12_000)  # the least and the most, as the encoder's size allows
+MIN_TRAINING_ROWS = 100
+ENCODER_OPERATIONS = 1e12
+
+
+@dataclass(frozen=True)
+class Division:
+    train: list[Row]
+    test: list[Row]
+    spare: list[Row]  # training rows that would take too long to encode
+    why_no_labels: str | None
+    warnings: list[str]
+
+
+def divide(study: Study) -> Division:
+    least, most = TRAINING_ROWS
+    count = min(max(study.affordable(ENCODER_OPERATIONS, "encoder", 2), least), most)
+    evaluated, why_no_labels = min(DECODED_ROWS, count // 2), None
+    try:
+        data = labelled(study, evaluated)
+        train, test, warnings = data.train, data.test, data.warnings
+    except CannotRunError as refusal:
+        train, test, warnings = _without_labels(study)
+        test, why_no_labels = test[: study.row_count(evaluated)], refusal.cause
+    if len(train) < MIN_TRAINING_ROWS:
+        raise _too_few()
+    count = len(train) if study.settings.full else count
+    return Division(train[:count], test, train[count:], why_no_labels, list(warnings))
+
+
+def _without_labels(study: Study) -> tuple[list[Row], list[Row], list[str]]:
+    if "train" in study.corpus:
+        return study.read("train").shuffled, study.read().shuffled, []
+    try:
+        parts = hold_out(study.read(), HELD_OUT, study.settings.seed)
+    except InputError as error:
+        raise _too_few() from error
+    warning = (
+        f"There is no training split, so {len(parts['train']):,} rows are set aside to train classifiers."
+    )
+    return parts["train"], parts["test"], [warning]
+
+
+def _too_few() -> CannotRunError:
+    return CannotRunError(
+        f"classifiers of z need {MIN_TRAINING_ROWS} training rows or more",
+        "Give more rows, or add --train FILE.",
+    )

@@ -1,0 +1,71 @@
+"""From rows to codes and from codes to texts, as every tool does it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from vaeprobe.bag_protocol import BagModel
+from vaeprobe.corpus import Row
+from vaeprobe.corpus.documents import hash64
+from vaeprobe.engine import noise
+from vaeprobe.engine.decoding import decode
+from vaeprobe.errors import CannotRunError
+from vaeprobe.probe.content import finite_features
+from vaeprobe.probe.study import Study
+from vaeprobe.results import Findings
+
+DECODER_OPERATIONS = 2e12
+
+
+def use(study: Study) -> str:
+    """The mean unless z is asked for: noise would hide what a small move does."""
+    return "z" if study.settings.use == "z" else "mu"
+
+
+def codes(study: Study, rows: list[Row]) -> Tensor:
+    """[rows, size]"""
+    return finite_features(study, rows, use(study))
+
+
+def start_decoding(study: Study) -> Findings:
+    """Refuses a model whose text would not follow a moved code, and warns of one that only partly would."""
+    study.require("decode")
+    if study.info.latent_is_summary:
+        raise CannotRunError(
+            "z only summarises the code that the decoder reads, so moving it changes nothing"
+        )
+    if isinstance(study.model, BagModel):
+        raise CannotRunError("z is a bag of words, not a point that can be moved", "Use `probe paraphrase`.")
+    details = {"use": use(study), "decode": study.decoding(), "beam_width": study.settings.beam_width}
+    findings = Findings(details=details)
+    if study.info.sees_source or study.info.told_length:
+        what = "also sees a source" if study.info.sees_source else "is told a source's length"
+        findings.warnings.append(f"The decoder {what}, which stays the same while z moves.")
+    return findings
+
+
+def texts_of(study: Study, z: Tensor, sources: Sequence[Row]) -> list[str]:
+    """One text per flattened code. Sources seed sampling, and go to a decoder that is told about them."""
+    latent = study.posterior(sources[:1]).mean.shape[1:]
+    return decode(
+        study.model,
+        z.reshape(len(z), *latent),
+        [row.text for row in sources],
+        method=study.decoding(),
+        width=study.settings.beam_width,
+        streams=noise.streams(sources, study.settings.seed, "words"),
+    )
+
+
+def affordable_texts(study: Study, least: int, most: int) -> int:
+    return min(max(study.affordable(DECODER_OPERATIONS, "decoder", study.settings.beam_width), least), most)
+
+
+def numbered(row: Row, count: int) -> list[Row]:
+    """Copies of a row, each with noise of its own."""
+    return [row._replace(key=hash64(f"copy {number}")) for number in range(count)]
+
+
+def bag(study: Study, text: str) -> Counter[str]:
+    return Counter(study.words(text))

@@ -1,0 +1,137 @@
+"""Texts along straight lines in the latent space."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from vaeprobe.corpus import Row
+from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.errors import CannotRunError, InputError
+from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
+from vaeprobe.probe.explore.request import Request
+from vaeprobe.probe.study import DECODED_ROWS, Study
+from vaeprobe.probe.typed import typed_rows
+from vaeprobe.results import Findings, statistics
+
+PATHS = (10, 100)  # the least and the most, as the decoder's size allows
+SHOWN_PATHS = 2
+REACH = 2.0  # standard deviations to either side
+MIN_SPREAD_ROWS = 20
+
+
+def interpolate(study: Study, request: Request) -> Findings:
+    """Between each typed sentence and the next, or between pairs of rows."""
+    findings, typed, steps = start_decoding(study), typed_rows(study), request.steps
+    if len(typed) == 1:
+        raise InputError("An interpolation needs two sentences.", "Give --text twice, or not at all.")
+    rows = typed or study.rows(2 * affordable_texts(study, *(count * steps for count in PATHS)) // steps)
+    if len(rows) < 2:
+        raise CannotRunError("an interpolation needs two rows", "Give more rows, or --text twice.")
+    starts, ends = (rows[:-1], rows[1:]) if typed else (rows[:-1:2], rows[1::2])
+    z = torch.lerp(
+        codes(study, starts)[:, None], codes(study, ends)[:, None], torch.linspace(0, 1, steps)[:, None]
+    )
+    texts = texts_of(study, z.flatten(0, 1), [row for row in starts for _ in range(steps)])
+    paths = [texts[first : first + steps] for first in range(0, len(texts), steps)]
+    findings.details["paths"] = [
+        {"from": start.text, "to": end.text, "texts": path}
+        for start, end, path in zip(starts, ends, paths, strict=True)
+    ][: None if typed else SHOWN_PATHS]
+
+    findings.add("explore.path_distinct", statistics.mean([len(set(path)) for path in paths]), starts)
+    bags = [[bag(study, text) for text in path] for path in paths]
+    direct, moves = np.array([_apart(path[0], path[-1]) for path in bags]), _moves(bags)
+    if not direct.any():
+        reason = "the two ends of every path decode to the same words"
+        findings.skip(("explore.smoothness", "explore.largest_step"), reason)
+        return findings
+    findings.add("explore.smoothness", statistics.ratio(direct, moves.sum(1)).within(0, 1), starts)
+    findings.add("explore.largest_step", statistics.ratio(moves.max(1), moves.sum(1)).within(0, 1), starts)
+    if len(bags) >= steps:
+        unrelated = [
+            [path[0], *(bags[(index + step) % len(bags)][step] for step in range(1, steps - 1)), path[-1]]
+            for index, path in enumerate(bags)
+        ]
+        floor = statistics.ratio(direct, _moves(unrelated).sum(1))
+        findings.add("explore.smoothness_unrelated", floor.within(0, 1), starts)
+    return findings
+
+
+def traverse(study: Study, request: Request) -> Findings:
+    """One sentence's code, with one dimension at a time swept over the range that the corpus uses."""
+    findings, typed = start_decoding(study), typed_rows(study)
+    if len(typed) > 1:
+        raise InputError("A traversal starts from one sentence.", "Give --text once, or not at all.")
+    row = (typed or study.rows(1))[0]
+    code = codes(study, [row])[0]
+    centres, spreads, activity = _ranges(study, row)
+    if beyond := [dimension for dimension in request.dimensions if dimension >= len(code)]:
+        raise InputError(f"There is no dimension {beyond[0]}.", f"Give 0 to {len(code) - 1}.")
+    chosen = list(dict.fromkeys(map(int, request.dimensions)))
+    chosen = chosen or activity.argsort(descending=True, stable=True)[: request.count].tolist()
+    values = centres[chosen, None] + spreads[chosen, None] * torch.linspace(-REACH, REACH, request.steps)
+    z = code.repeat(len(chosen), request.steps, 1)
+    z[torch.arange(len(chosen)), :, chosen] = values.float()
+    texts = iter(texts_of(study, z.flatten(0, 1), [row] * values.numel()))
+    findings.details |= {
+        "source": row.text,
+        "sweeps": [
+            {
+                "dimension": dimension,
+                "own": float(code[dimension]),
+                "values": line,
+                "texts": [next(texts) for _ in line],
+            }
+            for dimension, line in zip(chosen, values.tolist(), strict=True)
+        ],
+    }
+    return findings
+
+
+def arithmetic(study: Study, request: Request) -> Findings:
+    findings = start_decoding(study)
+    rows = typed_rows(study) or study.read().shuffled[:3]
+    if len(rows) not in (2, 3):
+        raise InputError("Arithmetic needs two or three sentences.", "Give --text two or three times.")
+    formulas: dict[str, tuple[float, ...]] = {"A": (1, 0, 0), "B": (0, 1, 0)}
+    if len(rows) == 3:
+        formulas |= {"C": (0, 0, 1), "A - B + C": (1, -1, 1), "(A + B + C) / 3": (1 / 3, 1 / 3, 1 / 3)}
+    else:
+        formulas |= {"A + B": (1, 1, 0), "A - B": (1, -1, 0), "(A + B) / 2": (0.5, 0.5, 0)}
+    z = torch.tensor([*formulas.values()])[:, : len(rows)] @ codes(study, rows)
+    sources = [*rows, *[rows[0]] * (len(formulas) - len(rows))]
+    findings.details |= {
+        "sources": [row.text for row in rows],
+        "results": dict(zip(formulas, texts_of(study, z, sources), strict=True)),
+    }
+    return findings
+
+
+def _ranges(study: Study, row: Row) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Each dimension's centre, its spread under z, and how much the text moves it."""
+    rows, prior = study.read().shuffled[:DECODED_ROWS], study.info.prior
+    if len(rows) >= MIN_SPREAD_ROWS:
+        posterior = study.posterior(rows)
+        variance, centre = torch.var_mean(posterior.mean.flatten(1).double(), dim=0)
+        noise = 0 if posterior.logvar is None else posterior.logvar.flatten(1).double().exp().mean(0)
+        return centre, (variance + noise).sqrt(), variance
+    posterior = study.posterior([row])
+    if prior is None or posterior.logvar is None or not study.info.regularised:
+        raise CannotRunError("without a prior, only a corpus can show each dimension's range", "Give --data.")
+    moments = Gaussian.of_prior(prior, posterior.mean.shape[1:])
+    return (
+        moments.mean.flatten(),
+        (moments.logvar.flatten() / 2).exp(),
+        Gaussian.of_posterior(posterior).kl(moments)[0],
+    )
+
+
+def _apart(one: Counter[str], other: Counter[str]) -> int:
+    """Words to add and remove. It is a metric, so no path is shorter than the direct one."""
+    return (one - other).total() + (other - one).total()
+
+
+def _moves(paths: list[list[Counter[str]]]) -> statistics.Floats:
+    return np.array([[_apart(*step) for step in pairwise(path)] for path in paths], dtype=np.float64)

@@ -1,0 +1,90 @@
+"""The prior: what it writes, and how far the documents' codes are from it."""
+
+import torch
+from torch import Tensor
+
+from vaeprobe.engine import noise
+from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.errors import CannotRunError
+from vaeprobe.probe.content import finite_features
+from vaeprobe.probe.explore.codes import affordable_texts, numbered, start_decoding, texts_of
+from vaeprobe.probe.explore.request import Request
+from vaeprobe.probe.samples import MEASURED_ROWS, self_bleu
+from vaeprobe.probe.study import DECODED_ROWS, Study
+from vaeprobe.results import Findings
+
+MIN_SAMPLES = 50
+MIN_ROWS = 20
+ROWS_PER_DIMENSION = 20  # with fewer, a full covariance is mostly noise and only its diagonal is fitted
+BLOCK_ROWS = 1024
+
+
+def sample(study: Study, request: Request) -> Findings:
+    findings = start_decoding(study)
+    prior = _gaussian_prior(study, findings)
+    count = max(request.count, study.settings.limit or affordable_texts(study, MIN_SAMPLES, MEASURED_ROWS))
+    rows = study.read().shuffled[:count]
+    draws = numbered(rows[0], count)
+    z = prior.sample(noise.normal(noise.streams(draws, study.settings.seed, "prior"), prior.mean.shape[1:]))
+    sources = [draw._replace(text=rows[index % len(rows)].text) for index, draw in enumerate(draws)]
+    texts = texts_of(study, z[:, 0], sources)
+    findings.details["texts"] = texts[: request.count]
+    del findings.details["use"]
+
+    # Both measures of variety depend on the number of texts, so the corpus must have as many.
+    groups = {"sample": texts} | ({"corpus": [row.text for row in rows]} if len(rows) == count else {})
+    for name, group in groups.items():
+        words = [study.words(text) for text in group]
+        findings.add_value(f"explore.{name}_distinct", len(set(group)) / count, count)
+        findings.add_value(f"explore.{name}_length", sum(map(len, words)) / count, count)
+        if count > 1:
+            findings.add_value(f"explore.{name}_self_bleu", self_bleu(words), count)
+    return findings
+
+
+def prior_distance(study: Study, request: Request) -> Findings:
+    """Always from samples of z: the aggregate posterior is their distribution."""
+    findings, rows = Findings(), study.rows(DECODED_ROWS)
+    prior = _gaussian_prior(study, findings)
+    if len(rows) < MIN_ROWS:
+        raise CannotRunError(
+            f"the aggregate posterior needs {MIN_ROWS} rows or more", "Give a larger corpus."
+        )
+    z = (finite_features(study, rows, "z").double() - prior.mean[0]) * (-prior.logvar[0] / 2).exp()
+    full = len(rows) >= ROWS_PER_DIMENSION * z.shape[1]
+    matched = noise.normal(noise.streams(rows, study.settings.seed, "prior"), z.shape[1:])
+    for suffix, points in (("", z), ("_floor", matched)):
+        findings.add_value(f"explore.prior_kl{suffix}", _gaussian_kl(points, full), len(rows))
+        findings.add_value(f"explore.prior_mmd{suffix}", _mmd(points), len(rows))
+    findings.add_series("explore.prior_mean", z.mean(0).tolist())
+    findings.add_series("explore.prior_spread", z.std(0).tolist())
+    findings.details["covariance"] = "full" if full else "diagonal"
+    return findings
+
+
+def _gaussian_prior(study: Study, findings: Findings) -> Gaussian:
+    prior = study.info.prior
+    if prior is None:
+        raise CannotRunError("the model has no prior")
+    if prior.log_density is not None:
+        raise CannotRunError("the prior is not Gaussian, and a density alone cannot be sampled")
+    posterior = study.posterior(study.read().shuffled[:1])
+    if not study.info.regularised or posterior.logvar is None:
+        findings.warnings.append("No KL term held the codes to the prior, so it may say nothing about them.")
+    return Gaussian.of_prior(prior, posterior.mean.shape[1:])
+
+
+def _gaussian_kl(points: Tensor, full: bool) -> float:
+    """KL(a Gaussian with the points' moments ‖ N(0, I)), which the points' own KL cannot be under."""
+    variances = torch.linalg.eigvalsh(torch.atleast_2d(points.T.cov())) if full else points.var(0)
+    return float((points.mean(0).square().sum() + (variances - 1 - variances.log()).sum()) / 2)
+
+
+def _mmd(points: Tensor) -> float:
+    """Unbiased, against N(0, I), with the kernel exp(−‖a − b‖² / d). The prior's terms have closed forms."""
+    count, size = points.shape
+    total = sum(
+        (-torch.cdist(block, points).square() / size).exp().sum() for block in points.split(BLOCK_ROWS)
+    )
+    across = (size / (size + 2)) ** (size / 2) * (-points.square().sum(1) / (size + 2)).exp().mean()
+    return float((total - count) / (count * (count - 1)) - 2 * across + (size / (size + 4)) ** (size / 2))

@@ -1,0 +1,78 @@
+"""Label transfer: add the difference between two labels' mean codes (Shen et al. 2020)."""
+
+from collections import Counter
+
+import numpy as np
+import torch
+
+from vaeprobe.errors import InputError, suggest
+from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
+from vaeprobe.probe.content.rows import ENCODER_OPERATIONS
+from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
+from vaeprobe.probe.explore.request import Request
+from vaeprobe.probe.labels import labelled
+from vaeprobe.probe.study import DECODED_ROWS, Study
+from vaeprobe.probe.typed import typed_rows
+from vaeprobe.results import Findings, statistics
+
+MIN_DEFAULT_ROWS = 100
+CLASS_ROWS = (100, 2000)  # behind each mean: the least and the most, as the encoder's size allows
+
+
+def transfer(study: Study, request: Request) -> Findings:
+    """Each row moves to the label `request.to`, or else to the label after its own."""
+    findings, typed = start_decoding(study), typed_rows(study)
+    data = labelled(study, affordable_texts(study, 2 * MIN_DEFAULT_ROWS, 2 * DECODED_ROWS) // 2)
+    if request.to is not None and request.to not in data.classes:
+        raise InputError(f"No training row has the label {request.to!r}.", suggest(request.to, data.classes))
+    classifier = bag_of_words(study, data)
+    rows = typed or [row for row in data.test if row.label != request.to]
+    read = classifier.predict([row.text for row in rows])
+    own = read if typed else data.codes(rows)
+    wanted = (
+        (own + 1) % len(data.classes)
+        if request.to is None
+        else np.full_like(own, data.classes.index(request.to))
+    )
+
+    least, most = CLASS_ROWS
+    each = min(max(study.affordable(ENCODER_OPERATIONS, "encoder", len(data.classes)), least), most)
+    members = [[row for row in data.train if row.label == label][:each] for label in data.classes]
+    means = torch.stack([codes(study, group).mean(0) for group in members])
+    start = codes(study, rows)
+    unmoved = texts_of(study, start, rows)
+    moved = texts_of(study, start + request.strength * (means[wanted] - means[own]), rows)
+    verdicts = classifier.predict(moved)
+
+    findings.warnings += data.warnings
+    findings.details["strength"] = float(request.strength)
+    findings.details["examples"] = [
+        {
+            "source": rows[index].text,
+            "unmoved": unmoved[index],
+            "moved": moved[index],
+            **{
+                name: data.classes[labels[index]]
+                for name, labels in (("from", own), ("to", wanted), ("read_as", verdicts))
+            },
+        }
+        for index in range(len(rows) if typed else min(request.count, len(rows)))
+    ]
+    findings.add("explore.transfer_accuracy", statistics.share(verdicts == wanted), rows)
+    findings.add(
+        "explore.transfer_accuracy_unmoved", statistics.share(classifier.predict(unmoved) == wanted), rows
+    )
+    sources = [bag(study, row.text) for row in rows]
+    pairs = {"": (moved, sources), "_unmoved": (unmoved, sources)}
+    if not typed:
+        findings.add("explore.transfer_classifier_accuracy", statistics.share(read == own), rows)
+    if len(rows) > 1:
+        pairs["_other"] = (moved, [*sources[1:], sources[0]])
+    for suffix, (texts, bags) in pairs.items():
+        overlaps = [_word_f1(bag(study, text), source) for text, source in zip(texts, bags, strict=True)]
+        findings.add(f"explore.transfer_overlap{suffix}", statistics.mean(overlaps).within(0, 1), rows)
+    return findings
+
+
+def _word_f1(one: Counter[str], other: Counter[str]) -> float:
+    return 2 * (one & other).total() / max(1, one.total() + other.total())

@@ -1,0 +1,108 @@
+"""The input and output saliency of Kim et al. (2018), summed or joined over each word's subwords."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vaeprobe.corpus import Row
+from vaeprobe.engine import noise
+from vaeprobe.engine.batching import map_batches, rough_length
+from vaeprobe.engine.checks import require_shape
+from vaeprobe.errors import InputError
+from vaeprobe.gradient_protocol import TracedEncoder, TracedScorer
+from vaeprobe.padding import pad
+from vaeprobe.probe.study import Study
+from vaeprobe.progress import stage
+from vaeprobe.protocols import END, Posterior, Targets
+from vaeprobe.results.statistics import Floats
+
+INPUT_SAMPLES = 5
+ENCODER_BATCH_TOKENS = 2**10
+DECODER_BATCH_LOGITS = 2**22
+
+
+def input_saliency(study: Study, tracer: TracedEncoder, rows: Sequence[Row]) -> list[Floats]:
+    """‖E_q d‖z‖ / d embedding‖ for each row's words."""
+
+    def measure(batch: list[Row]) -> list[Floats]:
+        traced = tracer.encode_traced([row.text for row in batch])
+        norms = _samples(study, traced.posterior, batch, INPUT_SAMPLES).flatten(2).norm(dim=2)
+        squares = _gradient(norms.mean(1).sum(), traced.embeddings, "encode_traced").square().sum(2)
+        index = require_shape("the word indices", traced.word_index, squares.shape).cpu().numpy()
+        sizes = [len(row.text.split()) for row in batch]
+        return [
+            np.sqrt(np.bincount(words[words >= 0], values[words >= 0], size)[:size])
+            for words, values, size in zip(index, squares.numpy(), sizes, strict=True)
+        ]
+
+    lengths = [rough_length(row.text) for row in rows]
+    return _in_batches("Differentiating the encoder", measure, rows, lengths, ENCODER_BATCH_TOKENS)
+
+
+def output_saliency(study: Study, tracer: TracedScorer, rows: Sequence[Row], samples: int) -> list[Floats]:
+    """E_q ‖d log p(word | earlier words, z) / dz‖ for each row's words, and then its end token."""
+    device = study.info.device
+
+    def measure(batch: list[Row]) -> list[Floats]:
+        tokens = [study.tokens(row.text) for row in batch]
+        ids, lengths = pad([item.ids for item in tokens])
+        slots = [[len(item.words) if word == END else word for word in item.word_index] for item in tokens]
+        slot_of = pad(slots, -1)[0].to(device)
+        targets = Targets(ids.to(device), lengths, [row.text for row in batch])
+        norms = torch.zeros(len(batch), max(len(item.words) for item in tokens) + 1, dtype=torch.float64)
+        draws = _samples(study, study.posterior(batch), batch, samples).unbind(1)
+        for draw in draws:
+            z = draw.to(device).clone().requires_grad_()
+            losses = require_shape("the token losses", tracer.score_traced(z, targets), ids.shape)
+            for slot in range(norms.shape[1]):  # rows do not interact, so one pass serves them all
+                norms[:, slot] += (
+                    _gradient(losses[slot_of == slot].sum(), z, "score_traced").flatten(1).norm(dim=1)
+                )
+        return [
+            row[: len(item.words) + 1] for row, item in zip((norms / len(draws)).numpy(), tokens, strict=True)
+        ]
+
+    lengths = [len(study.tokens(row.text).ids) for row in rows]
+    most = DECODER_BATCH_LOGITS // study.model.token_space.size
+    return _in_batches("Differentiating the decoder", measure, rows, lengths, most)
+
+
+def _samples(study: Study, posterior: Posterior, rows: Sequence[Row], count: int) -> Tensor:
+    """[rows, samples, *latent], differentiable by the posterior."""
+    mean = posterior.mean[:, None].float()
+    if posterior.logvar is None or study.use == "mu":
+        return mean
+    draws = noise.normal(noise.streams(rows, study.settings.seed, "z"), (count, *mean.shape[2:]))
+    return mean + (posterior.logvar[:, None] / 2).exp() * draws.float().to(mean.device)
+
+
+def _gradient(value: Tensor, leaf: Tensor, method: str) -> Tensor:
+    if not value.requires_grad or not leaf.requires_grad:
+        raise InputError(
+            f"The adapter's `{method}` gave a result without gradients.",
+            "Remove torch.no_grad and detach from it.",
+        )
+    (gradient,) = torch.autograd.grad(value, leaf, retain_graph=True, materialize_grads=True)
+    return gradient.cpu().double()
+
+
+def _in_batches(
+    description: str,
+    measure: Callable[[list[Row]], list[Floats]],
+    rows: Sequence[Row],
+    lengths: list[int],
+    max_tokens: int,
+) -> list[Floats]:
+    def with_gradients(batch: list[int]) -> list[Floats]:
+        # cuDNN cannot differentiate an RNN that is in evaluation mode.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            return measure([rows[index] for index in batch])
+
+    found: dict[int, Floats] = {}
+    with stage(description, len(rows)) as advance:
+        for batch, values in map_batches(with_gradients, lengths, max_tokens):
+            found.update(zip(batch, values, strict=True))
+            advance(len(batch))
+    return [found[index] for index in range(len(rows))]
