@@ -77,7 +77,17 @@ def test_each_way_in_equals_a_plain_forward_pass(build, ways):
             logits = model(inputs_embeds=embedded[None], encoder_hidden_states=memory).logits
         assert_same(losses, nll(logits[0, -len(ids) - 1 :], [*ids, tokenizer.eos_token_id]))
     assert check_adapter(adapter, TEXTS)["stepwise"].status == "passed"
+    assert adapter.decoder.ends_in_linear
     assert not adapter.info.sees_source and not adapter.info.latent_is_summary
+
+
+def test_logits_that_are_changed_after_the_output_layer():
+    model, tokenizer = tiny.bart(), tiny.bart_tokenizer()
+    model.final_logits_bias.normal_()
+    adapter = TransformerAdapter(PooledEncoder(model.get_encoder(), tokenizer), LatentDecoder(model, tokenizer))
+    for text, (_, _, losses) in zip(TEXTS, outputs(adapter), strict=True):
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        assert_same(losses, nll(model(input_ids=ids, labels=ids).logits[0], ids[0])[1:])
 
 
 def test_decoding_feeds_one_token_at_a_time_and_stays_within_the_positions():

@@ -1,6 +1,6 @@
 """`probe demo`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -74,7 +74,7 @@ def _blocks(report: "Report") -> Iterator["Block"]:
     yield Heading("Verdicts")
     yield from (views.verdict_banner(run, named=True) for run in runs)
     yield Heading("Side by side")
-    rows: list[list[Rich]] = [
+    rows: list[Sequence[Rich]] = [
         ["Verdict", *([Span(str(run.verdict), views.VERDICTS[run.verdict][1])] for run in runs)],
         *([label, *(number(run.value(name), form) for run in runs)] for label, name, form in _LINES),
     ]

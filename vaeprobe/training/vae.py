@@ -210,7 +210,7 @@ def _reconstruction(network: TextVae, z: Tensor, ids: Tensor, lengths: Tensor) -
     targets = ids[:, 1:]
     real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
     if isinstance(decoder, UnigramDecoder):
-        log_probabilities = decoder.output(decoder(z)).float().log_softmax(1)
+        log_probabilities: Tensor = decoder.output(decoder(z)).float().log_softmax(1)
         return -(log_probabilities.gather(1, targets) * real).sum() / len(ids)
     logits = decoder.output(decoder(z, ids[:, :-1], lengths - 1).flatten(0, 1))
     targets = targets.masked_fill(~real, _IGNORED).flatten()

@@ -13,6 +13,11 @@ from vaeprobe.errors import InputError
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
 
 
+SOFTMAX_WEIGHTS = (
+    64  # a logit's softmax takes about as long as this many weights: most of a narrow model's time
+)
+
+
 class TransformerAdapter:
     """Puts both halves in evaluation mode. With an `info`, it also moves them to that device.
 
@@ -33,6 +38,7 @@ class TransformerAdapter:
         example = self.encode(["a"])
         with torch.no_grad():
             decoder.reserve(example.mean)
+            decoder.find_shortcut(self.start(example.mean, ["a"]))
         self.token_space = decoder.subwords.space
         self.step_limit = decoder.subwords.max_tokens
         unused = weights_per_token(decoder.model.get_encoder()) if decoder.is_seq2seq else 0
@@ -43,7 +49,9 @@ class TransformerAdapter:
             sees_source=info.sees_source or (self.reads_states and uses_z),
             latent_is_summary=self.reads_states and not uses_z,
             encoder_parameters=weights_per_token(encoder.model),
-            decoder_parameters=weights_per_token(decoder.model) - unused,
+            decoder_parameters=weights_per_token(decoder.model)
+            - unused
+            + SOFTMAX_WEIGHTS * self.token_space.size,
         )
 
     @torch.no_grad()
@@ -63,7 +71,7 @@ class TransformerAdapter:
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
-        return self.decoder.score(self.start(z, targets.sources), targets.ids)
+        return self.decoder.score(self.start(z, targets.sources), targets)
 
     @torch.no_grad()
     def start(self, z: Tensor, sources: Sequence[str]) -> DecoderState:

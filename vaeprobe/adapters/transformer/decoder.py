@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +13,11 @@ from torch.nn import functional
 
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, position_limit
 from vaeprobe.errors import InputError
-from vaeprobe.reference_models.inference import shift_right
+from vaeprobe.protocols import Targets
+from vaeprobe.reference_models.inference import shift_right, target_losses
 
 Projection = Callable[[Tensor], Tensor]
 KeysAndValues = Sequence[tuple[Tensor, Tensor]]  # per layer, each [batch, heads, slots, head size]
-LOSS_CHUNK_FLOATS = 2**21
 
 
 def filled_cache(layers: KeysAndValues) -> Any:
@@ -87,6 +88,7 @@ class LatentDecoder(nn.Module):
         config = model.config
         self.model = model
         self.embedding, self.prefix, self.memory, self.key_values = embedding, prefix, memory, key_values
+        self.ends_in_linear = False
         self.is_seq2seq = bool(config.is_encoder_decoder)
         attends = self.is_seq2seq or getattr(config, "add_cross_attention", False)
         if memory is not None and not attends:
@@ -141,15 +143,40 @@ class LatentDecoder(nn.Module):
             cache=None if self.key_values is None else filled_cache(self.key_values(z)),
         )
 
-    def score(self, state: DecoderState, targets: Tensor) -> Tensor:
-        inputs = shift_right(targets, self.start_ids[-1])
-        logits, _ = self.feed(state, inputs, keep_cache=False)
-        rows = max(1, LOSS_CHUNK_FLOATS // logits[0].numel())  # small chunks stay in the processor's cache
-        losses = [
-            functional.cross_entropy(part.float().flatten(0, 1), ids.flatten(), reduction="none")
-            for part, ids in zip(logits.split(rows), targets.split(rows), strict=True)
-        ]
-        return torch.cat(losses).view_as(targets)
+    def score(self, state: DecoderState, targets: Targets) -> Tensor:
+        ids = targets.ids
+        inputs = shift_right(ids, self.start_ids[-1])
+        if not self.ends_in_linear:
+            logits, _ = self.feed(state, inputs, keep_cache=False)
+            return functional.cross_entropy(logits.float().mT, ids, reduction="none")
+        # The logits are by far the largest tensor, so they are made apart: in chunks, and not for padding.
+        with self._output_features(withhold=True) as seen:
+            self.feed(state, inputs, keep_cache=False)
+        real = (torch.arange(ids.shape[1]) < targets.lengths[:, None]).to(ids.device)
+        features = seen[0][:, -ids.shape[1] :][real]
+        losses = features.new_zeros(ids.shape)
+        losses[real] = target_losses(self.model.get_output_embeddings(), features, ids[real, None])[:, 0]
+        return losses
+
+    def find_shortcut(self, state: DecoderState) -> None:
+        """Some models scale, cap or shift their logits after the output layer; only the others take it."""
+        output = self.model.get_output_embeddings()
+        if type(output) is nn.Linear and output.weight.dtype == torch.float32:
+            with self._output_features(withhold=False) as seen:
+                logits, _ = self.feed(state, torch.tensor([self.start_ids[-1:]], device=output.weight.device))
+            self.ends_in_linear = len(seen) == 1 and output(seen[0])[:, -1:].equal(logits)
+
+    @contextmanager
+    def _output_features(self, withhold: bool) -> Iterator[list[Tensor]]:
+        """Collect what the output layer is given. With `withhold`, it gets no position to work on."""
+        seen: list[Tensor] = []
+
+        def collect(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            seen.append(inputs[0])
+            return inputs[0][:, :0] if withhold else inputs[0]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(collect):
+            yield seen
 
     def feed(
         self, state: DecoderState, tokens: Tensor, keep_cache: bool = True

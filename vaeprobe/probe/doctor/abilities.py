@@ -22,7 +22,7 @@ _NEEDS: dict[str, tuple[tuple[Capability, ...], tuple[str, ...]]] = {
 def obstacles(model: object, broken: Mapping[Capability, str] | None = None) -> dict[str, str | None]:
     """Why each probe cannot run, or None. A probe may still find the corpus too small or unlabelled."""
     info = info_of(model)
-    no_latent = "the file holds no latents" if info.recorded else "a language model has no latent"
+    no_latent = "the file holds no latents" if info.recorded else "the model has no latent"
     conditions = {
         "latent": (info.has_latent, no_latent),
         "code": (info.has_latent or info.recorded, no_latent),

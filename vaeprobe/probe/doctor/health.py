@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from vaeprobe.engine.decoding import decode
-from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.engine.gaussian import kl_divergence
 from vaeprobe.engine.search import walk
 from vaeprobe.errors import CannotRunError, CheckFailedError
 from vaeprobe.probe.doctor.bench import Bench, Doubt
@@ -159,9 +159,7 @@ def posterior(bench: Bench) -> str:
         )
     if found.logvar is None or prior is None or prior.log_density is not None:
         return "The means differ between texts."
-    rate = float(
-        Gaussian.of_posterior(found).kl(Gaussian.of_prior(prior, found.mean.shape[1:])).sum(1).mean()
-    )
+    rate = float(kl_divergence(found, prior).mean())
     if rate < COLLAPSED_RATE:
         raise Doubt(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
     return f"The KL is {rate:.3g} nats a text, over {len(found.mean)} texts."
