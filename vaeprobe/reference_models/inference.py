@@ -4,6 +4,8 @@ An LSTM's input projection depends only on the word, so it is a table; z's part 
 and the logits pass through one buffer that fits the processor's cache.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,9 +13,9 @@ from torch.nn import functional
 MAX_TABLE_FLOATS = 2**25
 CPU_LOGIT_FLOATS = 2**21
 GPU_LOGIT_FLOATS = 2**26
-INT8_WEIGHT_LEVELS = (
-    63  # seven bits: without VNNI, x86 adds pairs of products in 16 bits, which must not overflow
-)
+# Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which must not overflow.
+INT8_WEIGHT_LEVELS = 63
+_BITS = 1 / math.log(2)  # in a nat
 
 
 class OutputLayer:
@@ -107,8 +109,10 @@ def target_losses(output: OutputLayer | nn.Linear, features: Tensor, targets: Te
     for first in range(0, len(features), chunk):
         rows = slice(first, first + chunk)
         logits = output(features[rows], buffer[: len(features[rows])])
-        losses[rows] = torch.log_softmax(logits, 1, out=logits).gather(1, targets[rows])
-    return losses.neg_()
+        peak, own = logits.amax(1, keepdim=True), logits.gather(1, targets[rows])
+        bits = torch.add(-_BITS * peak, logits, alpha=_BITS, out=logits)  # exp2 is the faster kernel
+        losses[rows] = bits.exp2_().sum(1, keepdim=True).log_() + (peak - own)
+    return losses
 
 
 def shift_right(targets: Tensor, start_id: int) -> Tensor:

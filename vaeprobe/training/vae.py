@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from vaeprobe.corpus import Row
 from vaeprobe.errors import InputError
@@ -15,6 +14,7 @@ from vaeprobe.reference_models.decoders import UnigramDecoder
 from vaeprobe.reference_models.presets import PRESETS, Preset
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vae import TextVae
+from vaeprobe.training.cross_entropy import summed_cross_entropy
 from vaeprobe.training.examples import Batch, Examples, Ragged
 from vaeprobe.training.objective import Objective, kl_to_prior
 from vaeprobe.training.options import TrainOptions, flag
@@ -22,7 +22,6 @@ from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import Words, choose_words
 
 DEFAULT_RATE = 8.0
-_IGNORED = -100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,11 +211,8 @@ def _reconstruction(network: TextVae, z: Tensor, ids: Tensor, lengths: Tensor) -
     if isinstance(decoder, UnigramDecoder):
         log_probabilities: Tensor = decoder.output(decoder(z)).float().log_softmax(1)
         return -(log_probabilities.gather(1, targets) * real).sum() / len(ids)
-    logits = decoder.output(decoder(z, ids[:, :-1], lengths - 1).flatten(0, 1))
-    targets = targets.masked_fill(~real, _IGNORED).flatten()
-    return functional.cross_entropy(logits.float(), targets, ignore_index=_IGNORED, reduction="sum") / len(
-        ids
-    )
+    features = decoder(z, ids[:, :-1], lengths - 1).flatten(0, 1)
+    return summed_cross_entropy(decoder.output, features, targets.flatten(), real.flatten()) / len(ids)
 
 
 def _part(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

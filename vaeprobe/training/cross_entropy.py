@@ -1,0 +1,39 @@
+"""An output layer and its cross-entropy as one operation.
+
+Autograd would write three arrays of [tokens, vocabulary] beside the logits, and take the exponential twice.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
+    """The total loss of `targets` [tokens] given `features` [tokens, hidden], where `real` is true."""
+    if features.device.type == "cpu" and output.bias is None:
+        loss: Tensor = _Fused.apply(features[real], output.weight, targets[real])  # type: ignore[no-untyped-call]
+        return loss
+    # Selecting by a mask would wait for a GPU, whose own kernels are fast.
+    return (functional.cross_entropy(output(features).float(), targets, reduction="none") * real).sum()
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, features: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+        bits = (features / math.log(2)) @ weight.T  # base 2, because exp2 is the faster kernel
+        bits -= bits.amax(1, keepdim=True)
+        own = bits.gather(1, targets[:, None])
+        odds = bits.exp2_()
+        totals = odds.sum(1, keepdim=True)
+        odds.scatter_add_(1, targets[:, None], -totals)  # odds / totals is now the logits' gradient
+        context.save_for_backward(features, weight, odds, totals)
+        return (totals.log() - own * math.log(2)).sum()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        features, weight, odds, totals = context.saved_tensors
+        scale = gradient / totals
+        return (odds @ weight) * scale, odds.T @ (features * scale), None
