@@ -44,7 +44,9 @@ def true_share(model, texts):
     posterior, random = model.encode(texts), torch.Generator().manual_seed(0)
     firsts, hits = [text.split()[0] for text in texts], 0
     for _ in range(CALIBRATION_DRAWS):
-        z = posterior.mean + (posterior.logvar / 2).exp() * torch.randn(posterior.mean.shape, generator=random)
+        z = posterior.mean + (posterior.logvar / 2).exp() * torch.randn(
+            posterior.mean.shape, generator=random
+        )
         hits += sum(map(str.__eq__, model.generate(z, texts), firsts))
     return hits / (CALIBRATION_DRAWS * len(texts))
 

@@ -8,6 +8,18 @@ from vaeprobe.version import __version__
 _EXPORTS = {
     "api.loading": "load read_corpus",
     "api.probes": "report memorization position ssl pooling agreement likelihood dataset samples export",
+    "api.beyond": "content saliency explore",
+    "api.paraphrase": "paraphrase",
+    "api.doctor": "doctor",
+    "api.comparing": "compare",
+    "api.gating": "run_gate",
+    "api.live": "measure",
+    "api.training": "train",
+    "sweep": "run_sweep",
+    "probe.doctor": "check_adapter",
+    "results.reader": "read_report",
+    "bag_protocol": "BagModel NeighbourViewer",
+    "gradient_protocol": "Traced TracedEncoder TracedScorer",
     "corpus": "Corpus Document",
     "errors": "ProbeError InputError CannotRunError CheckFailedError",
     "protocols": "END Encoder LatentSampler ModelInfo Posterior Prior Scorer States StateViewer StepDecoder "

@@ -43,32 +43,36 @@ def read_config(path: str | Path | None = None) -> Config:
         table = _table(path)
         if table is None:
             raise InputError(f"{path} has no [tool.probe] table.", "Add one, or run `probe init`.")
-        return _parse(table, path)
+        return parse_table(table, path)
     for candidate in (Path("probe.toml"), Path("pyproject.toml")):
         if candidate.is_file() and (table := _table(candidate)) is not None:
-            return _parse(table, candidate)
+            return parse_table(table, candidate)
     return Config()
 
 
-def _table(path: Path) -> dict[str, Any] | None:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise InputError(f"{path} is too large to be a config.", "Give a TOML file of settings.")
         wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        document = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.", "Check the path.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    document = read_toml(path)
     tool = document.get("tool")
     if isinstance(tool, dict) and isinstance(tool.get("probe"), dict):
         return dict(tool["probe"])
     return None if path.name == "pyproject.toml" else document
 
 
-def _parse(table: dict[str, Any], path: Path) -> Config:
+def parse_table(table: dict[str, Any], path: Path) -> Config:
     values = {name.replace("-", "_"): value for name, value in table.items()}
     known = (*NAMES, "checkpoint", "gate")
     if unknown := [name for name in values if name not in known]:

@@ -84,7 +84,9 @@ def test_each_way_in_equals_a_plain_forward_pass(build, ways):
 def test_logits_that_are_changed_after_the_output_layer():
     model, tokenizer = tiny.bart(), tiny.bart_tokenizer()
     model.final_logits_bias.normal_()
-    adapter = TransformerAdapter(PooledEncoder(model.get_encoder(), tokenizer), LatentDecoder(model, tokenizer))
+    adapter = TransformerAdapter(
+        PooledEncoder(model.get_encoder(), tokenizer), LatentDecoder(model, tokenizer)
+    )
     for text, (_, _, losses) in zip(TEXTS, outputs(adapter), strict=True):
         ids = tokenizer(text, return_tensors="pt").input_ids
         assert_same(losses, nll(model(input_ids=ids, labels=ids).logits[0], ids[0])[1:])

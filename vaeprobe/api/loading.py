@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe import corpus as corpora
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import NAMED_CORPORA, Corpus
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.progress import stage
 from vaeprobe.settings import Settings
@@ -15,7 +15,6 @@ _GENERATED = {
     "generated:reviews": ("generated", "generated_corpus"),
     "generated:paraphrases": ("generated_paraphrases", "generated_paraphrases"),
 }
-_NAMED = ("generated:", "hf:")
 
 
 def load(checkpoint: str | Path, **settings: Any) -> Any:
@@ -70,7 +69,7 @@ def recorded_corpus(model: Any, settings: Settings) -> Corpus | None:
     columns = _columns(settings, info.data_columns)
     if isinstance(carried := getattr(model, "corpus", None), Corpus):
         return with_training_file(carried, settings.train, **columns)
-    if named := next((str(path) for path in info.data.values() if str(path).startswith(_NAMED)), None):
+    if named := next((str(path) for path in info.data.values() if str(path).startswith(NAMED_CORPORA)), None):
         return read_corpus(named, train=settings.train, split=settings.split, **columns)
     if settings.split not in info.data:
         return None

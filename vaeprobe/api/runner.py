@@ -35,6 +35,7 @@ def run(
         dict.fromkeys([*(OVERVIEW if probes is None else probes), *(VERDICT_PROBES if verdict else ())])
     )
     runs, refusals = [], []
+    extra: list[str] = []
     for index, study in enumerate(job.studies()):
         study.overview = verdict
         if probes is None and study.read().documents[0].references and "paraphrase" not in names:
@@ -43,6 +44,9 @@ def run(
         result.warnings += model_warnings(study)
         refusals += [refusal for name in names if (refusal := _measure(name, study, result))]
         if verdict:
+            if _rests_on_content(result, study) and "content" not in names:
+                _measure("content", study, result)
+                extra = ["content"]
             _add_verdict(result, study)
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
@@ -53,7 +57,7 @@ def run(
         result.checkpoint = replace(result.checkpoint, name=name)
     versions = {"vaeprobe": __version__, "python": platform.python_version()}
     report = Report(
-        names, runs, asdict(job.settings), versions | {name: version(name) for name in _LIBRARIES}
+        [*names, *extra], runs, asdict(job.settings), versions | {name: version(name) for name in _LIBRARIES}
     )
     report.groups, report.notes, report.warnings = summarise(runs), job.notes, _cross_warnings(runs, names)
     return report
@@ -137,6 +141,13 @@ def _identify(study: "Study", group: Sequence[str]) -> Checkpoint:
         variant=variant,
         seed=info.seed,
     )
+
+
+def _rests_on_content(result: Run, study: "Study") -> bool:
+    """Without a gain by position, the encoder alone must give the verdict."""
+    from vaeprobe.probe.verdict import judge
+
+    return "position.edge_excess" not in result.metrics and judge(result, study.info).name == "inconclusive"
 
 
 def _add_verdict(result: Run, study: "Study") -> None:

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import NAMED_CORPORA, Corpus
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.files import STANDARD_STREAM, check_writable
 from vaeprobe.settings import Settings
-from vaeprobe.training.data import NAMED_CORPORA
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
 

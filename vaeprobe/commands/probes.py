@@ -74,7 +74,7 @@ def export(
 
 def _is_corpus(name: str) -> bool:
     """`probe dataset PATH` is natural to type, and PATH may also be a checkpoint that records its data."""
-    from vaeprobe.adapters import WEIGHT_SUFFIXES, checkpoints_in
+    from vaeprobe.adapters.locating import WEIGHT_SUFFIXES, checkpoints_in
 
     path = Path(name)
     return not (

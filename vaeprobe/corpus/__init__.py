@@ -4,7 +4,10 @@ from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Row, Split, hash
 from vaeprobe.corpus.holdout import hold_out
 from vaeprobe.corpus.sources import corpus_from_files, read_corpus
 
+NAMED_CORPORA = ("generated:", "hf:")  # sources that are no paths
+
 __all__ = [
+    "NAMED_CORPORA",
     "SPLITS",
     "Corpus",
     "Document",

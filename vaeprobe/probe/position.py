@@ -14,6 +14,7 @@ from vaeprobe.probe.word_losses import MARGINAL_SAMPLES, WordLosses, marginal_sa
 from vaeprobe.protocols import END, info_of, why_not
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
+from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
 
 OPERATIONS = 4.5e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
@@ -22,14 +23,13 @@ PILOT_ROWS = 32
 # the first word's gain is a quarter too high.
 MIN_EFFECTIVE_SAMPLES = 3.5
 LOW_EFFECTIVE_SAMPLES = 6.0
-MIN_BASELINE_LOSS = 0.05  # a share of less is noise
 ALIGNED_POSITIONS = 10
 
 _NEEDS_BASELINE = "Give a language model with the same vocabulary as --baseline."
 
 
 def measure(study: Study) -> Findings:
-    study.require("score")
+    study.require("score", latent=study.info.recorded)
     findings = Findings()
     affordable = study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES)
     default_rows = min(max(affordable, MIN_DEFAULT_ROWS), DECODED_ROWS)
@@ -51,7 +51,8 @@ def measure(study: Study) -> Findings:
     _add_aligned(findings, pooled, has_end)
     findings.add("position.total_loss", statistics.mean([loss.sum() for loss in pooled.loss]), rows)
     if baseline is None:
-        findings.skip(gains.METRICS, f"{why_none}. {_NEEDS_BASELINE}")
+        fix = _NEEDS_BASELINE if study.info.has_latent else "It can serve as another model's --baseline."
+        findings.skip(gains.METRICS, f"{why_none}. {fix}")
         return findings
 
     gains.add_gains(findings, study, rows, pooled)
@@ -91,6 +92,8 @@ def _choose_baseline(study: Study, rows: list[Row]) -> tuple[str | None, str]:
     if study.baseline is not None:
         _check_language_model(study, rows)
         return "model", ""
+    if not info.has_latent:
+        return None, "A language model has no latent, so only its loss is given"
     gaussian = info.prior is not None and study.posterior(rows[:1]).logvar is not None
     if info.sees_source and not gaussian and len(rows) > 1:
         return "others", ""

@@ -21,6 +21,14 @@ class Preset:
         return self.encoder is not None and not self.deterministic
 
     @property
+    def ignores(self) -> list[str]:
+        """The training options that have no effect on this preset."""
+        names = [] if self.variational else ["rate", "free_bits", "anneal_epochs"]
+        names += [] if self.encoder else ["latent_size"]
+        names += [] if self.pretraining else ["pretrain_epochs"]
+        return names + ([] if self.pretraining == "PreAE" else ["reset_decoder"])
+
+    @property
     def name(self) -> str:
         if self.encoder is None:
             return "LSTM-LM"

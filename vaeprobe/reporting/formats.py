@@ -8,7 +8,7 @@ from pathlib import Path
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.files import atomic_write, write_text
 from vaeprobe.reporting import junit, latex, layout, markdown, spreadsheet
-from vaeprobe.reporting.blocks import Chart, HeatMap
+from vaeprobe.reporting.blocks import Block, Chart, HeatMap
 from vaeprobe.results import Report
 from vaeprobe.results.decision import GateReport
 from vaeprobe.results.storage import to_json
@@ -44,6 +44,18 @@ def as_text(report: Report, name: str) -> str:
     return to_json(report)
 
 
+def blocks_as_text(blocks: Sequence[Block], title: str, name: str) -> str:
+    if name == "html":
+        from vaeprobe.reporting import html
+
+        return html.page(blocks, title)
+    return (latex if name == "latex" else markdown).document(blocks, title)
+
+
+def save_blocks(blocks: Sequence[Block], title: str, path: Path) -> None:
+    write_text(path, blocks_as_text(blocks, title, _BY_SUFFIX.get(path.suffix.lower(), "markdown")))
+
+
 def save(report: Report, path: Path) -> None:
     if path.suffix.lower().removeprefix(".") in FIGURE_FORMATS:
         raise InputError(
@@ -68,10 +80,16 @@ def figure_formats(names: Sequence[str] | str) -> list[str]:
 
 
 def save_figures(report: Report, folder: Path, formats: Sequence[str] | str = FIGURE_FORMATS) -> list[Path]:
+    return save_charts(layout.full(report), folder, formats)
+
+
+def save_charts(
+    blocks: Sequence[Block], folder: Path, formats: Sequence[str] | str = FIGURE_FORMATS
+) -> list[Path]:
     from vaeprobe.reporting import figures
 
     formats, written, taken = figure_formats(formats), [], Counter[str]()
-    for block in (block for block in layout.full(report) if isinstance(block, Chart | HeatMap)):
+    for block in (block for block in blocks if isinstance(block, Chart | HeatMap)):
         name = re.sub(r"[^\w-]+", "-", block.name)
         taken[name] += 1
         stem = name if taken[name] == 1 else f"{name}-{taken[name]}"

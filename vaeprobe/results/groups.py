@@ -24,7 +24,7 @@ def summarise(runs: Sequence[Run]) -> list[dict[str, Any]]:
     return [
         {
             "model": model,
-            "ssl": _select(variants),
+            "ssl": select(variants),
             "variants": [
                 {
                     "variant": variant,
@@ -67,7 +67,7 @@ def _ranges(seeds: list[Run]) -> dict[str, dict[str, list[float | None]]]:
     return ranges
 
 
-def _select(variants: dict[str, list[Run]]) -> dict[str, Any]:
+def select(variants: dict[str, list[Run]]) -> dict[str, Any]:
     """For each subsample, the variant whose seeds validate best on it. Test scores play no part in the choice."""
     runs = [run for seeds in variants.values() for run in seeds]
     names = [name for name in runs[0].series if name.startswith("ssl.") and ".f1_" in name]
@@ -86,6 +86,7 @@ def _select(variants: dict[str, list[Run]]) -> dict[str, Any]:
         sigma, sigma_init = variance_split(np.stack(columns, axis=1)) if balanced else (None, None)
         results[name] = {
             "value": float(np.mean([column.mean() for column in columns])),
+            "seeds": np.mean(columns, axis=0).tolist() if balanced else None,
             "sigma": sigma,
             "sigma_init": sigma_init,
             "selected": [labels[variant] for variant in chosen],

@@ -8,14 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.corpus import SPLITS, Corpus, Row, hold_out
+from vaeprobe.corpus import NAMED_CORPORA, SPLITS, Corpus, Row, hold_out
 from vaeprobe.errors import InputError
 from vaeprobe.files import digest, write_text
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 10_000
 MIN_VALID_ROWS = 500  # --limit shrinks validation too, but not below this
-NAMED_CORPORA = ("generated:", "hf:")
 
 
 @dataclass(frozen=True)

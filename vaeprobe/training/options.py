@@ -1,17 +1,26 @@
 """What a user may choose about a training run. Imports no torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.reference_models.families import find_preset
+from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
 
 AnyDataclass = TypeVar("AnyDataclass", bound=Any)
 
+DEFAULT_RATE = 8.0
+DEFAULT_LATENT_SIZE = 16
+_SAME_AS_UNSET = {
+    "rate": DEFAULT_RATE,
+    "latent_size": DEFAULT_LATENT_SIZE,
+    "free_bits": "delta",
+    "anneal_epochs": 0,
+}
 SIZES = ("tiny", "small", "paper")
 _CHOICES = {
     "size": SIZES,
@@ -79,6 +88,19 @@ class TrainOptions:
                 object.__setattr__(self, name, float(value))
         if self.learning_rate == 0:
             raise _wrong("learning_rate", 0, "a positive number")
+        for name in ("reset_decoder", "bf16"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise _wrong(name, value, "true or false")
+
+    def departures(self) -> dict[str, Any]:
+        """The choices that make this run differ from the preset's default one, apart from the seed."""
+        ignored = PRESETS[self.preset].ignores if self.preset in PRESETS else []
+        return {
+            item.name: value
+            for item in fields(self)
+            if item.name not in ("preset", "seed", "extra", *ignored)
+            and (value := getattr(self, item.name)) not in (item.default, _SAME_AS_UNSET.get(item.name))
+        }
 
     def applied_to(self, defaults: AnyDataclass, *names: str) -> AnyDataclass:
         """A dataclass of defaults, with those of the named fields that the user chose."""

@@ -17,18 +17,16 @@ from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.training.cross_entropy import summed_cross_entropy
 from vaeprobe.training.examples import Batch, Examples, Ragged
 from vaeprobe.training.objective import Objective, kl_to_prior
-from vaeprobe.training.options import TrainOptions, flag
+from vaeprobe.training.options import DEFAULT_LATENT_SIZE, DEFAULT_RATE, TrainOptions, flag
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import Words, choose_words
-
-DEFAULT_RATE = 8.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
     embedding_size: int
     hidden_size: int
-    latent_size: int = 16
+    latent_size: int = DEFAULT_LATENT_SIZE
     vocabulary_size: int | None = 2000
     max_words: int = 256
     dropout: float
@@ -129,12 +127,8 @@ def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, wor
 
 def _unused(preset: Preset, options: TrainOptions) -> list[str]:
     """A grid gives every preset the same options, so those that do not apply are only pointed out."""
-    names = [] if preset.variational else ["rate", "free_bits", "anneal_epochs"]
-    names += [] if preset.encoder else ["latent_size"]
-    names += [] if preset.pretraining else ["pretrain_epochs"]
-    flags = [flag(name) for name in names if getattr(options, name) is not None]
-    if not options.reset_decoder and preset.pretraining != "PreAE":
-        flags.append("--no-reset-decoder")
+    changed = [name for name in preset.ignores if getattr(options, name) is not getattr(TrainOptions, name)]
+    flags = ["--no-reset-decoder" if name == "reset_decoder" else flag(name) for name in changed]
     return [f"{name} has no effect on {preset.name}." for name in flags]
 
 

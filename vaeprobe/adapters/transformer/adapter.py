@@ -12,7 +12,6 @@ from vaeprobe.adapters.transformer.subwords import weights_per_token
 from vaeprobe.errors import InputError
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
 
-
 SOFTMAX_WEIGHTS = (
     64  # a logit's softmax takes about as long as this many weights: most of a narrow model's time
 )

@@ -1,0 +1,71 @@
+"""Train and probe a grid of models, on this machine or on Slurm, and gather the results as tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vaeprobe.files import check_writable
+from vaeprobe.reporting.blocks import Block, Heading, Paragraph
+from vaeprobe.sweep import tables
+from vaeprobe.sweep.cells import Work
+from vaeprobe.sweep.grid import Grid, read_grid
+
+
+@dataclass
+class Sweep:
+    grid: Grid
+    finished: list[str] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)  # only after a dry run
+    failed: dict[str, str] = field(default_factory=dict)  # a job's name, and why
+
+    def blocks(self) -> list[Block]:
+        """The tables, from whatever results there are."""
+        failures = [Paragraph(f"{name}: {why}", "bad", bullet=True) for name, why in self.failed.items()]
+        return [*tables.blocks(self.grid), *[Heading("Failed jobs")] * bool(failures), *failures]
+
+    def save(self, path: str | Path) -> None:
+        """Write the tables as .html, .tex or, under any other name, Markdown."""
+        from vaeprobe.reporting.formats import save_blocks
+
+        save_blocks(self.blocks(), self.grid.title, Path(path))
+
+
+def run_sweep(
+    grid: str | Path,
+    *,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    results: str | Path | None = None,
+    table: Sequence[str] = (),
+    jobs: int | None = None,
+    slurm: bool = False,
+    dry_run: bool = False,
+    watch: Callable[[str], None] = lambda note: None,
+) -> Sweep:
+    """Do whatever the grid file asks for and has no result yet. The arguments are `probe sweep`'s options."""
+    parsed = read_grid(Path(grid), data_folder=data, out=out, results=results, only=table)
+    outcome = Sweep(parsed)
+    todo: list[Work] = []
+    for work in parsed.work():
+        if work.is_finished():
+            outcome.finished.append(work.cell.name)
+        else:
+            todo.append(work)
+    watch(f"{len(outcome.finished)} of {len(outcome.finished) + len(todo)} jobs are finished.")
+    if dry_run or not todo:
+        outcome.waiting = [work.cell.name for work in todo]
+        return outcome
+
+    for work in todo:
+        work.check_data()
+        check_writable(work.result_path)
+        check_writable(work.report_path)
+    from vaeprobe.sweep.executing import execute
+
+    for work, failure in execute(todo, parsed, jobs=jobs, slurm=slurm, watch=watch):
+        watch(f"Failed: {work.cell.name}" if failure else f"Finished: {work.cell.name}")
+        if failure:
+            outcome.failed[work.cell.name] = failure
+        else:
+            outcome.finished.append(work.cell.name)
+    return outcome

@@ -1,0 +1,172 @@
+"""One cell of a grid, its files, and the job that fills them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vaeprobe.api import loading
+from vaeprobe.corpus import NAMED_CORPORA, SPLITS
+from vaeprobe.errors import InputError
+from vaeprobe.files import digest, file_sha256
+from vaeprobe.results import Report, Run
+from vaeprobe.results.reader import read_report
+from vaeprobe.results.storage import write_report
+
+VERDICT = "verdict"
+CURVE = "position.loss"
+_SSL = re.compile(r"ssl\.(z|mu|gap)\.f1_(\w+)")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A preset to train, a checkpoint that exists, or a corpus alone."""
+
+    name: str  # a relative path without a suffix; equal names are the same work
+    data: str | None
+    preset: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `train`
+    checkpoint: str | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    cell: Cell
+    wanted: tuple[str, ...]  # metrics, VERDICT or CURVE
+    settings: Mapping[str, Any]  # of the probes
+    out: Path
+    results: Path
+    origin: Mapping[str, Any] = field(default_factory=dict)  # the settings as the grid spells them
+
+    @property
+    def result_path(self) -> Path:
+        return self.results / f"{self.cell.name}.json"
+
+    @property
+    def report_path(self) -> Path:
+        return self.out / f"{self.cell.name}.report.json"
+
+    @property
+    def key(self) -> str:
+        """What decides the numbers, apart from the data and this program's version."""
+        cell = self.cell
+        weights = _contents(cell.checkpoint) if cell.checkpoint else None
+        neutral = ("device", "cache")
+        settings = {name: value for name, value in self.origin.items() if name not in neutral}
+        return digest(cell.preset, dict(cell.options), weights, settings)
+
+    def result(self) -> Run | None:
+        """The saved numbers, unless they answer another question. Without the data at hand they stand."""
+        if not self.result_path.is_file():
+            return None
+        try:
+            run = read_report(self.result_path).runs[0]
+        except InputError as error:
+            raise InputError(error.cause, "Delete it, and its job will run again.") from error
+        record = run.details.get("sweep")
+        if not isinstance(record, dict) or record.get("key") != self.key:
+            return None
+        return run if _data_hash(self.cell.data) in (None, record.get("data")) else None
+
+    def is_finished(self) -> bool:
+        run = self.result()
+        return run is not None and set(self.wanted) <= set(run.details["sweep"]["wanted"])
+
+    def check_data(self) -> None:
+        if self.cell.data is not None and not self.cell.data.startswith(NAMED_CORPORA):
+            if not Path(self.cell.data).exists():
+                raise InputError(
+                    f"{self.cell.name} needs the corpus {self.cell.data}, which does not exist.",
+                    "Give the folder that holds the corpora as --data.",
+                )
+            loading.read_corpus(self.cell.data)
+
+    def run(self) -> None:
+        """Train if need be, probe, and save the whole report and its numbers."""
+        from vaeprobe.api.job import plan
+        from vaeprobe.api.runner import run
+
+        cell, earlier = self.cell, self.result()
+        # One table's job must not drop what another table asked for.
+        wanted = sorted({*self.wanted, *(earlier.details["sweep"]["wanted"] if earlier else ())})
+        checkpoint = self._train() if cell.preset else cell.checkpoint
+        probes = list(dict.fromkeys(name.partition(".")[0] for name in wanted if name != VERDICT))
+        # A trained checkpoint records its data, with the rows that were held out from one file.
+        settings = {**self.settings, "data": None if cell.preset else cell.data}
+        command = "sweep" if checkpoint else "dataset"
+        ssl = [] if "ssl" not in probes or len(probes) == 1 else [probes.pop(probes.index("ssl"))]
+        narrowed = {**settings, **_ssl_settings(wanted)} if probes == ["ssl"] else settings
+        report = run(plan(command, checkpoint, narrowed), probes, verdict=VERDICT in wanted, strict=False)
+        if ssl:
+            job = plan(command, checkpoint, settings | _ssl_settings(wanted))
+            report.runs[0].merge(run(job, ssl, strict=False).runs[0])
+            report.probes = list(dict.fromkeys([*report.probes, *ssl]))
+        write_report(report, self.report_path)
+        write_report(self._numbers(report, wanted), self.result_path)
+
+    def _train(self) -> str:
+        from vaeprobe.api.training import train
+
+        assert self.cell.preset is not None
+        shared = {name: self.settings.get(name) for name in ("device", "text_column", "label_column")}
+        path = self.out / f"{self.cell.name}.pt"
+        train(self.cell.preset, out=path, data=self.cell.data, **shared, **self.cell.options)
+        return str(path)
+
+    def _numbers(self, report: Report, wanted: list[str]) -> Report:
+        """A report with no text of the corpus and no path of this machine, fit to be committed."""
+        full, name = report.runs[0], self.cell.name
+        position = full.details.get("position", {})
+        record = {
+            "key": self.key,
+            "data": _data_hash(self.cell.data),
+            "wanted": wanted,
+            "options": dict(self.cell.options),
+            "warnings": len(full.warnings),
+            "curve": {name: position.get(name) for name in ("length", "rows")},
+        }
+        slim = Run(
+            metrics=full.metrics,
+            series=full.series,
+            skipped=full.skipped,
+            details={"sweep": record},
+            checkpoint=replace(full.checkpoint, path=name, name=name),
+            data=full.data and replace(full.data, source=name.partition("/")[0]),
+            verdict=full.verdict,
+        )
+        return Report([], [slim], report.settings | {"data": None, **self.origin}, report.versions)
+
+
+def _ssl_settings(wanted: list[str]) -> dict[str, Any]:
+    """Only the regimes and the features that a table shows."""
+    found = [match.groups() for name in wanted if (match := _SSL.fullmatch(name))]
+    if not found:
+        return {}
+    uses = {use for use, _ in found}
+    only = uses.pop() if uses in ({"z"}, {"mu"}) else "both"
+    return {"use": only, "per_class": [regime for _, regime in found]}
+
+
+def _data_hash(data: str | None) -> str | None:
+    """Of the files' bytes; None if they are not here."""
+    if data is None or data.startswith(NAMED_CORPORA) or not Path(data).exists():
+        return None
+    files = loading.read_corpus(data).files if Path(data).is_dir() else {"test": Path(data)}
+    return digest([_contents(str(files[split])) for split in SPLITS if split in files])
+
+
+def _contents(name: str) -> str:
+    path = Path(name)
+    if path.is_dir():
+        return digest([_contents(str(file)) for file in sorted(path.rglob("*")) if file.is_file()])
+    if not path.is_file():
+        return name
+    status = path.stat()
+    return _hashed(path, status.st_mtime_ns, status.st_size)
+
+
+@cache
+def _hashed(path: Path, modified: int, size: int) -> str:
+    return file_sha256(path)
