@@ -28,6 +28,13 @@ SHARED = {"rate": 5.0, "seed": 1}
 # Each file's name, and its options besides `size="tiny"`.
 MODELS: dict[str, dict[str, Any]] = {
     **{name: {"preset": name, **SHARED} for name in presets.PRESETS},
+    # At the tiny size, unigram pretraining finds the topic and stops there. This one also finds the sentiment.
+    "BoW-max-LSTM-PreUni": {
+        "preset": "BoW-max-LSTM-PreUni",
+        **SHARED,
+        "embedding_size": 96,
+        "pretrain_epochs": 12,
+    },
     "LSTM-last-LSTM-ELBO": {"preset": "LSTM-last-LSTM", **SHARED, "rate": 0.0},
     **{name: {"preset": name, "extra": {"source_in_bag": "true"}} for name in PARAPHRASERS},
 }

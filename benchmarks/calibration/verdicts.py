@@ -27,7 +27,7 @@ from vaeprobe.settings import Settings
 SETTINGS = Settings(limit=500, per_class=("50", "all"), use="z", cache=False)
 TRAINING_ROWS = 5000
 YELP = ("collapsed", "last-preae", "bow-max", "max-preuni")
-BUNDLED = ("LSTM-last-LSTM-ELBO", "LSTM-max-LSTM-PreAE", "LSTM-max-LSTM-PreUni")
+BUNDLED = ("LSTM-last-LSTM-ELBO", "LSTM-max-LSTM-PreAE", "BoW-max-LSTM-PreUni")
 
 
 class Case(NamedTuple):

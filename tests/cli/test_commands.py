@@ -158,7 +158,7 @@ class TestPosition:
         assert [ranges["max"][0], ranges["min"][0]] == [
             run["series"]["position.gain"][0] for run in report["runs"]
         ]
-        assert "lowest and highest of 2 seeds" in probe("position", *paths).out
+        assert "lowest and highest of 2 seeds" in " ".join(probe("position", *paths).out.split())
         assert "seeds\n" not in probe("position", *paths, "--group", "good", "--group", "bad").out
 
 
@@ -255,7 +255,8 @@ def test_an_internal_error_exits_3_without_a_traceback(probe, saved, monkeypatch
     ids=str,
 )
 def test_help_and_usage_errors_import_nothing_heavy(arguments):
-    script = f"import sys; from vaeprobe.cli import run; run({arguments}); print({{'torch', 'sklearn'}} & set(sys.modules))"
+    script = f"import sys; from vaeprobe.cli import run; run({arguments})"
+    script += "; print({'torch', 'sklearn'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith(
         "set()\n"
     )

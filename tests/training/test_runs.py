@@ -189,7 +189,8 @@ def test_the_small_schedule_decays_over_the_second_half():
 
 
 @pytest.mark.parametrize("preset", ["LSTM-max-LSTM", "BoW-max-Uni"])
-def test_a_step_reads_no_value_from_its_tensors(preset):
+def test_a_step_reads_no_value_from_its_tensors(preset, monkeypatch):
+    monkeypatch.setattr("vaeprobe.training.cross_entropy.FUSED_ON", ())  # as on a GPU
     running = loop_over(options(preset))
     batches = running.train.batches(running.train.groups(8, seed=0))
     with torch.profiler.profile() as profile:

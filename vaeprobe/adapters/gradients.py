@@ -90,7 +90,7 @@ class _Transformer:
         if adapter.reads_states:
             source = adapter.start(z, targets.sources)
             state = replace(state, memory=source.memory, memory_mask=source.memory_mask)
-        return adapter.decoder.score(state, targets.ids)
+        return adapter.decoder.plain_score(state, targets.ids)
 
 
 _TRACERS: tuple[tuple[type, type], ...] = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,8 @@ def quietly() -> Iterator[None]:
 
     level, hub_level = logging.get_verbosity(), hub_utils.logging.get_verbosity()
     had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.CRITICAL)
-    hub_utils.logging.set_verbosity(logging.CRITICAL)
+    logging.set_verbosity(CRITICAL)
+    hub_utils.logging.set_verbosity(CRITICAL)
     logging.disable_progress_bar()
     try:
         yield

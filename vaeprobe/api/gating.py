@@ -20,7 +20,18 @@ from vaeprobe.results.decision import GateReport
 from vaeprobe.settings import Settings
 from vaeprobe.version import __version__
 
-_SHAPES_RESULTS = ("split", "limit", "full", "use", "decode", "beam_width", "samples", "classifier", "seed")
+_SHAPES_RESULTS = (
+    "split",
+    "limit",
+    "full",
+    "precision",
+    "use",
+    "decode",
+    "beam_width",
+    "samples",
+    "classifier",
+    "seed",
+)
 
 
 def run_gate(

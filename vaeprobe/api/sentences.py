@@ -26,7 +26,7 @@ class SentenceJob(Job):
         from vaeprobe.adapters.gradients import tracer_of
         from vaeprobe.probe.saliency import TRACER
 
-        plain = Job(**_fields(self) | {"settings": replace(self.settings, text=())})
+        plain = replace(Job(**_fields(self)), settings=replace(self.settings, text=()))
         for checkpoint in self.checkpoints:
             corpus = plain.corpus
             if corpus is None and self.settings.text:

@@ -1,6 +1,7 @@
 """`probe demo`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,11 +67,9 @@ def _blocks(report: "Report") -> Iterator["Block"]:
     runs = report.runs
     yield from (block for block in views.section(report, "position") if isinstance(block, Heading | Chart))
     yield Heading("Sources beside reconstructions")
-    yield from (
-        block
-        for block in views.section(report, "samples")
-        if isinstance(block, Table) and block.text_columns > 1
-    )
+    for block in views.section(report, "samples"):
+        if isinstance(block, Table) and block.text_columns > 1:
+            yield replace(block, rows=[row for row in block.rows if not str(row[0]).endswith(" greedy")])
     yield Heading("Verdicts")
     yield from (views.verdict_banner(run, named=True) for run in runs)
     yield Heading("Side by side")
@@ -78,7 +77,9 @@ def _blocks(report: "Report") -> Iterator["Block"]:
         ["Verdict", *([Span(str(run.verdict), views.VERDICTS[run.verdict][1])] for run in runs)],
         *([label, *(number(run.value(name), form) for run in runs)] for label, name, form in _LINES),
     ]
-    yield Table(["", *(run.checkpoint.name.removeprefix("ref:") for run in runs)], rows)
+    yield Table(
+        ["", *(run.checkpoint.name.removeprefix("ref:").replace("-LSTM-", "-") for run in runs)], rows
+    )
     yield Paragraph(
         f"Measured on {report.settings['limit']} test sentences. The three were picked to show one verdict "
         "each; other seeds and corpora give other figures.",

@@ -50,7 +50,8 @@ def init(
             "`probe init` writes a whole file.", "Write probe.toml, and copy it under [tool.probe]."
         )
 
-    texts, notes = {WORKFLOW: workflow_text(config.as_posix())}, []
+    texts = {WORKFLOW: workflow_text(config.as_posix())}
+    notes: list[str] = []
     if not only_workflow:
         job = _job(checkpoint, given, targets)
         texts[config], notes = starter_config(job, config, "split" in given)

@@ -38,7 +38,8 @@ def add_gains(findings: Findings, study: Study, rows: list[Row], losses: WordLos
     if not long:
         findings.skip(_SHARES, f"no document has {MIN_WORDS} words or more")
         return
-    rows, gains, baselines = ([items[index] for index in long] for items in (rows, gains, losses.baseline))
+    rows = [rows[index] for index in long]
+    gains, baselines = ([items[index] for index in long] for items in (gains, losses.baseline))
     total = np.array([gain.sum() for gain in gains])
     if total.mean() < COLLAPSED_NATS:
         findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")

@@ -58,6 +58,7 @@ def measure(study: Study) -> Findings:
     gains.add_gains(findings, study, rows, pooled)
     if baseline == "model":
         details["baseline_path"] = info_of(study.baseline).path
+        details["baseline_sha256"] = info_of(study.baseline).sha256
     if baseline == "self":
         details["samples"] = marginal_samples(study)
         findings.add("position.effective_samples", statistics.mean(pooled.effective_samples), rows)

@@ -191,7 +191,8 @@ def _collapse_reason(rate: float | None, gain: float | None) -> str:
 
 def _edge_reason(findings: Findings, edge: Metric) -> str:
     first, end, total = (
-        findings.metrics[f"position.{name}_gain"].value for name in ("first_word", "end", "total")
+        round(findings.metrics[f"position.{name}_gain"].value, 1) + 0
+        for name in ("first_word", "end", "total")
     )
     return (
         f"Of {total:.1f} nats that z saves, {first:.1f} go to the first word and {end:.1f} to the end: "

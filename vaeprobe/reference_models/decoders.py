@@ -44,10 +44,8 @@ class LstmDecoder(nn.Module):
         return z
 
     def first_state(self, code: Tensor) -> tuple[Tensor, Tensor]:
-        if self.first_cell is None:
-            cell = code.new_zeros(len(code), self.config.decoder_size)
-        else:
-            cell = self.first_cell(code)
+        size = self.config.decoder_size
+        cell = code.new_zeros(len(code), size) if self.first_cell is None else self.first_cell(code)
         return cell.tanh(), cell
 
 

@@ -154,7 +154,5 @@ def _over_training(report: Comparison, names: list[str]) -> Iterator[Block]:
     yield Heading("Over training")
     for name in names:
         metrics = [by_name[run].metrics.get(name) for run in report.steps]
-        columns = (
-            [metric and getattr(metric, end) for metric in metrics] for end in ("value", "low", "high")
-        )
+        columns = ([getattr(metric, end, None) for metric in metrics] for end in ("value", "low", "high"))
         yield Chart(f"training-{name}", name, unit, "value", ticks, [Curve(name, *columns)])

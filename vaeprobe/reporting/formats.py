@@ -49,7 +49,7 @@ def blocks_as_text(blocks: Sequence[Block], title: str, name: str) -> str:
         from vaeprobe.reporting import html
 
         return html.page(blocks, title)
-    return (latex if name == "latex" else markdown).document(blocks, title)
+    return (latex.document if name == "latex" else markdown.document)(blocks, title)
 
 
 def save_blocks(blocks: Sequence[Block], title: str, path: Path) -> None:

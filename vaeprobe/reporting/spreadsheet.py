@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vaeprobe.reporting.blocks import one_line
 from vaeprobe.results import Metric, Report
@@ -11,7 +11,7 @@ from vaeprobe.results.decision import GateReport
 from vaeprobe.results.paired import Change
 
 COLUMNS = ("checkpoint", "kind", "name", "index", "value", "low", "high", "n", "note")
-Cells = dict[str, str | float | None]
+Cells = Mapping[str, str | float | None]
 
 
 def document(report: Report) -> str:

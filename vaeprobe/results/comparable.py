@@ -61,7 +61,7 @@ def _refuse(name: str, sides: list[str], fields: Fields) -> None:
 def _settings(name: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> Fields:
     probe = name.partition(".")[0]
     one, other = _effective(first, probe), _effective(second, probe)
-    for field in ("split", "full", "limit", *_METHOD.get(probe, ("use",))):
+    for field in ("split", "full", "limit", "precision", *_METHOD.get(probe, ("use",))):
         yield field, one.get(field), other.get(field)
 
 
@@ -70,6 +70,7 @@ def _effective(settings: Mapping[str, Any], probe: str) -> dict[str, Any]:
     decode = settings.get("decode") or ("greedy" if probe == "paraphrase" else "beam")
     return {
         **settings,
+        "precision": settings.get("precision") or "float32",
         "full": bool(settings.get("full")),
         "use": "mu" if settings.get("use") == "mu" else "z",
         "decode": decode,

@@ -104,18 +104,20 @@ class Work:
             report.runs[0].merge(run(job, ssl, strict=False).runs[0])
             report.probes = list(dict.fromkeys([*report.probes, *ssl]))
         write_report(report, self.report_path)
-        write_report(self._numbers(report, wanted), self.result_path)
+        self.save_numbers(report, wanted)
 
     def _train(self) -> str:
         from vaeprobe.api.training import train
 
         assert self.cell.preset is not None
-        shared = {name: self.settings.get(name) for name in ("device", "text_column", "label_column")}
+        shared: dict[str, Any] = {
+            name: self.settings.get(name) for name in ("device", "text_column", "label_column")
+        }
         path = self.out / f"{self.cell.name}.pt"
         train(self.cell.preset, out=path, data=self.cell.data, **shared, **self.cell.options)
         return str(path)
 
-    def _numbers(self, report: Report, wanted: list[str]) -> Report:
+    def save_numbers(self, report: Report, wanted: list[str]) -> None:
         """A report with no text of the corpus and no path of this machine, fit to be committed."""
         full, name = report.runs[0], self.cell.name
         position = full.details.get("position", {})
@@ -136,7 +138,8 @@ class Work:
             data=full.data and replace(full.data, source=name.partition("/")[0]),
             verdict=full.verdict,
         )
-        return Report([], [slim], report.settings | {"data": None, **self.origin}, report.versions)
+        settings = report.settings | {"data": None, **self.origin}
+        write_report(Report([], [slim], settings, report.versions), self.result_path)
 
 
 def _ssl_settings(wanted: list[str]) -> dict[str, Any]:

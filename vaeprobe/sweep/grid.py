@@ -144,7 +144,7 @@ def _table(name: str, values: dict[str, Any], folder: Path, path: Path) -> Table
     points = [_cell(point, labels, folder, path) for point in found]
     varying = [key for key in values if key != "seed" and len({str(at[key]) for at, _ in points}) > 1]
     rows = varying or [next(key for key in ("checkpoints", "preset", "data") if key in values)]
-    defaults = {"title": f"Table {name}", "rows": rows, "columns": DEFAULT_COLUMNS}
+    defaults: dict[str, Any] = {"title": f"Table {name}", "rows": rows, "columns": DEFAULT_COLUMNS}
     table = Table(name, points, **(defaults | looks))
     _check_table(table, values, varying, path)
     return table
@@ -245,7 +245,7 @@ def _listed(values: Mapping[str, Any], key: str, path: Path) -> list[Any]:
 
 def _typed(value: Any, kind: type, key: str, path: Path) -> Any:
     if not isinstance(value, kind) or (isinstance(value, str) and (not value or "\0" in value)):
-        wanted = {str: "text", list: "a list", dict: "a table"}[kind]
+        wanted = {"str": "text", "list": "a list", "dict": "a table"}[kind.__name__]
         raise InputError(f"`{key}` in {path} cannot be {value!r}.", f"Give {wanted}.")
     return value
 

@@ -55,12 +55,11 @@ def _text(value: Any) -> str:
 def _table(table: Table, results: dict[str, Run]) -> Iterator[Block]:
     rows: dict[tuple[str, ...], dict[str, list[str]]] = {}
     for point, cell in table.points:
-        variant = repr({key: value for key, value in cell.options.items() if key != "seed"})
-        names = rows.setdefault(_label(point, table.rows), {}).setdefault(
-            cell.name.split("-")[0] + variant, []
-        )
+        variant = cell.name.removesuffix(f"-seed{cell.options.get('seed')}")
+        names = rows.setdefault(_label(point, table.rows), {}).setdefault(variant, [])
         names += [cell.name] * (cell.name not in names)
-    lines, seeds, reasons = [], [], {}
+    lines, seeds = [], []
+    reasons: dict[str, None] = {}
     for label, named in rows.items():
         variants = {key: [results[x] for x in names if x in results] for key, names in named.items()}
         runs = [run for runs in variants.values() for run in runs]

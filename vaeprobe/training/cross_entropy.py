@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+FUSED_ON = ("cpu",)  # selecting by a mask would wait for a GPU, whose own kernels are fast
+
 
 def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
     """The total loss of `targets` [tokens] given `features` [tokens, hidden], where `real` is true."""
-    if features.device.type == "cpu" and output.bias is None:
-        loss: Tensor = _Fused.apply(features[real], output.weight, targets[real])  # type: ignore[no-untyped-call]
+    if features.device.type in FUSED_ON and output.bias is None:
+        loss: Tensor = _Fused.apply(features[real], output.weight, targets[real])
         return loss
-    # Selecting by a mask would wait for a GPU, whose own kernels are fast.
     return (functional.cross_entropy(output(features).float(), targets, reduction="none") * real).sum()
 
 

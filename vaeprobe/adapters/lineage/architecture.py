@@ -84,7 +84,7 @@ def logged_pooling(log: TrainingLog, config: VaeConfig) -> Pooling:
             f"{log.path} gives the pooling as {pooling!r}, which these weights cannot have.",
             f"Put the run's own log there, or add --set pooling={'|'.join(possible_poolings(config))}.",
         )
-    return cast(Pooling, pooling)
+    return pooling
 
 
 def named_pooling(name: str) -> Pooling | None:

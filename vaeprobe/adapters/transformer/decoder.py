@@ -31,7 +31,8 @@ def filled_cache(layers: KeysAndValues) -> Any:
 
 def run_cached(model: Any, cache: Any, **inputs: Any) -> tuple[Tensor, Any]:
     """The logits and the cache, under whichever name this version of `transformers` gives it."""
-    name = _cache_name(type(model))
+    model_class: Any = type(model)
+    name = _cache_name(model_class)
     output = dict(model(**inputs, **{name: cache}, return_dict=True))
     return output["logits"], output.get("cache", output.get("past_key_values"))
 
@@ -143,15 +144,18 @@ class LatentDecoder(nn.Module):
             cache=None if self.key_values is None else filled_cache(self.key_values(z)),
         )
 
+    def plain_score(self, state: DecoderState, ids: Tensor) -> Tensor:
+        """From the model's own logits. Unlike `score`, it keeps gradients."""
+        logits, _ = self.feed(state, shift_right(ids, self.start_ids[-1]), keep_cache=False)
+        return functional.cross_entropy(logits.float().mT, ids, reduction="none")
+
     def score(self, state: DecoderState, targets: Targets) -> Tensor:
         ids = targets.ids
-        inputs = shift_right(ids, self.start_ids[-1])
         if not self.ends_in_linear:
-            logits, _ = self.feed(state, inputs, keep_cache=False)
-            return functional.cross_entropy(logits.float().mT, ids, reduction="none")
+            return self.plain_score(state, ids)
         # The logits are by far the largest tensor, so they are made apart: in chunks, and not for padding.
         with self._output_features(withhold=True) as seen:
-            self.feed(state, inputs, keep_cache=False)
+            self.feed(state, shift_right(ids, self.start_ids[-1]), keep_cache=False)
         real = (torch.arange(ids.shape[1]) < targets.lengths[:, None]).to(ids.device)
         features = seen[0][:, -ids.shape[1] :][real]
         losses = features.new_zeros(ids.shape)

@@ -81,7 +81,7 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
         raise CannotRunError("the training rows differ in neither length, label nor common words")
     controls = {name: target.of_rows(donors) for name, target in targets.items()}
 
-    arrays = {}
+    arrays: cache.Arrays = {}
     with stage("Reading z", 4) as advance:
         for suffix, task in (("", targets), ("_control", controls)):
             for name, readout in read_out(features, task, training, seed).items():

@@ -77,7 +77,7 @@ def network_logits(
 
     def heads(features: Tensor) -> Sequence[Tensor]:
         hidden = functional.linear(functional.linear(features, *weights[:2]).relu(), *weights[2:4]).relu()
-        return functional.linear(hidden, *weights[4:]).split(sizes, 1)
+        return torch.split(functional.linear(hidden, *weights[4:]), sizes, 1)
 
     def losses(features: Tensor, truth: Tensor) -> Tensor:
         pairs = zip(heads(features), truth.split(sizes, 1), strict=True)

@@ -73,7 +73,9 @@ def _pooled(opinions: Sequence[Tensor], frequencies: Tensor, valid: Tensor) -> T
 
     bounds = [(0, MAX_WEIGHT)] * len(opinions)
     weights = minimize(loss, np.zeros(len(opinions)), jac=True, bounds=bounds, options={"ftol": 1e-6}).x
-    logits = torch.tensordot(torch.from_numpy(weights).float(), evidence[:, len(valid) :], 1) + frequencies
+    logits: Tensor = (
+        torch.tensordot(torch.from_numpy(weights).float(), evidence[:, len(valid) :], 1) + frequencies
+    )
     return ((1 - DOUBT) * logits.softmax(1) + DOUBT * frequencies.exp()).log()
 
 

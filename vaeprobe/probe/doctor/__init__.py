@@ -125,8 +125,8 @@ def _outcome(test: Test, bench: Bench) -> Check:
         return Check(name, "passed", test(bench))
     except Doubt as doubt:
         return Check(name, "warning", *doubt.args)
-    except CannotRunError as reason:
-        return Check(name, "skipped", reason.cause)
+    except CannotRunError as refusal:
+        return Check(name, "skipped", refusal.cause)
     except InputError as error:
         if not error.cause.startswith("The adapter"):  # not the engine's guards: a file is at fault
             raise

@@ -16,7 +16,7 @@ class Memory(NamedTuple):
 
     def attention(self, queries: Tensor) -> Tensor:
         """Scaled dot-product weights [batch, queries, slots]. They are all 0 where no slot is real."""
-        scores = queries @ self.vectors.mT * queries.shape[-1] ** -0.5
+        scores: Tensor = queries @ self.vectors.mT * queries.shape[-1] ** -0.5
         real = self.real[:, None]
         return scores.masked_fill(~real, torch.finfo(scores.dtype).min).softmax(2) * real
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Span, Table, Tone
+from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Rich, Span, Table, Tone
 from vaeprobe.results.diagnosis import Diagnosis, Status
 
 _TONES: dict[Status, Tone] = {"passed": "good", "warning": "warning", "failed": "bad", "skipped": "note"}
@@ -18,7 +18,7 @@ def describe(diagnosis: Diagnosis) -> Iterator[Block]:
     yield from (Paragraph(warning, "warning") for warning in diagnosis.warnings)
     if diagnosis.loaded:
         yield Heading("Checks")
-        rows = [
+        rows: list[list[Rich]] = [
             [check.name, [Span(check.status, _TONES[check.status])], str(check)] for check in diagnosis.checks
         ]
         yield Table(["Check", "Result", "Found"], rows, text_columns=3)

@@ -44,7 +44,9 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     shown = None if len(report.probes) == 1 else OVERVIEW_EXAMPLES
     for run in runs:
         examples = run.details["paraphrase"]["examples"][:shown]
-        rows = [row for example in examples for row in (*_example(example), ["", ""])]
+        rows: list[Sequence[Rich]] = []
+        for example in examples:
+            rows += [*_example(example), ["", ""]]
         yield Table(["", run.checkpoint.name if len(runs) > 1 else "text"], rows[:-1], text_columns=2)
     if any("bag" in example for run in runs for example in run.details["paraphrase"]["examples"]):
         yield Paragraph("«Marked» words are in the bag, or after an edit were put there.", "note")

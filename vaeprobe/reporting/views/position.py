@@ -161,5 +161,6 @@ def _baseline_note(run: Run) -> str | None:
     at_mean = " Losses are at the mean μ." if details["use"] == "mu" else ""
     return (
         baseline
-        and f"Gain is the loss that z saves, in nats, against {baseline}. The end is the last word and the end token.{at_mean}"
+        and f"Gain is the loss that z saves, in nats, against {baseline}. "
+        f"The end is the last word and the end token.{at_mean}"
     )

@@ -22,8 +22,7 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
             rows.append([prefix + _SYMBOLS[use], *map(with_margin, metrics)])
             if use != "gap":
                 values = (
-                    [metric and getattr(metric, end) for metric in metrics]
-                    for end in ("value", "low", "high")
+                    [getattr(metric, end, None) for metric in metrics] for end in ("value", "low", "high")
                 )
                 curves.append(Curve(prefix + _SYMBOLS[use], *values))
     alone = len(report.probes) == 1
@@ -38,7 +37,8 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     yield from (about(run, runs, _meaning(run, uses[0])) for run in runs)
     count = next(metric.n for name, metric in runs[0].metrics.items() if name.startswith("ssl."))
     yield Paragraph(
-        f"Scored on {count:,} rows; ± is a 95% interval. Logistic regression on five subsamples, and an MLP for all labels.",
+        f"Scored on {count:,} rows; ± is a 95% interval. "
+        "Logistic regression on five subsamples, and an MLP for all labels.",
         "note",
     )
 

@@ -1,0 +1,79 @@
+from functools import cache
+
+import pytest
+
+import vaeprobe
+from benchmarks.calibration.coverage import coverage
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.planted import grammar_language_model, planted, planted_mix
+
+CORPUS = generated_corpus(train=2000, valid=0, test=300)
+PARTS = ("first_word", "length", "label")
+
+
+class EncoderOnly:
+    def __init__(self, model):
+        self.encode = model.encode
+
+
+@cache
+def content(name):
+    return vaeprobe.content(EncoderOnly(planted(name)), data=CORPUS, cache=False).runs[0]
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_the_bound_is_near_the_planted_nats_and_zero_for_the_rest(name):
+    run = content(name)
+    for part in PARTS:
+        truth = planted(name).truth.gain if part == name else 0
+        assert run.value(f"content.{part}_lower_bound") == pytest.approx(truth, abs=0.05, rel=0.15)
+        assert run.value(f"content.{part}_control") < 0.05
+    by_dimension = sorted(run.series[f"content.{name}_by_dimension"])
+    assert by_dimension[-1] > 0.5 and by_dimension[-2] < 0.05
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_only_the_label_model_adds_to_what_the_opening_tells(name):
+    truth = planted(name).truth.gain if name == "label" else 0
+    assert content(name).value("content.label_left") == pytest.approx(truth, abs=0.07)
+
+
+@pytest.mark.parametrize("name", [*PARTS, "nothing", "middle_word"])
+def test_an_encoder_alone_gets_the_right_verdict(name):
+    assert content(name).verdict in planted(name).truth.verdicts
+
+
+def test_a_report_falls_back_on_content_without_a_decoder():
+    report = vaeprobe.report(EncoderOnly(planted("first_word")), data=CORPUS, per_class=5, cache=False)
+    assert report.runs[0].verdict == "local" and "content" in report.probes
+
+
+@pytest.mark.parametrize("name", ["middle_word", "everything"])
+def test_verdicts_from_the_gain_with_the_exact_baseline(name):
+    settings = {"baseline": grammar_language_model(), "limit": 200, "per_class": "50", "decode": "greedy"}
+    run = vaeprobe.report(planted(name), data=CORPUS, cache=False, **settings).runs[0]
+    assert run.verdict in planted(name).truth.verdicts
+    assert run.value("position.total_gain") == pytest.approx(planted(name).truth.gain, rel=0.1)
+
+
+def test_the_budget_of_a_mix():
+    model = planted_mix(first_word=1.0, length=1.0)
+    found = vaeprobe.position(model, data=CORPUS, baseline=grammar_language_model(), cache=False).flat()
+    assert found["position.budget_opening"] == pytest.approx(0.5, abs=0.1)
+    assert sum(found[f"position.budget_{part}"] for part in ("opening", "length", "rest")) == pytest.approx(1)
+
+
+def test_intervals_cover_the_truth_in_most_runs():
+    checks = coverage(runs=12, rows=100, own_marginal=False)
+    assert min(check.covered for check in checks.values()) >= 0.75
+
+
+@pytest.mark.shared
+def test_the_memorising_checkpoint_leans_more_on_the_first_word(shared):
+    paths = [shared / "checkpoints/bosc" / name / "model.pt" for name in ("last-preae", "max-preuni")]
+    for probe, name in (
+        (vaeprobe.content, "content.first_word_lower_bound"),
+        (vaeprobe.saliency, "saliency.shift_first_word"),
+    ):
+        memorising, remedied = (run.metrics[name] for run in probe(paths, limit=500).runs)
+        assert memorising.low > remedied.high

@@ -1,0 +1,23 @@
+"""Reports made of given per-document values, so that the right decision is known."""
+
+from vaeprobe.corpus import Corpus
+from vaeprobe.results import Checkpoint, Data, Report, Run, statistics
+from vaeprobe.settings import Settings
+
+FIRST = "memorization.first_word"
+
+
+def report_of(values, name="a.pt", metric=FIRST, seed=None, more=None, data="d" * 64, **settings):
+    rows = Corpus.of(test=[f"row {number}" for number in range(len(values))])["test"].rows
+    run = Run(
+        checkpoint=Checkpoint(name, f"{name:0>64}", "toy", name, model="toy" if seed else None, seed=seed),
+        data=Data("toy", "test", len(values), {"test": data}),
+    )
+    run.add(metric, statistics.mean(values), rows)
+    for other, value in (more or {}).items():
+        run.add_value(other, value)
+    return Report([], [run], vars(Settings(**settings)), {"vaeprobe": "0"})
+
+
+def share(hits, rows=1000):
+    return [1.0] * hits + [0.0] * (rows - hits)

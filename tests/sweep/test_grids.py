@@ -1,0 +1,131 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import vaeprobe
+from tests.sweep.toy import write_grid
+from vaeprobe.reporting.blocks import Chart, Table
+from vaeprobe.results import Metric, Report, Run
+from vaeprobe.sweep.grid import read_grid
+
+
+def grid_of(folder, text):
+    (folder / "grid.toml").write_text(text)
+    return folder / "grid.toml"
+
+
+def filled(path, numbers):
+    """The blocks of a grid whose jobs each gave `numbers(cell)`."""
+    for work in read_grid(path).work():
+        run = numbers(work.cell)
+        run.details["position"] = {"length": 2, "rows": 9}
+        work.save_numbers(Report([], [run]), list(work.wanted))
+    return vaeprobe.run_sweep(path).blocks()
+
+
+def test_a_dry_run_lists_each_distinct_run_once_and_writes_nothing(probe, tmp_path):
+    text = 'data = "x"\npreset = ["lstm-lm", "BoW-max-LSTM"]\n[table.a]\nrate = [2, 8]\n[table.b]\nseed = 0'
+    said = probe("sweep", grid_of(tmp_path, text), "--dry-run").err
+    names = [line.removeprefix("Would run: x/") for line in said.splitlines()[1:]]
+    assert names == ["LSTM-LM-seed0", "BoW-max-LSTM-rate2-seed0", "BoW-max-LSTM-seed0"]
+    assert [path.name for path in tmp_path.iterdir()] == ["grid.toml"]
+
+
+def test_seeds_are_averaged_beside_the_published_figure(tmp_path):
+    text = 'data = "x"\npreset = "AE"\nseed = [1, 2, 6]\ncolumns = {F = "agreement.f1"}\npercent = ["F"]\n'
+    path = grid_of(tmp_path, text + "published = {AE = [81.7]}")
+    blocks = filled(path, lambda cell: Run({"agreement.f1": Metric(cell.options["seed"] / 10)}))
+    assert next(b for b in blocks if isinstance(b, Table)).rows == [["AE", "30.0 ±26.5 (81.7)", "3"]]
+
+
+def test_a_row_chooses_its_rate_by_validation_and_not_by_test_scores(tmp_path):
+    def numbers(cell):
+        test, validation = (0.6, 0.9) if cell.options.get("rate") == 2 else (0.8, 0.5)
+        series = {"ssl.z.f1_5": [test] * 5, "ssl.z.validation_5": [validation] * 5}
+        return Run({"ssl.z.f1_5": Metric(test)}, series)
+
+    text = (
+        'data = "x"\npreset = "BoW-max-LSTM"\nrate = [2, 8]\nrows = ["preset"]\ncolumns = {F = "ssl.z.f1_5"}'
+    )
+    table = next(b for b in filled(grid_of(tmp_path, text), numbers) if isinstance(b, Table))
+    assert table.rows == [["BoW-max-LSTM", "0.60"]]
+
+
+def test_curves_are_relative_to_the_language_model(tmp_path):
+    def numbers(cell):
+        return Run(series={"position.loss": [4, 2, 0.01] if cell.preset == "LSTM-LM" else [1, 3, 0]})
+
+    path = grid_of(tmp_path, 'data = "x"\npreset = ["LSTM-LM", "AE"]\ncurves_against = "LSTM-LM"')
+    _, improvement = (block for block in filled(path, numbers) if isinstance(block, Chart))
+    assert [(curve.label, curve.values) for curve in improvement.curves] == [("AE", [0.75, 0, None])]
+
+
+def test_existing_checkpoints_are_probed_again_only_when_they_change(tmp_path, trained):
+    saved = trained.save(tmp_path)
+    path = grid_of(tmp_path, 'checkpoints = "runs/*/model.pt"\n[probe]\nlimit = 60\nsamples = 16')
+    (work,) = read_grid(path).work()
+    work.run()
+    direct = vaeprobe.report(saved, limit=60, samples=16, per_class="5").runs[0]
+    assert work.is_finished() and work.result().value("position.edge_excess") == direct.value(
+        "position.edge_excess"
+    )
+    assert work.result().verdict is not None
+    saved.write_bytes(saved.read_bytes() + b"\0")
+    assert not work.is_finished()
+
+
+@pytest.mark.parametrize(
+    ("line", "phrase"),
+    [
+        ("sed = 1", "Did you mean 'seed'"),
+        ("seed = []", "empty list"),
+        ("seed = -1", "whole number"),
+        ("seed = {other = 1}", "no value for corpus"),
+        ('rows = ["preset"]', "varies `rate`"),
+        ('checkpoints = "*.pt"', "both `checkpoints`"),
+        ('extends = "grid.toml"', "extends itself"),
+        ("published = {1 = [1]}", "Give 2 numbers"),
+        ('data_folder = "nowhere"', "--data"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_job(probe, tmp_path, line, phrase):
+    path = write_grid(tmp_path)
+    path.write_text(line + path.read_text())
+    probe("sweep", path).refused(phrase)
+    assert not (tmp_path / "grid").exists()
+
+
+KEYS = "data preset seed rate set size rows columns percent published title table probe slurm out checkpoints"
+VALUES = [
+    "1",
+    "-1",
+    "1.5",
+    "nan",
+    "true",
+    '""',
+    '"AE"',
+    "[]",
+    "[[1]]",
+    '["x"]',
+    "{}",
+    "{x = 1}",
+    "{x = {y = [1]}}",
+]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.dictionaries(st.sampled_from(KEYS.split()), st.sampled_from(VALUES), max_size=2))
+def test_any_grid_gives_tables_or_a_message(tmp_path, changes):
+    values = {"data": '"x"', "preset": '"AE"'} | changes
+    path = grid_of(tmp_path, "\n".join(f"{key} = {value}" for key, value in values.items()))
+    try:
+        assert vaeprobe.run_sweep(path, dry_run=True).blocks()
+    except vaeprobe.InputError as error:
+        assert error.fix
+
+
+@pytest.mark.parametrize("name", ["bosc-vincent-paper", "bosc-vincent-small", "fu-paper", "fu-small"])
+def test_the_projects_grids_have_a_published_row_for_every_table(pytestconfig, name):
+    for table in read_grid(pytestconfig.rootpath / f"grids/{name}.toml").tables:
+        rows = {" ".join(str(point[axis]).lower() for axis in table.rows) for point, _ in table.points}
+        assert table.curves_against or rows & {row.lower() for row in table.published}

@@ -1,0 +1,113 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import vaeprobe
+from tests.sweep.toy import wait_for, write_grid
+
+EPOCHS = 12
+
+
+def start(grid, *options):
+    command = [
+        sys.executable,
+        "-m",
+        "vaeprobe",
+        "sweep",
+        grid,
+        "--markdown",
+        grid.with_suffix(".md"),
+        *options,
+    ]
+    return subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
+
+
+def weights_and_tables(grid):
+    runs = [vaeprobe.read_report(path).runs[0] for path in sorted(grid.parent.glob("grid/results/*/*.json"))]
+    return [run.metrics for run in runs], grid.with_suffix(".md").read_text()
+
+
+def in_training(grid, rate):
+    return list(grid.parent.glob(f"grid/corpus/*rate{rate}*.metrics.jsonl"))
+
+
+@pytest.fixture(scope="module")
+def left_alone(tmp_path_factory):
+    grid = write_grid(tmp_path_factory.mktemp("alone"), EPOCHS)
+    vaeprobe.run_sweep(grid, jobs=2).save(grid.with_suffix(".md"))
+    return grid
+
+
+def test_rates_share_one_first_phase_and_finished_work_is_skipped(left_alone, probe):
+    assert len(list(left_alone.parent.glob("grid/corpus/pretraining/*.pt"))) == 1
+    logs = sorted(left_alone.parent.glob("grid/logs/*"))
+    outcome = probe("sweep", left_alone)
+    assert outcome.code == 0 and "2 of 2 jobs are finished" in outcome.err
+    assert sorted(left_alone.parent.glob("grid/logs/*")) == logs
+
+
+def test_a_result_holds_the_probes_numbers_and_no_text_or_path(left_alone):
+    result = min(left_alone.parent.glob("grid/results/corpus/*.json"))
+    direct = vaeprobe.likelihood(left_alone.parent / "grid/corpus" / f"{result.stem}.pt", limit=8, samples=8)
+    assert vaeprobe.read_report(result).flat() == pytest.approx(direct.flat(), rel=1e-4)
+    assert str(left_alone.parent) not in result.read_text()
+
+
+def test_results_count_without_checkpoints_or_data_but_not_for_other_data(left_alone, tmp_path):
+    def waiting(**places):
+        results = left_alone.parent / "grid/results"
+        return len(
+            vaeprobe.run_sweep(left_alone, out=tmp_path, results=results, dry_run=True, **places).waiting
+        )
+
+    assert waiting() == waiting(data=tmp_path) == 0
+    write_grid(tmp_path)
+    assert waiting(data=tmp_path) == 0
+    train = min((tmp_path / "corpus").glob("train*"))
+    train.write_text("\n".join(train.read_text().splitlines()[:-1]))
+    assert waiting(data=tmp_path) == 2
+
+
+def test_a_sweep_that_is_killed_half_way_ends_with_the_same_tables(left_alone, tmp_path):
+    grid = write_grid(tmp_path, EPOCHS)
+    first = start(grid, "--jobs", "1")
+    wait_for(lambda: in_training(grid, 4))
+    os.killpg(first.pid, signal.SIGKILL)
+    first.communicate()
+    second = start(grid)
+    assert "1 of 2 jobs are finished" in second.communicate()[1] and second.returncode == 0
+    assert weights_and_tables(grid) == weights_and_tables(left_alone)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path):
+    grid = write_grid(tmp_path, EPOCHS)
+    grid.write_text(grid.read_text().replace("rate = [1, 4]", "rate = 1\nlearning_rate = [0.01, 1e29]"))
+    sweep = start(grid, "--jobs", "1")
+    wait_for(lambda: in_training(grid, 1))
+    worker = sweep.pid
+    for _ in range(2):  # the sweep's child is submitit's controller, whose child does the work
+        worker = int(Path(f"/proc/{worker}/task/{worker}/children").read_text().split()[0])
+    os.kill(worker, signal.SIGKILL)
+    said = " ".join(sweep.communicate()[1].split())
+    assert sweep.returncode == 2 and "starts again" in said and "1 of the jobs failed" in said
+    assert len(list(tmp_path.glob("grid/results/*/*.json"))) == 1
+
+
+@pytest.mark.slurm
+def test_a_slurm_array_survives_a_cancelled_job_and_gives_the_same_tables(left_alone, tmp_path):
+    if not os.environ.get("IN_SLURM_NAMESPACE"):
+        pytest.skip("run this through scripts/slurm.sh")
+    grid = write_grid(tmp_path, EPOCHS)
+    sweep = start(grid, "--slurm", "--jobs", "1")
+    wait_for(lambda: in_training(grid, 1))
+    running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).strip()
+    assert running.endswith("_0")
+    subprocess.run(["scancel", running], check=True)
+    said = sweep.communicate(timeout=300)[1]
+    assert sweep.returncode == 0, said
+    assert weights_and_tables(grid) == weights_and_tables(left_alone)
