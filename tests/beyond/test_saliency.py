@@ -45,10 +45,8 @@ def test_output_saliency_matches_finite_differences():
 
 
 def test_gradients_reach_through_a_transformer():
-    model, tokenizer = tiny.bart(), tiny.bart_tokenizer()
-    adapter = TransformerAdapter(
-        PooledEncoder(model.get_encoder(), tokenizer), LatentDecoder(model, tokenizer)
-    )
+    decoder = LatentDecoder(tiny.gpt2(), tiny.gpt2_tokenizer(), prefix=lambda z: z)
+    adapter = TransformerAdapter(PooledEncoder(tiny.bert(), tiny.bert_tokenizer()), decoder)
     run = vaeprobe.saliency(adapter, text=["the food was good"], cache=False).runs[0]
     example = run.details["saliency"]["examples"][0]
     assert all(len(example[name]) == 4 and min(example[name]) > 0 for name in ("input", "output"))

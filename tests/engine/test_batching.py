@@ -72,3 +72,16 @@ def test_noise_is_standard_normal_and_independent():
     values = torch.cat([noise.normal(noise.streams(rows, seed, "z"), (3,)) for seed in (0, 1)], dim=1)
     assert kstest(values.flatten(), "norm").pvalue > 0.001
     torch.testing.assert_close(values.T.corrcoef(), torch.eye(6).double(), atol=0.03, rtol=0)
+
+
+def test_losses_over_a_vocabulary_of_several_tiles_and_chunks():
+    from vaeprobe.reference_models.inference import target_losses
+
+    torch.manual_seed(0)
+    output, features, targets = (
+        torch.nn.Linear(4, 9000),
+        9 * torch.randn(300, 4),
+        torch.randint(9000, (300, 2)),
+    )
+    expected = -output(features).log_softmax(1).gather(1, targets)
+    torch.testing.assert_close(target_losses(output, features, targets), expected, atol=1e-4, rtol=1e-5)

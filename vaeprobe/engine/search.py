@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +11,13 @@ from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import StepDecoder
 
 BLOCK = 64
+_BITS = 1 / math.log(2)  # in a nat
+
+
+class _Following(NamedTuple):
+    words: Tensor  # [rows, k], the likeliest first
+    log_probs: Tensor  # of those
+    odds: Tensor  # [rows, vocabulary], proportional to the probabilities
 
 
 def walk(
@@ -23,11 +30,11 @@ def walk(
     tokens = torch.full_like(live, space.start_id)
     state = model.start(z, sources)
     for step in range(space.max_steps):
-        log_probs, state = _next(model, state, tokens, live, sources)
+        following, state = _next(model, state, tokens, live, sources, 1)
         if draws is None:
-            tokens = top_k(log_probs, 1)[1][:, 0]
+            tokens = following.words[:, 0]
         else:
-            tokens = _invert_distribution(log_probs, draws[live.cpu(), step]).to(z.device)
+            tokens = _invert_distribution(following.odds, draws[live.cpu(), step]).to(z.device)
         if space.end_id is not None and (tokens == space.end_id).any():
             going = (tokens != space.end_id).nonzero()[:, 0]
             if not len(going):
@@ -43,6 +50,7 @@ def beam_search(model: StepDecoder, z: Tensor, sources: Sequence[str], width: in
     `width` places for good, and the best finished one wins. At the step limit the live ones compete too.
     """
     space, device, count = model.token_space, z.device, len(z)
+    k = min(width, space.size)
     outputs: list[list[int]] = [[] for _ in sources]
     best = torch.full((count,), -math.inf, device=device)  # of the finished hypotheses
     places = torch.full((count,), width, device=device)
@@ -53,9 +61,7 @@ def beam_search(model: StepDecoder, z: Tensor, sources: Sequence[str], width: in
     history = torch.full((count, 1), space.start_id, device=device)
     state = model.start(z, sources)
     for step in range(space.max_steps):
-        log_probs, state = _next(model, state, history[:, -1], document, sources)
-        word_scores, words = top_k(log_probs, min(width, space.size))  # [rows, k]
-        k = words.shape[1]
+        (words, word_scores, _), state = _next(model, state, history[:, -1], document, sources, k)
 
         # Lay each document's candidates side by side and keep as many as it has places.
         active, slot = document.unique_consecutive(return_inverse=True)
@@ -117,20 +123,25 @@ def take_rows(state: Any, rows: Tensor) -> Any:
 
 
 def _next(
-    model: StepDecoder, state: Any, tokens: Tensor, documents: Tensor, sources: Sequence[str]
-) -> tuple[Tensor, Any]:
-    """Log-probabilities of the next token. The unknown token is removed before the softmax."""
+    model: StepDecoder, state: Any, tokens: Tensor, documents: Tensor, sources: Sequence[str], k: int
+) -> tuple[_Following, Any]:
+    """The next token's distribution. The unknown token is removed before the softmax."""
     space = model.token_space
     logits, state = model.step(state, tokens)
-    logits = require_shape("the logits", logits, (len(tokens), space.size)).float().contiguous()
+    logits = require_shape("the logits", logits, (len(tokens), space.size)).float()
+    if logits.stride(0) < space.size:  # rows that overlap cannot be changed in place
+        logits = logits.contiguous()
     if space.unknown_id is not None:
         logits[:, space.unknown_id] = -math.inf
-    log_probs = torch.log_softmax(logits, 1, out=logits)
-    if log_probs[:, 0].isnan().any():  # one NaN or +inf spoils its whole row
-        require_finite("the logits", log_probs[:, :1].exp(), [sources[index] for index in documents.tolist()])
-    return log_probs, state
+    best, words = top_k(logits, k)
+    peak = best[:, :1]
+    odds = logits.sub_(peak).mul_(_BITS).exp2_()  # on a CPU, half the time of log_softmax
+    totals = odds.sum(1, keepdim=True)
+    if totals.isnan().any():  # one NaN or +inf spoils its whole row
+        require_finite("the logits", totals, [sources[index] for index in documents.tolist()])
+    return _Following(words, best - peak - totals.log(), odds), state
 
 
-def _invert_distribution(log_probs: Tensor, draws: Tensor) -> Tensor:
-    cumulative = log_probs.cpu().exp().cumsum(1, dtype=torch.float64)
+def _invert_distribution(odds: Tensor, draws: Tensor) -> Tensor:
+    cumulative = odds.cpu().cumsum(1, dtype=torch.float64)
     return torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])[:, 0]

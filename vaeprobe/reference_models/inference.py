@@ -13,9 +13,25 @@ from torch.nn import functional
 MAX_TABLE_FLOATS = 2**25
 CPU_LOGIT_FLOATS = 2**21
 GPU_LOGIT_FLOATS = 2**26
+TILE_WORDS = 1024
 # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which must not overflow.
 INT8_WEIGHT_LEVELS = 63
 _BITS = 1 / math.log(2)  # in a nat
+
+
+def wide_product(features: Tensor, weight: Tensor, out: Tensor | None = None) -> Tensor:
+    """features @ weight.T. On a CPU it is faster by a third in narrow pieces, written to aligned rows."""
+    if features.device.type != "cpu" or len(weight) <= 2 * TILE_WORDS:
+        return torch.mm(features, weight.T, out=out)
+    out = _aligned(features, len(features), len(weight)) if out is None else out
+    for words, columns in zip(weight.split(TILE_WORDS), out.split(TILE_WORDS, 1), strict=True):
+        torch.mm(features, words.T, out=columns)
+    return out
+
+
+def _aligned(like: Tensor, rows: int, size: int) -> Tensor:
+    """An empty matrix whose rows each start a cache line."""
+    return like.new_empty(rows, 16 * (math.ceil(size / 16) | 1))[:, :size]  # an odd count spreads the sets
 
 
 class OutputLayer:
@@ -45,7 +61,7 @@ class OutputLayer:
         elif self.precision == "bf16":
             logits = (features.bfloat16() @ self._weight.T).float()
         else:
-            logits = torch.mm(features, self._weight.T, out=buffer)
+            logits = wide_product(features, self._weight, buffer)
         return logits if self._bias is None else logits.add_(self._bias)
 
 
@@ -55,14 +71,14 @@ class LstmStepper:
     def __init__(self, embed: nn.Embedding, lstm: nn.LSTM) -> None:
         weights = {name: value.detach() for name, value in lstm.named_parameters()}
         size = lstm.hidden_size
-        # PyTorch orders the gates i, f, g, o. With g last, one sigmoid covers the other three.
-        order = torch.arange(4 * size, device=embed.weight.device).view(4, size)[[0, 1, 3, 2]].flatten()
-        inputs = weights["weight_ih_l0"][order].T  # [embedding + code, gates]
+        # tanh(x) = 2 sigmoid(2x) - 1. With g doubled among the gates i, f, g, o, one fast sigmoid covers all.
+        scale = embed.weight.new_tensor([1, 1, 2, 1]).repeat_interleave(size)
+        inputs = weights["weight_ih_l0"].T * scale  # [embedding + code, gates]
         self._embeddings = embed.weight.detach()
         self._from_word = inputs[: embed.embedding_dim].contiguous()
         self._from_code = inputs[embed.embedding_dim :].contiguous()
-        self._from_hidden = weights["weight_hh_l0"][order].T.contiguous()
-        self._bias = (weights["bias_ih_l0"] + weights["bias_hh_l0"])[order]
+        self._from_hidden = (weights["weight_hh_l0"].T * scale).contiguous()
+        self._bias = (weights["bias_ih_l0"] + weights["bias_hh_l0"]) * scale
         fits = embed.num_embeddings * 4 * size <= MAX_TABLE_FLOATS
         self._table = torch.addmm(self._bias, self._embeddings, self._from_word) if fits else None
         self.size = size
@@ -81,9 +97,9 @@ class LstmStepper:
         if code_gates is not None:
             gates += code_gates
         gates.addmm_(hidden, self._from_hidden)
-        write, keep, show = gates[:, : 3 * self.size].sigmoid_().chunk(3, dim=1)
-        cell = (cell * keep).addcmul_(write, gates[:, 3 * self.size :].tanh())
-        return cell.tanh().mul_(show), cell
+        write, keep, new, show = gates.sigmoid_().chunk(4, dim=1)
+        cell = (cell * keep).addcmul_(write, new.sub_(0.5), value=2)
+        return (2 * cell).sigmoid_().mul_(2).sub_(1).mul_(show), cell
 
     def read(self, ids: Tensor) -> Tensor:
         """The hidden states [batch, steps, hidden] from a zero state. Equal prefixes are computed once."""
@@ -104,7 +120,7 @@ def target_losses(output: OutputLayer | nn.Linear, features: Tensor, targets: Te
     output = output if isinstance(output, OutputLayer) else OutputLayer(output)
     budget = CPU_LOGIT_FLOATS if features.device.type == "cpu" else GPU_LOGIT_FLOATS
     chunk = min(len(features), max(128, budget // output.size))
-    buffer = features.new_empty(chunk, output.size)
+    buffer = _aligned(features, chunk, output.size)
     losses = features.new_empty(targets.shape)
     for first in range(0, len(features), chunk):
         rows = slice(first, first + chunk)

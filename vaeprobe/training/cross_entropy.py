@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vaeprobe.reference_models.inference import wide_product
+
 FUSED_ON = ("cpu",)  # selecting by a mask would wait for a GPU, whose own kernels are fast
 
 
@@ -24,7 +26,7 @@ def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, r
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-        bits = (features / math.log(2)) @ weight.T  # base 2, because exp2 is the faster kernel
+        bits = wide_product(features / math.log(2), weight)  # base 2, because exp2 is the faster kernel
         bits -= bits.amax(1, keepdim=True)
         own = bits.gather(1, targets[:, None])
         odds = bits.exp2_()
