@@ -57,8 +57,8 @@ def many_rows(folder: Path, rows: int) -> None:
         print(f"| `{' '.join([name, *options])}` | {' | '.join(cells)} |", flush=True)
 
 
-def wide_and_long(folder: Path) -> None:
-    words, draw = [f"w{number}" for number in range(50_000)], random.Random(0)
+def wide_and_long(folder: Path, size: int) -> None:
+    words, draw = [f"w{number}" for number in range(size)], random.Random(0)
     draw.shuffle(words)
     (folder / "vocab.txt").write_text("\n".join(["<pad>", "<s>", "</s>", "<unk>", *words]))
     for split in ("train", "valid", "test"):
@@ -68,15 +68,15 @@ def wide_and_long(folder: Path) -> None:
     options = ["--size", "tiny", "--epochs", "1", "--vocab", "vocab.txt", "--data", ".", "--out", "wide.pt"]
     probe(folder, "train", "LSTM-max-LSTM", *options)
     found = probe(folder, "likelihood", "wide.pt", "--limit", "1", "--samples", "500", "--no-cache")
-    print(f"\n50,000 words, a document of 500, 500 samples: {found}")
+    print(f"\n{size:,} words, a document of 500, 500 samples: {found}")
 
 
-def main(rows: int = 10_000) -> None:
+def main(rows: int = 10_000, words: int = 50_000) -> None:
     """Times are processor time. The training split has ten times the evaluated rows."""
     with tempfile.TemporaryDirectory() as folder:
         many_rows(Path(folder), rows)
     with tempfile.TemporaryDirectory() as folder:
-        wide_and_long(Path(folder))
+        wide_and_long(Path(folder), words)
 
 
 if __name__ == "__main__":

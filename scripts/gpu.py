@@ -1,8 +1,9 @@
 """Everything that needs a GPU, in steps: python scripts/gpu.py --data data/yelp --out results
 
 A step ends within `--minutes`. Run the same command until it exits with 0; 75 means that work remains, and 1
-that a job failed. In order: the CUDA tests, the bundled weights, then Table 2 of Bosc & Vincent at the
-paper's size. `--out` gets results.json and weights.zip; large checkpoints and logs stay in `--work`.
+that a job failed. In order: the CUDA tests, the bundled weights, Table 2 of Bosc & Vincent at the paper's
+size, the speed benchmark, and with `--quora` LBOW and its baseline at their paper's size. `--out` gets
+results.json and weights.zip; large checkpoints and logs stay in `--work`.
 """
 
 import json
@@ -22,7 +23,7 @@ import bundle  # also puts the checkout on the path
 import torch
 import typer
 
-from vaeprobe.api import probes, training
+from vaeprobe.api import paraphrase, probes, training
 from vaeprobe.devices import pick_device
 from vaeprobe.errors import InputError, ProbeError
 from vaeprobe.files import write_text
@@ -37,6 +38,8 @@ TABLE_2 = (
     "BoW-max-LSTM-PreUni",
     "LSTM-avg-LSTM-PreLM",
 )
+LBOW = ("LBOW-TopK", "Seq2seq-Attn")
+SPEED_JOBS = ("beam", "bound", "losses", "encoding", "training")  # those that run on the device
 TOY = {"embedding_size": 8, "hidden_size": 8, "vocabulary_size": 100, "limit": 128}
 TOY_EPOCHS = 2
 TOY_JOBS = 2
@@ -47,6 +50,7 @@ SECONDS_TO_SAVE = 20
 @dataclass(frozen=True)
 class Setup:
     data: str
+    quora: str | None
     work: str
     device: str
     epochs: int
@@ -61,6 +65,8 @@ class Setup:
             ["tests/cuda"],
             [f"bundle/{name}" for name in list(bundle.MODELS)[:most]],
             [f"table2/{name}" for name in TABLE_2[:most]],
+            ["speed/all"],  # a stage of its own, since timings need the device to themselves
+            [f"quora/{name}" for name in LBOW if self.quora],
         ]
 
 
@@ -96,7 +102,36 @@ def run_table2(name: str, setup: Setup) -> dict[str, Any]:
     return {"metrics": metrics, "history": trained.history}
 
 
-RUNNERS = {"tests": run_tests, "bundle": run_bundle, "table2": run_table2}
+def run_speed(name: str, setup: Setup) -> dict[str, Any]:
+    trained = setup.file(f"table2/{TABLE_2[0]}", ".pt")
+    command = [sys.executable, "-m", "benchmarks.speed", str(trained), "--data", setup.data, "--own-size"]
+    command += ["--device", setup.device, "--jobs", *SPEED_JOBS]
+    command += ["--scale", "0.01", "--repeats", "1"] if setup.toy else []
+    return {"table": subprocess.check_output(command, cwd=ROOT, text=True).splitlines()}
+
+
+def run_quora(name: str, setup: Setup) -> dict[str, Any]:
+    path = setup.file(f"quora/{name}", ".pt")
+    toy: dict[str, Any] = {"hidden_size": 8, "limit": TOY["limit"], "epochs": 1} if setup.toy else {}
+    trained = training.train(name, data=setup.quora, out=path, size="paper", device=setup.device, **toy)
+    if find_spec("sacrebleu") is None:
+        return {"history": trained.history, "not_scored": "sacrebleu is not installed"}
+    run = paraphrase.paraphrase(path, device=setup.device, cache=False, limit=32 if setup.toy else None).runs[
+        0
+    ]
+    return {
+        "metrics": {key: asdict(metric) for key, metric in run.metrics.items()},
+        "history": trained.history,
+    }
+
+
+RUNNERS = {
+    "tests": run_tests,
+    "bundle": run_bundle,
+    "table2": run_table2,
+    "speed": run_speed,
+    "quora": run_quora,
+}
 
 
 def run_stage(jobs: list[str], setup: Setup, workers: int, deadline: float) -> list[str]:
@@ -167,6 +202,7 @@ def collect(setup: Setup, out: Path, crashed: list[str]) -> int:
 
 def main(
     data: Annotated[Path, typer.Option(exists=True, help="The Yelp folder.")],
+    quora: Annotated[Path | None, typer.Option(exists=True, help="The Quora folder.")] = None,
     out: Path = Path("gpu-results"),
     work: Path = WORK,
     minutes: Annotated[float, typer.Option(help="The length of this step.")] = 7.5,
@@ -183,9 +219,8 @@ def main(
         write_text(setup.file(job, ".json"), json.dumps(RUNNERS[stage](name, setup)))
         return
     deadline = time.monotonic() + 60 * minutes
-    setup = Setup(
-        str(data.resolve()), str(work.resolve()), pick_device(device), TOY_EPOCHS if toy else epochs, toy
-    )
+    places = str(data.resolve()), str(quora.resolve()) if quora else None, str(work.resolve())
+    setup = Setup(*places, pick_device(device), TOY_EPOCHS if toy else epochs, toy)
     if saved.exists() and json.loads(saved.read_text()) != asdict(setup):
         raise InputError(f"{work} holds a run with other options.", "Repeat them, or give another --work.")
     write_text(saved, json.dumps(asdict(setup)))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,9 +46,9 @@ def cells() -> Iterator[Cell]:
             yield Cell(corpus, preset, rate, seed, held_out)
 
 
-def main(data: Path, out: Path) -> None:
+def main(data: Path, out: Path, most: int | None = None) -> None:
     """Train the grid on the corpora in DATA. Models that OUT already holds are kept."""
-    for cell in cells():
+    for cell in islice(cells(), most):
         started = time.process_time()
         options = TrainOptions(
             preset=cell.preset,

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,16 +70,16 @@ def measured(case: Case) -> dict[str, Any]:
     return {"expected": expected, "ratio": ratio, "findings": kept}
 
 
-def main(shared: Path, models: Path, held_out: bool = False) -> None:
+def main(shared: Path, models: Path, held_out: bool = False, most: int | None = None) -> None:
     """Print a Markdown table of the calibration models, or of those kept out of the calibration."""
     print("| Corpus | Model | Ratio | Expected | Edge excess | Verdict | Edge lean | From `content` |")
     print("| --- " * 8 + "|")
     right: Counter[str] = Counter()
-    for case in cases(shared, models, held_out):
+    for case in islice(cases(shared, models, held_out), most):
         corpus = Path(case.corpus).name.partition(":")[0]
         path = models / "measured" / f"{corpus} {case.name}.json".replace(":", " ")
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(measured(case)))
         saved = json.loads(path.read_text())
         metrics = {name: Metric(**fields) for name, fields in saved["findings"].pop("metrics").items()}

@@ -10,7 +10,7 @@ from benchmarks.speed.timing import measure
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        "python -m benchmarks.speed", description="Time each job beside a plain baseline, on the CPU."
+        "python -m benchmarks.speed", description="Time each job beside a plain baseline."
     )
     parser.add_argument("checkpoint", nargs="?", default="ref:LSTM-last-LSTM-PreAE", help="an LSTM VAE")
     parser.add_argument("--data", default="generated:reviews", help="the corpus that it was trained on")
@@ -18,23 +18,25 @@ def main() -> None:
     parser.add_argument("--own-size", action="store_true", help="do not widen the model to the paper's size")
     parser.add_argument("--precision", choices=["float32", "bf16", "int8"], default="float32")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of rows")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    model = vaeprobe.load(options.checkpoint, data=options.data, device="cpu")
+    model = vaeprobe.load(options.checkpoint, data=options.data, device=options.device)
     model = model if options.own_size else widened(model)
     fast = model.with_precision(options.precision)
     bench = Bench(model, fast, vaeprobe.read_corpus(options.data), options.scale)
     config = model.network.config
     print(
         f"{config.embedding_size} / {config.decoder_size} / {config.vocabulary_size:,} words, {options.precision}, "
+        f"{options.device}, "
         f"{torch.get_num_threads()} threads, torch {torch.__version__}, median of {options.repeats}\n"
     )
     print("| Job | Plain, a second | Ours, a second | Ratio | Share of the limit | Peak memory | Agreement |")
     print("| --- | --: | --: | --: | --: | --: | --- |")
     for name in options.jobs:
         title, build = JOBS[name]
-        found = measure(build(bench), options.repeats)
+        found = measure(build(bench), options.repeats, options.device)
         counted = found["share"] and options.precision == "float32"
         share = f"{found['share']:.0%} of {found['limit'] / 1e9:.0f} GFLOP/s" if counted else ""
         rates = f"{found['plain']:,.2f} | {found['ours']:,.2f} | {found['ratio']:.1f}×"

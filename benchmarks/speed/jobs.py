@@ -170,7 +170,7 @@ def training(bench: Bench) -> Job:
         preset="LSTM-last-LSTM", size="paper", optimizer="adam", vocabulary=bench.model.vocabulary
     )
     (task,) = plan(options, rows)
-    loop = Loop(task, None, rows, rows[:1], seed=0, device="cpu", bf16=False)
+    loop = Loop(task, None, rows, rows[:1], seed=0, device=bench.model.info.device, bf16=False)
     network = deepcopy(loop.network.train())
     optimizer = torch.optim.Adam(network.parameters(), task.recipe.learning_rate)
     batches = [batch for batch, _ in loop.train.batches(loop.train.groups(task.recipe.batch_size, 0))]
@@ -196,7 +196,7 @@ def training(bench: Bench) -> Job:
 
 
 def gpt2(bench: Bench) -> Job:
-    """z is a one-token prefix. The two searches treat finished hypotheses differently, so the end token is
+    """Always on the CPU. z is a one-token prefix. The two searches treat finished hypotheses differently, so the end token is
     switched off on both sides: they then follow one rule for a fixed number of steps."""
     from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 

@@ -46,4 +46,4 @@ def widened(model: ReferenceAdapter) -> ReferenceAdapter:
         *model.vocabulary.words,
         *(f"<added {number}>" for number in range(known, sizes["vocabulary_size"])),
     ]
-    return ReferenceAdapter(large, Vocabulary(words), ModelInfo(), model.split_words)
+    return ReferenceAdapter(large, Vocabulary(words), ModelInfo(device=model.info.device), model.split_words)

@@ -16,7 +16,9 @@ SAMPLES_AT_ONCE = 100
 
 def ids_of(model: ReferenceAdapter, texts: list[str]) -> Tensor:
     """Texts of one length, with both special tokens."""
-    return torch.tensor([[model.vocabulary.start_id, *model.tokenize(text).ids] for text in texts])
+    return torch.tensor(
+        [[model.vocabulary.start_id, *model.tokenize(text).ids] for text in texts], device=model.info.device
+    )
 
 
 def equal_length_batches(model: ReferenceAdapter, texts: list[str]) -> list[list[int]]:
@@ -29,11 +31,11 @@ def equal_length_batches(model: ReferenceAdapter, texts: list[str]) -> list[list
 
 
 def posterior(network: TextVae, ids: Tensor) -> tuple[Tensor, Tensor]:
-    return network.encoder(ids, torch.full((len(ids),), ids.shape[1]))
+    return network.encoder(ids, ids.new_full((len(ids),), ids.shape[1]))
 
 
 def token_losses(network: TextVae, ids: Tensor, z: Tensor) -> Tensor:
-    lengths = torch.full((len(ids),), ids.shape[1] - 1)
+    lengths = ids.new_full((len(ids),), ids.shape[1] - 1)
     logits = network.decoder.output(network.decoder(z, ids[:, :-1], lengths))
     return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none").view(
         len(ids), -1
@@ -43,7 +45,7 @@ def token_losses(network: TextVae, ids: Tensor, z: Tensor) -> Tensor:
 @torch.no_grad()
 def encode(model: ReferenceAdapter, texts: list[str]) -> Tensor:
     """One sentence at a time."""
-    return torch.cat([posterior(model.network, ids_of(model, [text]))[0] for text in texts])
+    return torch.cat([posterior(model.network, ids_of(model, [text]))[0] for text in texts]).cpu()
 
 
 @torch.no_grad()
@@ -51,23 +53,24 @@ def losses_at_mean(model: ReferenceAdapter, texts: list[str]) -> Tensor:
     totals = torch.zeros(len(texts))
     for batch in equal_length_batches(model, texts):
         ids = ids_of(model, [texts[index] for index in batch])
-        totals[batch] = token_losses(model.network, ids, posterior(model.network, ids)[0]).sum(1)
+        totals[batch] = token_losses(model.network, ids, posterior(model.network, ids)[0]).sum(1).cpu()
     return totals
 
 
 @torch.no_grad()
 def importance_bound(model: ReferenceAdapter, texts: list[str], samples: int) -> Tensor:
+    torch.manual_seed(0)
     bounds = []
     for text in texts:
         ids, weights = ids_of(model, [text]), []
         for _ in range(samples // SAMPLES_AT_ONCE):
             mean, logvar = posterior(model.network, ids)
-            noise = torch.randn(SAMPLES_AT_ONCE, mean.shape[1])
+            noise = torch.randn(SAMPLES_AT_ONCE, mean.shape[1], device=mean.device)
             z = mean + (logvar / 2).exp() * noise
             log_ratio = (noise**2 + logvar - z**2).sum(1) / 2
             weights.append(log_ratio - token_losses(model.network, ids.expand(len(z), -1), z).sum(1))
         bounds.append(math.log(samples) - torch.cat(weights).logsumexp(0))
-    return torch.stack(bounds)
+    return torch.stack(bounds).cpu()
 
 
 @torch.no_grad()
@@ -86,11 +89,11 @@ def _search_one(model: ReferenceAdapter, z: Tensor, width: int) -> list[int]:
     state = tuple(part[None] for part in decoder.first_state(z))
     live, finished = [(0.0, [space.start_id])], []
     for _ in range(space.max_steps):
-        words = decoder.embed(torch.tensor([ids[-1:] for _, ids in live]))
+        words = decoder.embed(torch.tensor([ids[-1:] for _, ids in live], device=z.device))
         features, state = decoder.lstm(torch.cat([words, z.expand(len(live), 1, -1)], dim=-1), state)
         logits = decoder.output(features[:, 0])
         logits[:, space.unknown_id] = -math.inf
-        totals = logits.log_softmax(1) + torch.tensor([[score] for score, _ in live])
+        totals = logits.log_softmax(1) + logits.new_tensor([[score] for score, _ in live])
         scores, picks = totals.flatten().topk(width - len(finished))
         extended, parents = [], []
         for score, pick in zip(scores.tolist(), picks.tolist(), strict=True):

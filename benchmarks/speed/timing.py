@@ -28,23 +28,28 @@ class Job:
 
 def seconds(function: Callable[[], Any]) -> tuple[float, Any]:
     """On one thread, processor time, which other programs disturb less."""
-    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+    on_gpu = torch.cuda.is_initialized()
+    clock = time.process_time if torch.get_num_threads() == 1 and not on_gpu else time.perf_counter
     start = clock()
     result = function()
+    if on_gpu:
+        torch.cuda.synchronize()
     return clock() - start, result
 
 
-def matrix_product_rate() -> float:
+def matrix_product_rate(device: str) -> float:
     """Operations a second of a large float32 product: the best of several."""
-    left, right, out = torch.randn(2048, 1024), torch.randn(1024, 2048), torch.empty(2048, 2048)
+    left, right, out = (
+        torch.randn(shape, device=device) for shape in ((2048, 1024), (1024, 2048), (2048, 2048))
+    )
     return 2 * 2048 * 1024 * 2048 / min(seconds(lambda: torch.mm(left, right, out=out))[0] for _ in range(4))
 
 
-def measure(job: Job, repeats: int) -> dict[str, Any]:
+def measure(job: Job, repeats: int, device: str) -> dict[str, Any]:
     rounds = []
     for _ in range(repeats):
         plain_time, expected = seconds(job.plain.run)
-        limit = matrix_product_rate()
+        limit = matrix_product_rate(device)
         _reset_peak_memory()
         our_time, found = seconds(job.ours.run)
         rounds.append((job.plain.units / plain_time, job.ours.units / our_time, our_time * limit, limit))

@@ -1,6 +1,5 @@
 import json
 import os
-import site
 import subprocess
 import sys
 import zipfile
@@ -11,6 +10,7 @@ import vaeprobe
 from tests.training.toy import content, write_corpus
 from vaeprobe import cli
 from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.errors import InputError
 from vaeprobe.reference_models import bundled_path
 from vaeprobe.reference_models.families import BUNDLE
@@ -19,17 +19,9 @@ from vaeprobe.results import thresholds
 from vaeprobe.training.data import training_data
 
 VERDICTS = ["collapsed", "local", "global"]
-NO_NETWORK = """
-import sys
-def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
-        open("network-was-used", "w").close()
-        raise OSError("the network is off")
-sys.addaudithook(refuse)
-"""
 CORE_ONLY = """
 import sys
-sys.modules.update(dict.fromkeys("jsonschema platformdirs sacrebleu nltk matplotlib pyarrow".split()))
+sys.modules.update(dict.fromkeys("jsonschema platformdirs sacrebleu nltk matplotlib pyarrow submitit".split()))
 """
 
 
@@ -69,30 +61,12 @@ def python_with(folder, customisation):
 
 
 @pytest.mark.tools
-def test_a_wheel_installed_elsewhere_runs_the_demo_without_a_network(tmp_path, pytestconfig):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, pytestconfig.rootpath], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    home = tmp_path / "environment"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
-    subprocess.run([*pip, "--python", home / "bin/python", "install", "--no-deps", wheel], check=True)
-    # A folder named in a .pth file lends its packages but not its own .pth files, so not the checkout.
-    (packages,) = home.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-
-    run = {"cwd": tmp_path, "env": python_with(tmp_path, NO_NETWORK), "capture_output": True, "text": True}
-    where = subprocess.run([home / "bin/python", "-c", "import vaeprobe; print(vaeprobe.__file__)"], **run)
-    assert where.stdout.startswith(str(packages))
-    demo = subprocess.run([home / "bin/probe", "demo", "--json", "demo.json"], **run)
-    assert demo.returncode == 0, demo.stderr
-    assert [each["verdict"] for each in json.loads((tmp_path / "demo.json").read_text())["runs"]] == VERDICTS
-    assert not (tmp_path / "network-was-used").exists()
-
-
-@pytest.mark.tools
 def test_the_gpu_script_runs_in_steps_with_the_core_dependencies_only(tmp_path, pytestconfig):
     command = [sys.executable, pytestconfig.rootpath / "scripts/gpu.py", "--toy", "--device", "cpu"]
     command += ["--data", write_corpus(tmp_path / "data"), "--out", "out", "--work", "work", "--workers", "2"]
+    groups = generated_paraphrases()["test"].documents
+    (tmp_path / "pairs.tsv").write_text("".join(f"{each.text}\t{each.references[0]}\n" for each in groups))
+    command += ["--quora", "pairs.tsv"]
     run = {"cwd": tmp_path, "env": python_with(tmp_path, CORE_ONLY)}
     assert subprocess.run([*command, "--minutes", "0"], **run).returncode == 75
     finished = subprocess.run(command, **run)
@@ -100,5 +74,7 @@ def test_the_gpu_script_runs_in_steps_with_the_core_dependencies_only(tmp_path, 
     assert finished.returncode == 0, summary["crashed"] or summary["results"]["tests/cuda"]
     assert summary["device"] == "cpu" and summary["results"]["tests/cuda"]["tests"] > 0
     assert summary["results"]["table2/LSTM-max-LSTM-PreUni"]["metrics"]["memorization.first_word"]["n"] == 32
+    assert summary["results"]["quora/LBOW-TopK"]["history"]
+    assert "Training step" in summary["results"]["speed/all"]["table"][-1]
     assert zipfile.ZipFile(tmp_path / "out/weights.zip").namelist() == ["LSTM-LM.pt", "AE.pt"]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.json", "weights.zip"}

@@ -77,11 +77,13 @@ def model_warnings(study: "Study") -> list[str]:
     if study.model is None:
         return []
     from vaeprobe.probe.doctor import preflight
+    from vaeprobe.probe.overlap import overlap_warnings
 
     info = study.info
     warnings = [
         *info.warnings,
         *preflight(study.model, [row.text for row in study.read().shuffled[:PREFLIGHT_ROWS]]),
+        *overlap_warnings(study),
     ]
     if info.sees_source:
         warnings.append("The decoder also sees the source, so what it copies need not have passed through z.")

@@ -1,6 +1,7 @@
 """Checks of the weights, the outputs, the vocabulary and the posterior. See `consistency` for their form."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -100,15 +101,31 @@ def vocabulary(bench: Bench) -> str:
     unknown = _unknown_share(tokens, model)
     cut = sum(item.truncated for item in tokens) / len(tokens)
     found = f"{unknown:.1%} of the corpus's words are unknown to the model"
+    if cut:
+        found += f", and {cut:.1%} of its texts are cut at the model's length limit"
     if unknown > CASING_GAIN:
-        lowered = _unknown_share([model.tokenize(text.lower()) for text in texts], model)
+        lowered, split = (
+            _unknown_share([model.tokenize(prepare(text)) for text in texts], model)
+            for prepare in (str.lower, _lower_and_split)
+        )
+        if split < min(unknown, lowered) - CASING_GAIN:
+            raise Doubt(
+                f"{found}, but {split:.1%} in lower case with the punctuation split off.",
+                "Tokenise the corpus as in training.",
+            )
         if lowered < unknown - CASING_GAIN:
             raise Doubt(
                 f"{found}, but {lowered:.1%} in lower case.", "Lower-case the corpus, as in training."
             )
     if unknown > MANY_UNKNOWN:
         raise Doubt(f"{found}.", "Check the vocabulary, and that the text is cased and split as in training.")
-    return f"{found}" + (f"; {cut:.1%} of its texts are over the length limit." if cut else ".")
+    if cut:
+        raise Doubt(f"{found}.", "The numbers cover only the part that it reads.")
+    return f"{found}."
+
+
+def _lower_and_split(text: str) -> str:
+    return " ".join(re.findall(r"<\w+>|\w+|[^\w\s]", text.lower()))
 
 
 def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:

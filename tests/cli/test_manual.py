@@ -1,0 +1,122 @@
+"""Every command and program that the README and the docs show, at toy size."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vaeprobe
+from vaeprobe.config import read_config
+from vaeprobe.gate.rules import parse_rules
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TINY = {"size": "tiny", "epochs": 1, "pretrain_epochs": 1, "limit": 300}
+# Added to a command that starts so. The last one of an option counts.
+SMALLER = {
+    "probe train": "--size tiny --epochs 1 --pretrain-epochs 1 --limit 300",
+    "probe sweep grids/": "--dry-run",
+    "probe init": "--force --limit 60 --samples 16",
+    "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
+    "python -m benchmarks.scale": "--rows 60 --words 500",
+    "python -m benchmarks.gate_error_rates": "--runs 1",
+    "python -m benchmarks.calibration.coverage": "--runs 1 --rows 50 --gain-rows 20",
+    "python -m benchmarks.calibration.grid": "--most 1",
+    "python -m benchmarks.calibration.verdicts": "--most 1",
+}
+ELSEWHERE = ("pip install", "python scripts/gpu.py")  # test_install.py and test_bundle.py run these
+ADAPTER = """
+import vaeprobe
+
+def Adapter(checkpoint):
+    return vaeprobe.load(checkpoint)
+"""
+
+
+def fenced(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """The files that the manual supposes its reader to have."""
+    folder = tmp_path_factory.mktemp("project")
+    whole = vaeprobe.read_corpus("generated:reviews")
+    for corpus in ("yelp", "trec"):
+        (folder / "data" / corpus).mkdir(parents=True)
+        for split, count in (("train", 300), ("valid", 60), ("test", 60)):
+            rows = [f"{each.label}\t{each.text}\n" for each in whole[split].documents[:count]]
+            (folder / "data" / corpus / f"{split}.tsv").write_text("".join(rows))
+    groups = vaeprobe.read_corpus("generated:paraphrases")["train"].documents[:300]
+    (folder / "data/quora").write_text("".join(f"{each.text}\t{each.references[0]}\n" for each in groups))
+    (folder / "runs").mkdir()
+    for name in ("runs/model.pt", "runs/new.pt", "model.pt"):
+        shutil.copy(ROOT / "vaeprobe/reference_models/weights/BoW-max-LSTM-PreUni.pt", folder / name)
+    shutil.copytree(ROOT / "grids", folder / "grids")
+    (folder / "my_adapter.py").write_text(ADAPTER)
+    (folder / "probe.toml").write_text('data = "data/yelp"\nsamples = 16\n')
+    rows = vaeprobe.export(folder / "model.pt", data=folder / "data/yelp", decode="greedy")
+    np.savez(folder / "rows.npz", mean=rows.mean, logvar=rows.logvar, label=rows.label, text=rows.text)
+    pairs = zip(["text", *rows.text], ["reconstruction", *rows.reconstruction], strict=True)
+    (folder / "reconstructions.tsv").write_text("".join(f"{one}\t{other}\n" for one, other in pairs))
+    return folder
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("page", [page for page in PAGES if fenced(page)], ids=lambda page: page.name)
+def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(project, tmp_path / "project"))
+    if page.name in ("checkpoints.md", "paraphrase.md"):  # their files bring their own rows
+        Path("probe.toml").write_text("limit = 60")
+    for language, text in fenced(page):
+        if language == "python":
+            exec(text, {"np": np, "mu": np.eye(60), "logvar": np.eye(60), **columns()})
+        elif language == "toml" and text.startswith("# grid.toml"):
+            one_run = re.sub(r"= \[([^,\]]+).*\]", r"= \1", text)
+            Path("grid.toml").write_text("".join(f"{k} = {v!r}\n" for k, v in TINY.items()) + one_run)
+        elif language == "toml" and not text.startswith("[slurm]"):
+            Path("shown.toml").write_text(text)
+            parse_rules(read_config("shown.toml").gate)
+        elif language == "sh":
+            for line in text.splitlines():
+                run_line(line, probe)
+
+
+def columns():
+    documents = vaeprobe.read_corpus("data/yelp")["test"].documents
+    return {"labels": [each.label for each in documents], "texts": [each.text for each in documents]}
+
+
+def run_line(line, probe):
+    if line.startswith(ELSEWHERE):
+        return
+    extra = next((more for start, more in SMALLER.items() if line.startswith(start)), "")
+    program, *arguments = [*shlex.split(line, comments=True), *extra.split()]
+    if program == "probe":
+        outcome = probe(*arguments)
+        assert outcome.code == 0, f"{line}\n{outcome.err}\n{outcome.out}"
+    else:
+        assert program == "python", line
+        ended = subprocess.run(
+            [sys.executable, *arguments],
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            capture_output=True,
+            text=True,
+        )
+        assert ended.returncode == 0, f"{line}\n{ended.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(vaeprobe, name) is not None for name in vaeprobe.__all__)
