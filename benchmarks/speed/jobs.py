@@ -196,8 +196,8 @@ def training(bench: Bench) -> Job:
 
 
 def gpt2(bench: Bench) -> Job:
-    """Always on the CPU. z is a one-token prefix. The two searches treat finished hypotheses differently, so the end token is
-    switched off on both sides: they then follow one rule for a fixed number of steps."""
+    """Always on the CPU. z is a one-token prefix. The two searches treat finished hypotheses differently, so
+    the end token is switched off on both sides: they then follow one rule for a fixed number of steps."""
     from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
     from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter

@@ -96,7 +96,9 @@ def _rebuilt(lines: list[str]) -> Iterator[list[str]]:
 
 def _lines(path: Path) -> list[str]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as start:
+            wide = start.read(2) in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell and Excel save text
+        with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
             return list(file)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, so no vocabulary can be read from it.", _FIX) from error
