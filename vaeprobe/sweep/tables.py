@@ -37,7 +37,7 @@ def blocks(grid: Grid) -> Iterator[Block]:
     if warned:
         yield Paragraph(
             f"{len(warned)} runs came with warnings, such as {min(warned)}. "
-            "`probe show` on the run's .report.json, beside the checkpoints, prints them.",
+            "They are in the .report.json beside each checkpoint.",
             "note",
         )
 
