@@ -114,7 +114,11 @@ class Work:
             name: self.settings.get(name) for name in ("device", "text_column", "label_column")
         }
         path = self.out / f"{self.cell.name}.pt"
-        train(self.cell.preset, out=path, data=self.cell.data, **shared, **self.cell.options)
+        # On SIGTERM the trainer saves and returns, and submitit lets the job live on until it is killed.
+        while not train(
+            self.cell.preset, out=path, data=self.cell.data, **shared, **self.cell.options
+        ).finished:
+            pass
         return str(path)
 
     def save_numbers(self, report: Report, wanted: list[str]) -> None:
