@@ -77,3 +77,9 @@ def test_the_memorising_checkpoint_leans_more_on_the_first_word(shared):
     ):
         memorising, remedied = (run.metrics[name] for run in probe(paths, limit=500).runs)
         assert memorising.low > remedied.high
+
+
+def test_a_report_is_drawn_when_only_one_of_its_models_needs_content(probe):
+    quick = ["--limit", 20, "--samples", 8, "--per-class", 5, "--decode", "greedy"]
+    outcome = probe("report", "ref:AE", "ref:LSTM-last-LSTM-ELBO", *quick)
+    assert outcome.code == 0 and "Content" in outcome.out, outcome.err

@@ -28,7 +28,13 @@ def blocks(report: Report) -> list[Block]:
 
 
 def section(report: Report, probe: str) -> Iterator[Block]:
-    runs = [run for run in report.runs if probe not in run.skipped]
+    # A report adds some probes only for the runs that need them.
+    runs = [
+        run
+        for run in report.runs
+        if probe not in run.skipped
+        and any(name.partition(".")[0] == probe for name in (*run.details, *run.metrics))
+    ]
     if not runs or probe not in {module.name for module in iter_modules(__path__)}:
         return
     module = import_module(f"{__name__}.{probe}")
