@@ -137,13 +137,19 @@ def selection(bench: Bench) -> Job:
     problems = [(study.latents(rows), data.codes(rows)) for rows in draws]
     test, truth = study.latents(data.test), data.codes(data.test)
 
+    def first_best(results: dict[str, np.ndarray]) -> int:
+        """With few labels, several values of C tie, and GridSearchCV would choose by rounding error."""
+        return int(np.argmax(results["mean_test_score"].round(12)))
+
     def grid_search(features: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         scaler = StandardScaler().fit(features.numpy())
         folds = [
             (np.flatnonzero(~mask), np.flatnonzero(mask))
             for mask in logistic.stratified_folds(labels, 0).numpy()
         ]
-        search = GridSearchCV(LogisticRegression(), {"C": logistic.C_GRID}, scoring="f1_macro", cv=folds)
+        search = GridSearchCV(
+            LogisticRegression(), {"C": logistic.C_GRID}, scoring="f1_macro", cv=folds, refit=first_best
+        )
         with warnings.catch_warnings(action="ignore"):
             return search.fit(scaler.transform(features.numpy()), labels).predict(
                 scaler.transform(test.numpy())

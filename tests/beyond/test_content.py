@@ -75,7 +75,9 @@ def test_the_memorising_checkpoint_leans_more_on_the_first_word(shared):
         (vaeprobe.content, "content.first_word_lower_bound"),
         (vaeprobe.saliency, "saliency.shift_first_word"),
     ):
-        memorising, remedied = (run.metrics[name] for run in probe(paths, limit=500).runs)
+        memorising, remedied = (
+            run.metrics[name] for run in probe(paths, limit=500, data=shared / "data/yelp/test.tsv").runs
+        )
         assert memorising.low > remedied.high
 
 

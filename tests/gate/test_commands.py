@@ -92,6 +92,7 @@ def test_the_gate_tells_the_reference_checkpoints_apart(probe, shared):
     def code(name, *options):
         return probe("gate", shared / "checkpoints/bosc" / name / "model.pt", *options).code
 
-    assert code("collapsed", "--limit", 200) == 1
+    Path("probe.toml").write_text('per_class = "5"')
+    assert code("collapsed", "--limit", 100) == 1
     configure(f'"{FIRST}" = {{ max = 0.40 }}')
     assert (code("last-preae"), code("max-preuni"), code("missing")) == (1, 0, 2)

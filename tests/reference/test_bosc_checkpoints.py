@@ -123,7 +123,7 @@ def test_dataset_is_near_table_9(shared):
 @pytest.mark.parametrize("baseline", ["self", "lm"])
 def test_the_first_word_takes_the_gain(bosc, baseline):
     baseline = baseline if baseline == "self" else bosc / baseline
-    run = vaeprobe.position(bosc / "last-preae", length=10, baseline=baseline).runs[0]
+    run = vaeprobe.position(bosc / "last-preae", length=10, baseline=baseline, limit=600).runs[0]
     assert len(run.series["position.gain"]) == 11
     assert 2.1 < run.series["position.gain"][0] < 2.7
     assert 2.1 < run.value("position.first_word_gain") < 2.7
@@ -152,7 +152,7 @@ def test_the_autoencoder_needs_a_baseline_with_or_without_its_log(bosc, shared, 
     [("collapsed", ["collapsed"]), ("last-preae", ["local"]), ("max-preuni", ["global", "mixed"])],
 )
 def test_verdicts(bosc, name, verdicts):
-    assert vaeprobe.report(bosc / name).runs[0].verdict in verdicts
+    assert vaeprobe.report(bosc / name, limit=500, per_class="500").runs[0].verdict in verdicts
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from vaeprobe.results.statistics import Estimate, Floats
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
 BOUND_SAMPLES = 500
-BOUND_OPERATIONS = 3.5e12
+BOUND_OPERATIONS = 2e12
 BOUND_ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
-RECONSTRUCTION_OPERATIONS = 1.5e12
+RECONSTRUCTION_OPERATIONS = 1e12
 MAX_RECONSTRUCTION_SAMPLES = 16
 RATE_SAMPLES = 32  # for a prior that has no closed-form KL
 LOW_EFFECTIVE_SAMPLES = 2.0

@@ -16,7 +16,7 @@ from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
 
-OPERATIONS = 4.5e12  # about half a minute on two cores
+OPERATIONS = 3e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
 PILOT_ROWS = 32
 # Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
