@@ -138,7 +138,7 @@ def selection(bench: Bench) -> Job:
     test, truth = study.latents(data.test), data.codes(data.test)
 
     def first_best(results: dict[str, np.ndarray]) -> int:
-        """With few labels, several values of C tie, and GridSearchCV would choose by rounding error."""
+        """With few labels, values of C tie, and GridSearchCV would choose by rounding error."""
         return int(np.argmax(results["mean_test_score"].round(12)))
 
     def grid_search(features: torch.Tensor, labels: np.ndarray) -> np.ndarray:

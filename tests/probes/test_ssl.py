@@ -112,3 +112,12 @@ def test_labels_that_cannot_give_a_valid_score(probe, train, test, message):
     run = vaeprobe.dataset(corpus).runs[0]
     assert message in run.skipped["dataset.f1_all_words"]
     assert not any("f1" in name for name in run.metrics)
+
+
+@pytest.mark.parametrize("c", [10.0, 100.0])
+def test_a_fit_on_few_rows_is_converged_so_that_rounding_cannot_choose_c(c):
+    features, labels = np.random.default_rng(0).normal(size=(10, 16)), np.arange(10) % 2
+    inputs = torch.from_numpy(np.c_[features, np.ones(10)])
+    weights = logistic.fit(inputs, torch.from_numpy(labels), torch.full((1, 10), c).double(), None)[0, 0]
+    exact = LogisticRegression(C=c, tol=1e-12, solver="newton-cholesky").fit(features, labels)
+    np.testing.assert_allclose(weights, np.r_[exact.coef_[0], exact.intercept_], atol=5e-4)

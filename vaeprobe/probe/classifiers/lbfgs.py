@@ -10,20 +10,22 @@ Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 HISTORY = 6
 MAX_ITERATIONS = 200
-TOLERANCE = 1e-4  # on the largest gradient entry, as in scikit-learn
 SUFFICIENT_DECREASE = 1e-4
 MAX_HALVINGS = 30
 
 
-def minimise(objective: Objective, start: Tensor, inverse_curvature: Tensor) -> Tensor:
-    """`inverse_curvature` [problems, size] is a guess at the diagonal of each inverse Hessian."""
+def minimise(objective: Objective, start: Tensor, inverse_curvature: Tensor, tolerance: float) -> Tensor:
+    """`inverse_curvature` [problems, size] is a guess at the diagonal of each inverse Hessian.
+
+    A problem is solved when no entry of its gradient exceeds `tolerance`.
+    """
     solution = start.clone()
     live = torch.arange(len(start))
     point, scale = start, inverse_curvature
     value, gradient = objective(point, live)
     history: list[tuple[Tensor, Tensor]] = []  # steps, and the changes of gradient that they brought
     for _ in range(MAX_ITERATIONS):
-        going = gradient.abs().amax(1) > TOLERANCE
+        going = gradient.abs().amax(1) > tolerance
         if not going.any():
             break
         if not going.all():

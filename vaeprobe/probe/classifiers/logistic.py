@@ -19,6 +19,9 @@ FOLDS = 5
 REPEATS = 10
 SINGLE_REPEAT_FROM = 1000  # labels a class
 MAX_LOGITS = 2**21
+TOLERANCE = 1e-4  # scikit-learn's
+# With few rows one held-out prediction can decide C, and a loose fit would leave that to rounding.
+TOLERANCE_PER_ROW = 1e-8
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,8 @@ def fit(inputs: Tensor, targets: Tensor, row_weights: Tensor, start: Tensor | No
         inputs.square().mean(0) / (2 * classes) + penalties
     )  # near the Hessian: the inputs are uncorrelated
     first = inputs.new_zeros(len(shares), outputs * size) if start is None else start.flatten(1)
-    return minimise(objective, first, (1 / curvature).repeat(1, outputs)).view(-1, outputs, size)
+    tolerance = min(TOLERANCE, TOLERANCE_PER_ROW * len(inputs))
+    return minimise(objective, first, (1 / curvature).repeat(1, outputs), tolerance).view(-1, outputs, size)
 
 
 def predict(weights: Tensor, inputs: Tensor) -> Tensor:
