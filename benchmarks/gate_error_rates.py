@@ -17,7 +17,6 @@ from vaeprobe.api.gating import run_gate
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import planted_mix
 
-ROWS = 5000
 METRIC = "memorization.first_word"
 RULES = {METRIC: {"max_rise": 0.01}}
 USUAL, RISEN = 0.45, 0.50  # near one half, where a share is noisiest
@@ -58,12 +57,14 @@ def with_share(share, texts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100, help="of each kind")
-    runs = parser.parse_args().runs
+    parser.add_argument("--rows", type=int, default=5000)
+    options = parser.parse_args()
+    runs, rows = options.runs, options.rows
     started = time.process_time()
-    texts = [document.text for document in generated_corpus(train=0, valid=0, test=ROWS)["test"].documents]
+    texts = [document.text for document in generated_corpus(train=0, valid=0, test=rows)["test"].documents]
     corpus = vaeprobe.Corpus.of(test=texts)
     usual, risen = with_share(USUAL, texts), with_share(RISEN, texts)
-    print(f"True shares on {ROWS:,} rows: {true_share(usual, texts):.4f} and {true_share(risen, texts):.4f}")
+    print(f"True shares on {rows:,} rows: {true_share(usual, texts):.4f} and {true_share(risen, texts):.4f}")
 
     alarms = caught = covered = 0
     for run in range(runs):

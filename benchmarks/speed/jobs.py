@@ -179,9 +179,10 @@ def training(bench: Bench) -> Job:
     loop = Loop(task, None, rows, rows[:1], seed=0, device=bench.model.info.device, bf16=False)
     network = deepcopy(loop.network.train())
     optimizer = torch.optim.Adam(network.parameters(), task.recipe.learning_rate)
-    batches = [batch for batch, _ in loop.train.batches(loop.train.groups(task.recipe.batch_size, 0))]
-    batches = [batch for batch in batches if len(batch["ids_lengths"].unique()) == 1][
-        : max(2, round(12 * bench.scale))
+    groups = loop.train.groups(task.recipe.batch_size, 0)[: max(2, round(12 * bench.scale))]
+    lengths = loop.train.lengths  # the plain step takes no padding
+    batches = [
+        batch for batch, _ in loop.train.batches([rows[lengths[rows] == lengths[rows[0]]] for rows in groups])
     ]
     steps = iter(range(10**9))
 

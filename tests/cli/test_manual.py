@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import vaeprobe
+from tests.adapters import tiny_transformers as tiny
 from vaeprobe.config import read_config
 from vaeprobe.gate.rules import parse_rules
 
@@ -25,7 +27,7 @@ SMALLER = {
     "probe init": "--force --limit 60 --samples 16",
     "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
     "python -m benchmarks.scale": "--rows 60 --words 500",
-    "python -m benchmarks.gate_error_rates": "--runs 1",
+    "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
     "python -m benchmarks.calibration.coverage": "--runs 1 --rows 50 --gain-rows 20",
     "python -m benchmarks.calibration.grid": "--most 1",
     "python -m benchmarks.calibration.verdicts": "--most 1",
@@ -76,7 +78,7 @@ def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
         Path("probe.toml").write_text("limit = 60")
     for language, text in fenced(page):
         if language == "python":
-            exec(text, {"np": np, "mu": np.eye(60), "logvar": np.eye(60), **columns()})
+            exec(text, {"np": np, "mu": np.eye(60), "logvar": np.eye(60), **supposed()})
         elif language == "toml" and text.startswith("# grid.toml"):
             one_run = re.sub(r"= \[([^,\]]+).*\]", r"= \1", text)
             Path("grid.toml").write_text("".join(f"{k} = {v!r}\n" for k, v in TINY.items()) + one_run)
@@ -88,9 +90,16 @@ def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
                 run_line(line, probe)
 
 
-def columns():
+def supposed():
+    """The variables that the manual's programs take for granted."""
     documents = vaeprobe.read_corpus("data/yelp")["test"].documents
-    return {"labels": [each.label for each in documents], "texts": [each.text for each in documents]}
+    return {
+        "labels": [each.label for each in documents],
+        "texts": [each.text for each in documents],
+        **{name: getattr(tiny, name)() for name in ("bert", "bert_tokenizer", "gpt2", "gpt2_tokenizer")},
+        "to_mean_and_logvar": torch.nn.Linear(tiny.WIDTH, 8),
+        "z_to_embeddings": torch.nn.Linear(4, tiny.WIDTH),
+    }
 
 
 def run_line(line, probe):

@@ -1,8 +1,9 @@
 import json
-import os
+import site
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -19,10 +20,16 @@ from vaeprobe.results import thresholds
 from vaeprobe.training.data import training_data
 
 VERDICTS = ["collapsed", "local", "global"]
-CORE_ONLY = """
-import sys
-sys.modules.update(dict.fromkeys("jsonschema platformdirs sacrebleu nltk matplotlib pyarrow submitit".split()))
-"""
+NOT_CORE = (
+    "jsonschema",
+    "platformdirs",
+    "sacrebleu",
+    "nltk",
+    "matplotlib",
+    "pyarrow",
+    "submitit",
+    "vaeprobe",
+)
 
 
 def test_every_preset_ships_weights_trained_on_todays_generated_corpus(tmp_path):
@@ -55,19 +62,24 @@ def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
     assert all(word in shown for word in [*VERDICTS, "generated", "probe train"])
 
 
-def python_with(folder, customisation):
-    (folder / "sitecustomize.py").write_text(customisation)
-    return os.environ | {"PYTHONPATH": str(folder)}
+def python_with_the_core_dependencies(home):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
+    (packages,) = home.glob("lib/*/site-packages")
+    for installed in Path(site.getsitepackages()[0]).iterdir():
+        if not any(name in installed.name for name in NOT_CORE):
+            (packages / installed.name).symlink_to(installed)
+    return home / "bin/python"
 
 
 @pytest.mark.tools
 def test_the_gpu_script_runs_in_steps_with_the_core_dependencies_only(tmp_path, pytestconfig):
-    command = [sys.executable, pytestconfig.rootpath / "scripts/gpu.py", "--toy", "--device", "cpu"]
+    python = python_with_the_core_dependencies(tmp_path / "environment")
+    command = [python, pytestconfig.rootpath / "scripts/gpu.py", "--toy", "--device", "cpu"]
     command += ["--data", write_corpus(tmp_path / "data"), "--out", "out", "--work", "work", "--workers", "2"]
     groups = generated_paraphrases()["test"].documents
     (tmp_path / "pairs.tsv").write_text("".join(f"{each.text}\t{each.references[0]}\n" for each in groups))
     command += ["--quora", "pairs.tsv"]
-    run = {"cwd": tmp_path, "env": python_with(tmp_path, CORE_ONLY)}
+    run = {"cwd": tmp_path}
     assert subprocess.run([*command, "--minutes", "0"], **run).returncode == 75
     finished = subprocess.run(command, **run)
     summary = json.loads((tmp_path / "out/results.json").read_text())
