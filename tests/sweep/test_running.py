@@ -83,8 +83,9 @@ def test_a_sweep_that_is_killed_half_way_ends_with_the_same_tables(left_alone, t
     assert weights_and_tables(grid) == weights_and_tables(left_alone)
 
 
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGUSR2"])  # the second is how Slurm announces pre-emption
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path):
+def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path, stop):
     grid = write_grid(tmp_path, EPOCHS)
     grid.write_text(grid.read_text().replace("rate = [1, 4]", "rate = 1\nlearning_rate = [0.01, 1e29]"))
     sweep = start(grid, "--jobs", "1")
@@ -92,9 +93,10 @@ def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path):
     worker = sweep.pid
     for _ in range(2):  # the sweep's child is submitit's controller, whose child does the work
         worker = int(Path(f"/proc/{worker}/task/{worker}/children").read_text().split()[0])
-    os.kill(worker, signal.SIGKILL)
+    os.kill(worker, getattr(signal, stop))
     said = " ".join(sweep.communicate()[1].split())
-    assert sweep.returncode == 2 and "starts again" in said and "1 of the jobs failed" in said
+    assert sweep.returncode == 2 and "1 of the jobs failed" in said
+    assert ("starts again" in said) == (stop == "SIGKILL")
     assert len(list(tmp_path.glob("grid/results/*/*.json"))) == 1
 
 

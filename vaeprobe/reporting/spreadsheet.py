@@ -41,12 +41,14 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str, Cells]]:
             yield own, "verdict", "verdict", {"note": run.verdict}
     if isinstance(report, GateReport):
         for each in report.outcomes:
-            cells: Cells = {"value": each.value, "low": each.low, "high": each.high}
-            yield each.checkpoint, "rule", each.name, cells | {"note": f"{each.status}: {each.rule}"}
+            cells = {"value": each.value, "low": each.low, "high": each.high}
+            yield each.checkpoint, "rule", each.name, {**cells, "note": f"{each.status}: {each.rule}"}
     if isinstance(report, Comparison):
-        origin: Cells = {"note": f"from {report.runs[0].checkpoint.name}"}
+        origin = {"note": f"from {report.runs[0].checkpoint.name}"}
         for own, changes in report.changes.items():
-            yield from ((own, "change", name, _numbers(change) | origin) for name, change in changes.items())
+            yield from (
+                (own, "change", name, {**_numbers(change), **origin}) for name, change in changes.items()
+            )
         for model, spreads in report.spreads.items():
             for name, spread in spreads.items():
                 yield model, "seed_mean", name, {"value": spread.mean, "n": spread.seeds}

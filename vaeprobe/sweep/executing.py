@@ -27,8 +27,11 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 Job = submitit.Job[str | None]
 
 
-class Task(submitit.helpers.Checkpointable):
+class Task:
     """Training saves its own state, so a job that is put back in the queue only has to start again."""
+
+    def checkpoint(self, *arguments: Any) -> submitit.helpers.DelayedSubmission:
+        return submitit.helpers.DelayedSubmission(self, *arguments)
 
     def __call__(self, work: Work, threads: int | None) -> str | None:
         """Returns why the work failed, if it did."""

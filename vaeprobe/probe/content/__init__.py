@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -81,7 +82,7 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
         raise CannotRunError("the training rows differ in neither length, label nor common words")
     controls = {name: target.of_rows(donors) for name, target in targets.items()}
 
-    arrays: cache.Arrays = {}
+    arrays: dict[str, Any] = {}
     with stage("Reading z", 4) as advance:
         for suffix, task in (("", targets), ("_control", controls)):
             for name, readout in read_out(features, task, training, seed).items():
