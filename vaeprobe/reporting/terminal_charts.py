@@ -25,7 +25,7 @@ def columns(chart: Chart, width: int, ascii_only: bool, text: Callable[[str], Te
     top = max([MIN_TOP, *(value for curve in chart.curves for value in curve.values if value is not None)])
     lines = [Text.assemble(text(f"{chart.title} ({chart.y_label})"), style="bold")]
     for number, curve in enumerate(chart.curves):
-        if len(chart.curves) > 1:
+        if len(chart.curves) > 1 or curve.low:  # a range needs its explanation
             lines.append(text(curve.label))
         values = _shortened(curve.values, room // cell, None)
         lines += _bars(
