@@ -113,3 +113,11 @@ def test_a_slurm_array_survives_a_cancelled_job_and_gives_the_same_tables(left_a
     said = sweep.communicate(timeout=300)[1]
     assert sweep.returncode == 0, said
     assert weights_and_tables(grid) == weights_and_tables(left_alone)
+
+
+def test_the_callers_logging_goes_on(tmp_path):
+    script = (
+        "import logging; logging.basicConfig(filename='log', filemode='w'); import vaeprobe.sweep.executing"
+    )
+    subprocess.run([sys.executable, "-c", f"{script}; logging.error('after')"], cwd=tmp_path, check=True)
+    assert "after" in (tmp_path / "log").read_text()

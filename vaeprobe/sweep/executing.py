@@ -9,13 +9,16 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import submitit
+from unittest import mock
 
 from vaeprobe.errors import InputError, ProbeError
 from vaeprobe.progress import stage
 from vaeprobe.sweep.cells import Work
 from vaeprobe.sweep.grid import Grid
+
+# Importing submitit would otherwise configure logging, which closes every handler of the caller's program.
+with mock.patch.dict(os.environ, SUBMITIT_LOG_LEVEL="NOCONFIG"):
+    import submitit
 
 ATTEMPTS = 3  # for a job that dies without a word
 REQUEUES = 20  # after pre-emption or the time limit
