@@ -145,6 +145,8 @@ def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
         length = max(sorted(counts), key=lambda words: counts[words] * min(words, ALIGNED_POSITIONS))
         default_rows //= 4
     wanted = study.row_count(default_rows)
+    if study.overview and study.settings.limit:  # no metric rests on the curve, so a report keeps it cheap
+        wanted = min(study.settings.limit, default_rows)
     rows = []
     for row in study.read().shuffled:
         if _length(study, row) == length:
