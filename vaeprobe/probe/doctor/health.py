@@ -101,8 +101,9 @@ def vocabulary(bench: Bench) -> str:
     unknown = _unknown_share(tokens, model)
     cut = sum(item.truncated for item in tokens) / len(tokens)
     found = f"{unknown:.1%} of the corpus's words are unknown to the model"
+    too_long = f"{cut:.1%} of the texts are cut at the model's length limit"
     if cut:
-        found += f", and {cut:.1%} of its texts are cut at the model's length limit"
+        found += f", and {too_long}"
     if unknown > CASING_GAIN:
         lowered, split = (
             _unknown_share([model.tokenize(prepare(text)) for text in texts], model)
@@ -120,7 +121,7 @@ def vocabulary(bench: Bench) -> str:
     if unknown > MANY_UNKNOWN:
         raise Doubt(f"{found}.", "Check the vocabulary, and that the text is cased and split as in training.")
     if cut:
-        raise Doubt(f"{found}.", "The numbers cover only the part that it reads.")
+        raise Doubt(f"{too_long}.", "The numbers cover only the part that it reads.")
     return f"{found}."
 
 
