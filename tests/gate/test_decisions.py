@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -122,3 +124,12 @@ def test_unequal_rates_and_identical_weights_are_pointed_out():
     assert warnings("b.pt", 8.2) == ""
     assert "rates differ" in warnings("b.pt", 2.0)
     assert "identical weights" in warnings("a.pt", 8.0)
+
+
+def test_perplexity_per_token_is_not_compared_across_vocabularies():
+    name = "likelihood.iw_ppl"
+    earlier, later = (report_of([30.0, 31.0], path, name) for path in ("a.pt", "b.pt"))
+    for report, vocabulary in ((earlier, "1" * 64), (later, "2" * 64)):
+        report.runs[0].checkpoint = replace(report.runs[0].checkpoint, vocabulary_sha256=vocabulary)
+    with pytest.raises(InputError, match="iw_ppl_word"):
+        run_gate(later, {name: {"max_rise": 1}}, against=earlier)
