@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.settings import NAMES, PATHS, Settings
 
 MAX_CONFIG_BYTES = 2**20
-_NOT_PATHS = ("ref:", "hf:", "generated:")
+_NOT_PATHS = ("ref:", *NAMED_CORPORA)
 _MAY_BE_HUB_NAMES = ("checkpoint", "baseline", "classifier")
 
 

@@ -93,7 +93,8 @@ def _summary(variants: Variants, name: str, percent: bool) -> str:
     if not all(name in run.metrics for run in runs):
         return MISSING
     if len(variants) > 1:
-        by_seed = select(variants)[name]["seeds"] or [select(variants)[name]["value"]]
+        chosen = select(variants)[name]
+        by_seed = chosen["seeds"] or [chosen["value"]]
     else:
         by_seed = [run.metrics[name].value for run in runs]
     values = np.array(by_seed) * (100 if percent else 1)
