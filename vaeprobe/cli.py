@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from vaeprobe import commands
-from vaeprobe.errors import ProbeError
+from vaeprobe.errors import InputError, ProbeError, is_out_of_memory
 from vaeprobe.progress import shown_by
 from vaeprobe.reporting.bars import ProgressBars
 from vaeprobe.reporting.terminal import print_error
@@ -59,14 +59,12 @@ def run(arguments: list[str] | None = None) -> int:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except ProbeError as error:
-        if os.environ.get("VAEPROBE_DEBUG"):
-            traceback.print_exc()
-        print_error(error.cause, error.fix)
-        return error.exit_code
     except Exception as error:
         if os.environ.get("VAEPROBE_DEBUG"):
             traceback.print_exc()
+        if known := _explained(error):
+            print_error(known.cause, known.fix)
+            return known.exit_code
         place = traceback.extract_tb(error.__traceback__)[-1]
         print_error(
             f"Internal error: {type(error).__name__}: {error} (at {place.filename}:{place.lineno}).",
@@ -74,6 +72,20 @@ def run(arguments: list[str] | None = None) -> int:
         )
         return INTERNAL_ERROR
     return 0
+
+
+def _explained(error: Exception) -> ProbeError | None:
+    """The machine can refuse a file or memory at any step, and that is no fault of the program."""
+    if isinstance(error, ProbeError):
+        return error
+    if is_out_of_memory(error):
+        return InputError("The memory ran out.", "Lower --limit, --samples or --beam-width, or free some.")
+    if isinstance(error, OSError) and error.strerror:
+        return InputError(
+            f"Cannot use {error.filename or 'a file or stream'}: {error.strerror}.",
+            "Check the path, its permissions and the free space.",
+        )
+    return None
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.errors import InputError, suggest
+from vaeprobe.files import decode_text
 from vaeprobe.settings import NAMES, PATHS, Settings
 
 MAX_CONFIG_BYTES = 2**20
@@ -57,8 +58,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise InputError(f"{path} is too large to be a config.", "Give a TOML file of settings.")
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(decode_text(content))
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.", "Check the path.") from error
     except (ValueError, RecursionError) as error:

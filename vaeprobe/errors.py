@@ -1,5 +1,6 @@
 """Errors that users see as a short message, never as a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -30,6 +31,12 @@ class CheckFailedError(ProbeError):
     """The model was read, and is broken: non-finite weights, say."""
 
     exit_code = 1
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """torch raises a RuntimeError for it, in other words on a CPU than on a GPU."""
+    said = isinstance(error, RuntimeError) and re.search("can't allocate memory|out of memory", str(error))
+    return isinstance(error, MemoryError) or bool(said)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters.claims import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import require_finite, some
 from vaeprobe.errors import InputError, ProbeError
@@ -118,7 +119,9 @@ class Pretrained:
         return f"{self.name} (revision {self.revision[:12]})" if self.revision else self.name
 
     def config(self) -> Any:
-        return self._load("AutoConfig", "config")
+        config = self._load("AutoConfig", "config")
+        check_layers(self.name, config)
+        return config
 
     def tokenizer(self, loader: str = "AutoTokenizer", **options: Any) -> Any:
         tokenizer = self._load(loader, "tokenizer", **options)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained, quietly
 from vaeprobe.adapters.locating import LANGVAE_FILES
 from vaeprobe.adapters.source import Source, read_json
@@ -172,10 +173,10 @@ def load(source: Source) -> LangVaeAdapter:
             "each token, and the lists of labels were not saved.",
             _WRAP,
         )
-    head, memory = (
-        _Head(width, outputs // 2, bool(preset.get("normalize"))),
-        _Memory(config, outputs // 2, max_len),
-    )
+    with built_for(head_weights.path):
+        head = _Head(width, outputs // 2, bool(preset.get("normalize")))
+    with built_for(memory_weights.path):
+        memory = _Memory(config, outputs // 2, max_len)
     load_strictly(head, head_weights)
     load_strictly(memory, memory_weights)
     encoder = PooledEncoder(

@@ -1,16 +1,22 @@
 """Checkpoints written by `probe train`, the bundled ones included."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from torch import nn
+
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.source import Source
-from vaeprobe.files import digest
+from vaeprobe.adapters.weights import Weights, load_strictly
+from vaeprobe.files import digest, is_file
 from vaeprobe.protocols import Encoder, ModelInfo
 from vaeprobe.reference_models.families import FAMILIES
 from vaeprobe.reference_models.native import NativeFile, is_native
+
+Network = TypeVar("Network", bound=nn.Module)
 
 FAMILY = "native"
 
@@ -48,6 +54,15 @@ def load(source: Source) -> Encoder:
     return model
 
 
+def filled_network(
+    build: Callable[[Any], Network], config_type: type, file: NativeFile, weights: Weights
+) -> Network:
+    with built_for(weights.path):
+        network = build(file.network_config(config_type, weights.path))
+    load_strictly(network, weights)
+    return network
+
+
 def _hyperparameters(file: NativeFile) -> dict[str, Any]:
     """The main settings, and a digest of all but the seed, so that only replicas count as seeds."""
     settings = file.config | file.settings | {"seed": None, "first_phase": None}
@@ -72,6 +87,6 @@ def _find_data(file: NativeFile, source: Source) -> tuple[dict[str, Path], list[
 def _candidates(place: Mapping[str, Any], source: Source) -> list[Path]:
     """Where a file may be: moved along with the checkpoint, still in place, or under a parent folder."""
     beside = source.path.resolve().parent / str(place.get("relative", ""))
-    paths = [beside.resolve()] if beside.is_file() else []
+    paths = [beside.resolve()] if is_file(beside) else []
     located = source.locate(place.get("path"))
     return [*paths, located] if located else paths

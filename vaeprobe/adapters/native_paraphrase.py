@@ -7,10 +7,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.weights import Weights, load_strictly
+from vaeprobe.adapters.claims import MAX_DECODED_TOKENS
+from vaeprobe.adapters.native import filled_network
+from vaeprobe.adapters.weights import Weights
 from vaeprobe.padding import pad
 from vaeprobe.protocols import END, ModelInfo, Posterior, Prior, Targets, Tokens, TokenSpace
-from vaeprobe.reference_models.native import NativeFile, damaged
+from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.paraphrase.bag import Bag, choose
 from vaeprobe.reference_models.paraphrase.content import is_content, target_bag
 from vaeprobe.reference_models.paraphrase.network import DecoderState, Paraphraser, Reading
@@ -38,7 +40,7 @@ class ParaphraseAdapter:
             start_id=words.start_id,
             end_id=words.end_id,
             unknown_id=words.unknown_id,
-            max_steps=config.max_words + 1,
+            max_steps=min(config.max_words + 1, MAX_DECODED_TOKENS),
             sha256=words.sha256,
         )
         logits = CPU_BATCH_LOGITS if info.device == "cpu" else GPU_BATCH_LOGITS
@@ -160,11 +162,5 @@ _ADAPTERS = {
 
 
 def adapt(file: NativeFile, weights: Weights, info: ModelInfo) -> ParaphraseAdapter:
-    try:
-        network = Paraphraser(ParaphraserConfig(**file.config))
-    except (TypeError, ValueError, KeyError, RuntimeError) as error:
-        raise damaged(weights.path, "config") from error
-    if network.config.vocabulary_size != len(file.vocabulary):
-        raise damaged(weights.path, "vocabulary")
-    load_strictly(network, weights)
+    network = filled_network(Paraphraser, ParaphraserConfig, file, weights)
     return _ADAPTERS.get(network.config.latent, ParaphraseAdapter)(network, file, info)

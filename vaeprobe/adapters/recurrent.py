@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from vaeprobe.adapters.claims import MAX_DECODED_TOKENS
 from vaeprobe.adapters.reference import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 from vaeprobe.adapters.source import Source
 from vaeprobe.errors import InputError
@@ -104,7 +105,7 @@ class RecurrentAdapter:
             start_id=table.start_id,
             end_id=table.end_id,
             unknown_id=table.unknown_id,
-            max_steps=TokenSpace.max_steps if max_words is None else max_words + 1,
+            max_steps=TokenSpace.max_steps if max_words is None else min(max_words + 1, MAX_DECODED_TOKENS),
             sha256=table.sha256,
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, load_strictly
@@ -75,7 +76,8 @@ def load(source: Source) -> RecurrentAdapter:
             "losses are not log-probabilities. Its encoder also mixed the sentences of a batch.",
             "Train without --bidirectional.",
         )
-    network = _Network(weights)
+    with built_for(weights.path):
+        network = _Network(weights)
     load_strictly(network, weights)
     table = find_table(source, _nearby(source), _read_table, network.embedding.num_embeddings, VOCABULARY)
     parameters = source.path.with_name("model_params.json")

@@ -5,12 +5,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.lineage.log import find_log
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
-from vaeprobe.adapters.source import Source, read_text
+from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
 from vaeprobe.errors import InputError
-from vaeprobe.files import digest
+from vaeprobe.files import digest, read_text
 from vaeprobe.protocols import ModelInfo, Posterior
 
 FAMILY = "shen"
@@ -60,7 +61,8 @@ def detects(source: Source) -> bool:
 def load(source: Source) -> RecurrentAdapter:
     source.allow_options(["model_type"])
     weights = source.weights
-    network = _Network(weights)
+    with built_for(weights.path):
+        network = _Network(weights)
     load_strictly(network, weights.without("D."))  # an AAE's discriminator plays no part after training
     own = source.path.with_name("vocab.txt")
     table = find_table(source, [own], _read_table, network.embed.num_embeddings, own.name)
@@ -117,7 +119,7 @@ def _recorded_data(source: Source, arguments: dict[str, Any]) -> dict[str, Path]
 def _read_table(path: Path) -> WordTable:
     ids: dict[str, int] = {}
     words: dict[int, str] = {}
-    for line in filter(str.strip, read_text(path).split("\n")):
+    for line in filter(str.strip, read_text(path, "Restore the file.").split("\n")):
         # As in training, an id counts the distinct words so far: a repeated word shares the next word's.
         word, index = line.split()[0], len(ids)
         ids[word], words[index] = index, word

@@ -12,6 +12,7 @@ from typing import Any
 from vaeprobe.adapters.weights import Weights, read_weights
 from vaeprobe.corpus import Corpus
 from vaeprobe.errors import InputError, suggest
+from vaeprobe.files import is_file, read_text
 
 COMMON_OPTIONS = ("trust_vocab", "encoder_only", "max_steps")
 SAMPLE_SIZE = 256
@@ -80,7 +81,7 @@ class Source:
         # A path from elsewhere is tried without its leading folders. A bare name such as test.txt could
         # be any corpus's, so the last folder always stays.
         tails = [Path(*path.parts[cut:]) for cut in range(max(1, len(path.parts) - 1))]
-        return next((folder / tail for tail in tails for folder in folders if _is_file(folder / tail)), None)
+        return next((folder / tail for tail in tails for folder in folders if is_file(folder / tail)), None)
 
 
 def sample_texts(corpus: Corpus | None) -> list[str]:
@@ -91,29 +92,11 @@ def sample_texts(corpus: Corpus | None) -> list[str]:
     return [" ".join(row.text.split()[:SAMPLE_MAX_WORDS]) for row in corpus[name].shuffled[:SAMPLE_SIZE]]
 
 
-def read_text(path: Path) -> str:
-    """A file that belongs to a checkpoint, perhaps saved again by an editor."""
-    try:
-        content = path.read_bytes()
-        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Restore the file.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text.", "Use the file as it was written.") from error
-
-
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path, "Restore the file."))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.", "Restore the file.") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} does not hold a JSON object.", "Restore the file.")
     return content
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name too long, or a folder that may not be read
-        return False

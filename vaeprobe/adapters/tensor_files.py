@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from vaeprobe.adapters.claims import check_unpacked_size
 from vaeprobe.errors import InputError
 
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
@@ -35,6 +36,7 @@ def read_object(path: Path, allow_pickle: bool = False) -> Any:
         reason = (error.strerror or str(error)).lower()
         raise InputError(f"Cannot read {path}: {reason}.", "Make the file readable.") from error
     _refuse_lookalikes(path, head)
+    check_unpacked_size(path)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -31,6 +31,8 @@ class Weights:
         if tensor is None or tensor.dim() != dimensions:
             problem = "lacks" if tensor is None else "has the wrong number of dimensions in"
             raise InputError(f"{self.path} {problem} {key}.", "Use the complete file that training saved.")
+        if not tensor.numel():
+            raise InputError(f"In {self.path}, {key} is empty.", "Use the complete file that training saved.")
         return tuple(tensor.shape)
 
     @property
@@ -55,8 +57,12 @@ def read_weights(path: Path, allow_pickle: bool = False) -> Weights:
     content = read_object(path, allow_pickle)
     notes: list[str] = []
     tensors = _without_wrappers(_state_dict(content, notes), path, notes)
-    if any(tensor.dtype in (torch.float16, torch.bfloat16) for tensor in tensors.values()):
-        notes.append("The weights were saved in half precision, and are computed in float32.")
+    if widths := {tensor.element_size() for tensor in tensors.values() if tensor.is_floating_point()} & {
+        1,
+        2,
+    }:
+        precision = "8-bit" if 1 in widths else "half"
+        notes.append(f"The weights were saved in {precision} precision, and are computed in float32.")
     return Weights(path, file_sha256(path), content, tensors, tuple(notes))
 
 
@@ -151,13 +157,24 @@ def load_strictly(
                 f"In {weights.path}, {file_key} has shape {found}, but the other weights imply {wanted}.",
                 "If the architecture was changed, wrap the model yourself and pass --adapter.",
             )
-        if expected[key].is_floating_point() and not tensors[file_key].is_floating_point():
-            raise InputError(
-                f"In {weights.path}, {file_key} holds {tensors[file_key].dtype} values: it was quantised.",
-                "Use the floating-point weights.",
-            )
-        require_finite(weights.path, file_key, tensors[file_key])
+        _require_usable(weights.path, file_key, tensors[file_key], expected[key].dtype)
     network.load_state_dict({key: tensors[file_key] for key, file_key in file_keys.items()})
+
+
+def _require_usable(path: Path, key: str, tensor: Tensor, wanted: torch.dtype) -> None:
+    if tensor.is_meta:
+        raise InputError(
+            f"In {path}, {key} has a shape but no values: it was saved from the meta device.",
+            "Gather the offloaded or sharded weights, and save them again.",
+        )
+    if tensor.layout != torch.strided:
+        raise InputError(f"In {path}, {key} is a sparse tensor.", "Save it again after .to_dense().")
+    if wanted.is_floating_point and not tensor.is_floating_point():
+        raise InputError(
+            f"In {path}, {key} holds {tensor.dtype} values: it was quantised.",
+            "Use the floating-point weights.",
+        )
+    require_finite(path, key, tensor.to(wanted))  # a finite float64 may overflow
 
 
 def require_finite(origin: object, key: str, tensor: Tensor) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.search import beam_search, walk
 from vaeprobe.errors import InputError
@@ -40,7 +39,7 @@ def decode(
             outputs = beam_search(model, latents, texts, width)
         elif method == "sample":
             assert streams is not None
-            outputs = walk(model, latents, texts, noise.uniform(streams[batch], model.token_space.max_steps))
+            outputs = walk(model, latents, texts, streams[batch])
         else:
             outputs = walk(model, latents, texts)
         return [model.detokenize(ids) for ids in outputs]

@@ -19,9 +19,9 @@ def streams(rows: Sequence[Row], seed: int, purpose: str) -> NDArray[np.uint64]:
     return _mix(np.fromiter((row.key ^ salts[row.split] for row in rows), dtype=np.uint64, count=len(rows)))
 
 
-def uniform(sources: NDArray[np.uint64], count: int) -> Tensor:
-    """The first `count` numbers of each stream, [streams, count], in float64 strictly inside (0, 1)."""
-    bits = _mix(sources[:, None] + _GOLDEN * np.arange(1, count + 1, dtype=np.uint64))
+def uniform(sources: NDArray[np.uint64], count: int, skip: int = 0) -> Tensor:
+    """`count` numbers of each stream after its first `skip`, [streams, count], in float64 inside (0, 1)."""
+    bits = _mix(sources[:, None] + _GOLDEN * np.arange(skip + 1, skip + count + 1, dtype=np.uint64))
     return torch.from_numpy(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
 
 

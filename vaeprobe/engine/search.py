@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from vaeprobe.engine import noise
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import StepDecoder
 
@@ -21,9 +24,9 @@ class _Following(NamedTuple):
 
 
 def walk(
-    model: StepDecoder, z: Tensor, sources: Sequence[str], draws: Tensor | None = None
+    model: StepDecoder, z: Tensor, sources: Sequence[str], streams: NDArray[np.uint64] | None = None
 ) -> list[list[int]]:
-    """Greedy decoding, or sampling when given uniform `draws` [documents, max_steps]."""
+    """Greedy decoding, or sampling when given each document's stream of random numbers."""
     space = model.token_space
     outputs: list[list[int]] = [[] for _ in sources]
     live = torch.arange(len(z), device=z.device)
@@ -31,10 +34,11 @@ def walk(
     state = model.start(z, sources)
     for step in range(space.max_steps):
         following, state = _next(model, state, tokens, live, sources, 1)
-        if draws is None:
+        if streams is None:
             tokens = following.words[:, 0]
         else:
-            tokens = _invert_distribution(following.odds, draws[live.cpu(), step]).to(z.device)
+            draws = noise.uniform(streams[live.tolist()], 1, skip=step)[:, 0]
+            tokens = _invert_distribution(following.odds, draws).to(z.device)
         if space.end_id is not None and (tokens == space.end_id).any():
             going = (tokens != space.end_id).nonzero()[:, 0]
             if not len(going):

@@ -26,3 +26,7 @@ class VaeConfig:
     reverse: bool = False  # the LSTM encoder reads from the end token to the start token
     skip_first_word: bool = False  # the start token and the first word are not pooled
     length_code: LengthCode | None = None  # the decoder is told the length
+
+    def __post_init__(self) -> None:
+        if self.fixed_variance == 0:
+            raise ValueError("fixed_variance is 0")

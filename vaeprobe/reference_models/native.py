@@ -1,11 +1,12 @@
 """The native checkpoint: one file of plain values and tensors that holds all a probe needs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from io import BytesIO
 from pathlib import Path
 from types import UnionType
-from typing import Any, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ from vaeprobe.reference_models.vocabulary import Vocabulary
 
 FORMAT = "vaeprobe"
 FORMAT_VERSION = 1
-UPGRADE = "Upgrade with `pip install -U vaeprobe`."
+UPGRADE = "Upgrade vaeprobe."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +31,8 @@ class NativeFile:
     unknown_id: int | None = None
     tokenization: str  # a key of `SPLITTERS`
     weights: dict[str, Tensor]
-    data: dict[
-        str, dict[str, Any]
-    ]  # per split: {"name"} for a named corpus, else {"path", "relative", "bytes"}
+    # Per split: {"name"} for a named corpus, else {"path", "relative", "bytes"}.
+    data: dict[str, dict[str, str | int | None]]
     columns: dict[str, str]  # the `text_column` and `label_column` that were chosen by hand
     settings: dict[str, Any]  # everything else that decided the weights: seed, objective, recipe, data hash
     key: str  # a digest of all that decided the weights; empty if training did not finish
@@ -52,27 +52,55 @@ class NativeFile:
         """Check what `torch.load` gave for `path`."""
         if not is_native(content):
             raise InputError(f"{path} was not written by `probe train`.", "Give a checkpoint that was.")
-        if (version := content.get("format_version")) != FORMAT_VERSION:
+        if not isinstance(version := content.get("format_version"), int) or version < 1:
+            raise damaged(path, "format_version")
+        if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.", UPGRADE)
         for field in fields(cls):
-            kind: Any = (
-                field.type if isinstance(field.type, UnionType) else get_origin(field.type) or field.type
-            )
-            if not isinstance(content.get(field.name), kind):
+            if not _fits(content.get(field.name), field.type):
                 raise damaged(path, field.name)
         file = cls(**{field.name: content.get(field.name) for field in fields(cls)})
         if file.family not in FAMILIES or file.tokenization not in SPLITTERS:
             raise InputError(f"{path} holds a kind of model that this release does not know.", UPGRADE)
         try:
-            "".join(file.vocabulary)
             file.vocabulary[file.words().unknown_id]
-        except (TypeError, LookupError) as error:
+        except LookupError as error:
             raise damaged(path, "vocabulary") from error
-        if not all(isinstance(value, Tensor) for value in file.weights.values()):
-            raise damaged(path, "weights")
-        if not all(isinstance(place, dict) for place in file.data.values()):
-            raise damaged(path, "data")
+        if file.columns.keys() - {"text_column", "label_column"}:
+            raise damaged(path, "columns")
+        if not _fits(file.settings.get("seed"), int | None):
+            raise damaged(path, "settings")
         return file
+
+    def network_config(self, kind: type, path: Path) -> Any:
+        """Every field must be there: a default in place of the pooling, say, would load and be wrong."""
+        types = {field.name: field.type for field in fields(kind)}
+        if unknown := sorted(self.config.keys() - types.keys()):
+            raise InputError(f"{path} sets {unknown[0]!r}, which this release does not know.", UPGRADE)
+        for name, wanted in types.items():
+            if name not in self.config or not _fits(self.config[name], wanted):
+                raise damaged(path, f"config.{name}")
+        if self.config["vocabulary_size"] != len(self.vocabulary):
+            raise damaged(path, "vocabulary")
+        return kind(**self.config)
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    """Whether a value has the type of an annotation. No number in these files is negative."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return any(_fits(value, part) for part in parts)
+    if origin is Literal:
+        return isinstance(value, str) and value in parts
+    if origin is list:
+        return isinstance(value, list) and all(_fits(item, parts[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(
+            _fits(key, parts[0]) and _fits(item, parts[1]) for key, item in value.items()
+        )
+    if kind in (int, float):
+        return type(value) in (int, kind) and 0 <= value < math.inf
+    return kind is Any or isinstance(value, kind)
 
 
 def is_native(content: Any) -> bool:

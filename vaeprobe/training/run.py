@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError
+from vaeprobe.errors import InputError, is_out_of_memory
 from vaeprobe.files import check_writable
 from vaeprobe.reference_models.families import FAMILIES, preset_families
 from vaeprobe.reference_models.native import NativeFile
@@ -52,6 +52,8 @@ def train(
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
     *first, last = _plan(options, corpus, out, columns, watch)
+    for name in last.data.carved:
+        check_writable(Path(last.data.places[name]), corpus.files.values())
     if first:
         check_writable(folder / "phase.pt")
 
@@ -149,7 +151,7 @@ def _enough_memory() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+        if not is_out_of_memory(error):
             raise
         raise InputError(
             "The model and its batches do not fit into memory.",

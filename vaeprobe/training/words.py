@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vaeprobe.errors import InputError
+from vaeprobe.files import read_text
 from vaeprobe.reference_models.tokenization import SPLITTERS, detect_tokenization
 from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
 from vaeprobe.training.options import TrainOptions
@@ -37,13 +38,7 @@ def choose_words(
 def read_vocabulary(path: Path) -> Vocabulary:
     """One word a line, perhaps followed by its count. Special entries that it lacks are put first."""
     fix = "Give a UTF-8 file with one word a line."
-    try:
-        lines = [
-            fields for line in path.read_text(encoding="utf-8-sig").split("\n") if (fields := line.split())
-        ]
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise InputError(f"Cannot read the vocabulary {path}: {reason}.", fix) from error
+    lines = [fields for line in read_text(path, fix).split("\n") if (fields := line.split())]
     if not lines or not all(len(rest) < 2 and all(map(str.isdecimal, rest)) for _, *rest in lines):
         raise InputError(f"{path} is not a list of words.", fix)
     words = dict.fromkeys(fields[0] for fields in lines)

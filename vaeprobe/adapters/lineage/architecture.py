@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any, cast
 
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.lineage.log import TrainingLog
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
@@ -13,6 +14,7 @@ from vaeprobe.reference_models.config import LENGTH_CODE_SIZES, Pooling, VaeConf
 from vaeprobe.reference_models.vae import TextVae
 
 _LOGGED_SIZES = {"ni": "embedding_size", "nz": "latent_size", "dec_nh": "decoder_size"}
+_CLASS_WEIGHTS = ("decoder.loss.weight", "loss.weight")  # all ones
 _MODEL_TYPE = re.compile(r"(?:^|_)(?:lstm|bow)_(?:pool_)?(max|avg)(?:_|$)")
 
 
@@ -103,7 +105,7 @@ def with_hidden_options(config: VaeConfig, source: Source, arguments: dict[str, 
     variance = source.options.get("fix_var", arguments.get("fix_var") or -1)
     try:
         fixed = float(variance)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         fixed = math.nan
     if not math.isfinite(fixed):
         raise InputError(
@@ -129,8 +131,7 @@ def build(config: VaeConfig, weights: Weights) -> TextVae:
             if config.decoder == "unigram"
             else "decoder.pred_linear.",
         }
-    network = TextVae(config)
-    load_strictly(
-        network, weights, renames, ignored=("decoder.loss.weight", "loss.weight")
-    )  # class weights of 1
+    with built_for(weights.path):
+        network = TextVae(config)
+    load_strictly(network, weights, renames, ignored=_CLASS_WEIGHTS)
     return network

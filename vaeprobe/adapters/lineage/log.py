@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.errors import InputError
+from vaeprobe.files import decode_text
 
 MAX_LOG_BYTES = 2**26
 MAX_LINE_CHARACTERS = 100_000
@@ -51,8 +52,7 @@ def _read(path: Path) -> str:
             content = file.read(MAX_LOG_BYTES)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Make the log readable.") from error
-    wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # PowerShell redirects output as UTF-16
-    return content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decode_text(content, errors="replace")
 
 
 def _literal_arguments(line: str) -> dict[str, Any] | None:

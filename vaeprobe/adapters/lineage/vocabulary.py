@@ -7,6 +7,7 @@ from pathlib import Path
 from vaeprobe.adapters.lineage.log import TrainingLog
 from vaeprobe.adapters.source import Source
 from vaeprobe.errors import InputError
+from vaeprobe.files import read_text
 from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
 
 NEARBY_FOLDERS = 2
@@ -27,7 +28,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
     if source.vocab is not None:
         if not source.vocab.is_file():
             raise InputError(f"The vocabulary {source.vocab} is not a file.", _FIX)
-        certain = named is not None and named.read_bytes() == source.vocab.read_bytes()
+        certain = named is not None and read_text(named, _FIX) == read_text(source.vocab, _FIX)
         return _read(source.vocab, size, certain, "as given")
 
     candidates = [(named, True, "named in the log")]
@@ -57,7 +58,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
 
 
 def _read(path: Path, size: int, certain: bool, origin: str) -> FoundVocabulary:
-    lines = _lines(path)
+    lines = read_text(path, _FIX).removesuffix("\n").split("\n")
     entries = [line.strip() for line in lines]
     if {START, END, UNKNOWN} <= set(entries):
         while len(entries) > size and not entries[-1]:
@@ -92,15 +93,3 @@ def _rebuilt(lines: list[str]) -> Iterator[list[str]]:
         for text in texts:
             words.update(dict.fromkeys(text.split()))
         yield list(words)
-
-
-def _lines(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as start:
-            wide = start.read(2) in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell and Excel save text
-        with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
-            return list(file)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text, so no vocabulary can be read from it.", _FIX) from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", _FIX) from error

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained, quietly
 from vaeprobe.adapters.optimus.layout import PART, Half, read_step, steps_in
 from vaeprobe.adapters.optimus.networks import build_decoder, build_encoder
@@ -49,8 +50,10 @@ def load(source: Source) -> TransformerAdapter:
     source.allow_options(OPTIONS)
     with stage(f"Loading {source.name}"), quietly():
         saved = read_step(source)
-        bert, head = build_encoder(saved.encoder, source)
-        gpt2, added, memory = build_decoder(saved.decoder, source, head.out_features // 2)
+        with built_for(saved.encoder.weights.path):
+            bert, head = build_encoder(saved.encoder, source)
+        with built_for(saved.decoder.weights.path):
+            gpt2, added, memory = build_decoder(saved.decoder, source, head.out_features // 2)
     arguments = saved.arguments
     paths = _latent_paths(source, arguments)
     words = _find_tokenizer(source, arguments, "encoder", saved.encoder, bert.config.vocab_size)

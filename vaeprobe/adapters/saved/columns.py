@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vaeprobe.adapters.claims import check_unpacked_size
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.table import Choice, Origin
@@ -102,12 +103,13 @@ def _match(saved: Iterable[str], names: Sequence[str]) -> str | None:
 
 
 def _arrays(path: Path, allow_pickle: bool) -> dict[str, Any]:
+    check_unpacked_size(path)
     try:
         with path.open("rb") as file:
             content = np.load(file, allow_pickle=allow_pickle)
             return {"mean": content} if isinstance(content, np.ndarray) else dict(content)
     except MemoryError:
-        raise
+        raise InputError(f"The arrays that {path} lists do not fit in memory.", "Save fewer rows.") from None
     except Exception as error:  # damaged bytes surface as almost any exception type
         if "Object arrays" in str(error):
             raise InputError(

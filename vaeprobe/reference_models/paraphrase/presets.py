@@ -47,6 +47,11 @@ class ParaphraserConfig(Preset):
     bag_embedding: bool = False
     copy: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_words < 1 or (self.has_bag and not 0 < self.bag_size <= self.vocabulary_size):
+            raise ValueError("max_words or bag_size is out of range")
+
 
 PRESETS = {
     "Seq2seq": Preset("none"),
