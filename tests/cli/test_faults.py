@@ -1,5 +1,6 @@
-"""Text that does not fit the model, and machines that fail half-way."""
+"""Machines that refuse or fail half-way: full disks, permissions, too little memory."""
 
+import ctypes
 import os
 import resource
 import subprocess
@@ -9,49 +10,14 @@ import pytest
 import torch
 
 import vaeprobe
-from tests.training.toy import content
-from vaeprobe.reference_models import bundled_path
 
-WORDS = "w1 w2 w3 w4 w5 w6 w7 w8"
+QUICK = ("likelihood", "ref:LSTM-LM", "--limit", 20)
 
 
-def warnings(saved, texts):
-    return " ".join(vaeprobe.likelihood(saved, data=texts, samples=8).runs[0].warnings)
-
-
-@pytest.mark.parametrize(
-    ("text", "phrase"),
-    [
-        (f"{WORDS.upper()} w9", "Lower-case the corpus"),
-        (f"{WORDS} w9.", "unknown to the model"),
-        ("это совсем другой язык", "100.0% of the corpus's words are unknown"),
-    ],
-)
-def test_text_of_another_kind_brings_the_unknown_word_rate(trained, tmp_path, text, phrase):
-    saved = trained.save(tmp_path)
-    vocabulary = vaeprobe.load(saved).vocabulary
-    assert "w9" in vocabulary.words and "unknown" not in warnings(saved, [WORDS, "w9 w9 w2"])
-    assert phrase in warnings(saved, [text, "W9, w9, w2." if "." in text else text])
-
-
-def test_punctuation_that_sticks_to_words_is_named():
-    adapter = vaeprobe.load("ref:LSTM-max-LSTM")
-    raw = [f"well, we loved the {item} and its plot, quite moving" for item in ("film", "movie")]
-    assert "punctuation split off" in warnings(adapter, raw)
-
-
-def test_evaluating_on_the_training_file_is_pointed_out(trained, tmp_path):
-    saved = trained.save(tmp_path)
-    assert "100% of the evaluated rows are also training rows" in warnings(
-        saved, tmp_path / "corpus/train.tsv"
-    )
-    assert "training rows" not in warnings("ref:LSTM-max-LSTM", ["okay we found the laptop faulty and poor"])
-
-
-def limited(limit, amount, *arguments):
+def apart(prepare, *arguments):
     return subprocess.run(
         [sys.executable, "-m", "vaeprobe", *map(str, arguments)],
-        preexec_fn=lambda: resource.setrlimit(limit, (amount, amount)),
+        preexec_fn=prepare,
         env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
@@ -59,21 +25,75 @@ def limited(limit, amount, *arguments):
     )
 
 
+def obey_permissions():
+    """Root passes over them, unless it gives that up."""
+    drop_capability, overrides = 24, (1, 2)  # PR_CAPBSET_DROP; CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+    for capability in overrides if os.geteuid() == 0 else ():
+        assert ctypes.CDLL(None).prctl(drop_capability, capability, 0, 0, 0) == 0
+
+
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path):
     out = tmp_path / "report.json"
     out.write_text("earlier")
-    ended = limited(resource.RLIMIT_FSIZE, 2000, "likelihood", "ref:LSTM-LM", "--limit", 200, "--json", out)
+    ended = apart(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)), *QUICK, "--json", out)
     assert ended.returncode == 2 and "Cannot write" in ended.stderr and "Traceback" not in ended.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.parametrize("name", ["ref:LSTM-max-LSTM", "ref:LBOW-TopK"])
-def test_sizes_that_a_checkpoint_only_claims_are_refused_under_a_memory_cap(tmp_path, name):
-    saved = content(bundled_path(name.removeprefix("ref:")))
-    saved["config"] |= {key: 10**6 for key in saved["config"] if key in ("decoder_size", "hidden_size")}
-    torch.save(saved, tmp_path / "huge.pt")
-    ended = limited(resource.RLIMIT_DATA, 4 * 2**30, "memorization", tmp_path / "huge.pt")
-    assert ended.returncode == 2 and "huge.pt" in ended.stderr, ended.stderr
+@pytest.mark.parametrize(
+    ("locked", "mode", "phrase"),
+    [
+        ("out", 0o555, "not a writable folder"),
+        ("out", 0, "Permission denied"),
+        ("out/r.json", 0o444, "read-only"),
+    ],
+)
+def test_a_protected_output_is_refused_before_the_model_is_looked_at(tmp_path, locked, mode, phrase):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/r.json").write_text("earlier")
+    (tmp_path / locked).chmod(mode)
+    ended = apart(obey_permissions, "report", tmp_path / "absent.pt", "--json", tmp_path / "out/r.json")
+    (tmp_path / locked).chmod(0o700)
+    assert ended.returncode == 2 and phrase in " ".join(ended.stderr.split())
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
+
+
+def test_a_read_only_cache_only_costs_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("VAEPROBE_CACHE", str(tmp_path))
+    tmp_path.chmod(0o555)
+    ended = apart(obey_permissions, *QUICK)
+    tmp_path.chmod(0o700)
+    assert ended.returncode == 0 and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["loop", "n" * 300], ids=["a loop of links", "too long"])
+@pytest.mark.parametrize("option", ["--json", "--data", "--config", "--figures", "--baseline"])
+def test_a_path_that_the_system_refuses(probe, tmp_path, name, option):
+    (tmp_path / "loop").symlink_to("loop")
+    outcome = probe("position", "ref:LSTM-max-LSTM", option, tmp_path / name)
+    assert outcome.code == 2 and name[:20] in outcome.err
+
+
+def test_a_private_report_stays_private(probe, tmp_path):
+    out = tmp_path / "report.json"
+    out.touch(0o600)
+    assert probe(*QUICK, "--json", out).code == 0
+    assert out.stat().st_mode & 0o777 == 0o600 and vaeprobe.read_report(out).runs
+
+
+def test_training_never_writes_its_held_out_rows_over_its_input(probe, tmp_path):
+    rows = tmp_path / "model.data/train.jsonl"
+    rows.parent.mkdir()
+    rows.write_text(earlier := "".join(f'{{"text": "row number {n}"}}\n' for n in range(50)))
+    outcome = probe("train", "LSTM-LM", "--size", "tiny", "--data", rows, "--out", tmp_path / "model.pt")
+    assert outcome.code == 2 and "is also an input" in " ".join(outcome.err.split())
+    assert rows.read_text() == earlier
+
+
+@pytest.mark.parametrize("too_much", [lambda: bytes(2**62), lambda: torch.empty(2**60)])
+def test_running_out_of_memory_is_no_internal_error(probe, monkeypatch, too_much):
+    monkeypatch.setattr("vaeprobe.probe.likelihood.measure", lambda study: too_much())
+    probe(*QUICK).refused("The memory ran out", "--limit")
 
 
 def test_shell_completion_lists_commands(tmp_path):

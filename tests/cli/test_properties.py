@@ -13,6 +13,7 @@ from vaeprobe.adapters.lineage.log import parse_log
 from vaeprobe.config import read_config
 from vaeprobe.gate.rules import parse_rules
 from vaeprobe.settings import NAMES
+from vaeprobe.training.words import read_vocabulary
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 LITERALS = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=20)
@@ -67,3 +68,9 @@ def test_a_vocabulary_as_windows_saves_it(trained, tmp_path, encoding):
     words = vaeprobe.load(saved).vocabulary.words
     (tmp_path / "words.txt").write_text("\n".join(words), encoding=encoding, newline="\r\n")
     assert vaeprobe.load(saved, vocab=tmp_path / "words.txt").vocabulary.words == words
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_training_vocabulary_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "words.txt").write_text("the 9\ncafé 2\n", encoding=encoding, newline="\r\n")
+    assert read_vocabulary(tmp_path / "words.txt").words[-2:] == ["the", "café"]

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -94,3 +95,39 @@ def test_reading_text_imports_nothing_heavy(tmp_path):
         "print(*{'torch', 'pyarrow', 'huggingface_hub', 'sklearn', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == ""
+
+
+DIVIDED = (
+    "text,label,Split\na fine film,pos,train\na dull film,neg,TRAIN\nwhat a bore,neg,dev\n"
+    "held back,,test\nnever used,,unsupervised\n"
+)
+
+
+def test_a_split_column_divides_one_file(tmp_path):
+    corpus = read_corpus(fill(tmp_path, {"all.csv": DIVIDED}) / "all.csv")
+    expected = {
+        "train": [Document("a fine film", "pos"), Document("a dull film", "neg")],
+        "valid": [Document("what a bore", "neg")],
+        "test": [Document("held back")],
+    }
+    for each in (corpus, corpus_from_files(corpus.files)):
+        assert {name: each[name].documents for name in each.readers} == expected
+    assert corpus["train"].notes == ("Took 2 of 5 rows, by the column 3 ('Split').",)
+
+
+def test_a_split_column_divides_a_pipe_and_a_training_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(DIVIDED.encode())))
+    piped = read_corpus("-")
+    assert [len(piped[name]) for name in ("train", "valid", "test")] == [2, 1, 1]
+    fill(tmp_path, {"all.csv": DIVIDED, "new.txt": "some other text"})
+    assert len(read_corpus(tmp_path / "new.txt", train=tmp_path / "all.csv")["train"]) == 2
+
+
+def test_training_rows_never_stand_in_for_a_split_that_the_column_lacks(read):
+    with pytest.raises(InputError, match="no test split; it has: train, valid"):
+        read("text,split\na fine film,train\nwhat a bore,val\n", "all.csv")
+
+
+def test_a_split_column_with_one_value_or_chosen_as_the_label_divides_nothing(read):
+    assert len(read("text,split\na fine film,train\nwhat a bore,train\n", "all.csv")) == 2
+    assert len(read(DIVIDED, "all.csv", label_column="split")) == 5

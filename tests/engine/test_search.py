@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from tests.support.toys import TableDecoder
@@ -64,14 +66,29 @@ def test_width_one_is_greedy(seed):
     assert len({len(text) for text in greedy}) > 4
 
 
-@pytest.mark.parametrize("width", [2, 3, 5, 9])
-@pytest.mark.parametrize("seed", range(4))
-def test_a_batch_follows_the_rule_for_single_sentences(width, seed):
-    model = TableDecoder(size=7, max_steps=10, seed=seed)
-    model.table[..., 0] -= seed
-    assert decode(model, Z, SOURCES, width=width) == [
-        one_at_a_time(model, which, width) for which in range(40)
-    ]
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    width=st.integers(1, 12),
+    size=st.integers(2, 9),
+    max_steps=st.integers(1, 10),
+    seed=st.integers(0, 10**6),
+    end_bias=st.integers(-4, 2),
+    order=st.lists(st.integers(0, len(Z) - 1), min_size=1, max_size=20),
+)
+def test_any_batch_follows_the_rule_for_single_sentences(width, size, max_steps, seed, end_bias, order):
+    model = TableDecoder(size=size, max_steps=max_steps, seed=seed)
+    model.table[..., 0] += end_bias
+    outputs = decode(model, Z[order], [""] * len(order), width=width)
+    assert outputs == [one_at_a_time(model, which, width) for which in order]
+
+
+def test_a_huge_step_limit_changes_no_sample():
+    streams = noise.streams(Corpus.of(test=["same"] * len(Z))["test"].rows, 0, "words")
+    short, long = (
+        decode(TableDecoder(max_steps=steps), Z, SOURCES, method="sample", streams=streams)
+        for steps in (200, 10**12)
+    )
+    assert short == long and len(set(short)) > 10
 
 
 def test_sampling_follows_the_distribution_without_the_unknown_word():

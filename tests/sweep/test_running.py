@@ -2,17 +2,19 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import vaeprobe
 from tests.sweep.toy import wait_for, write_grid
+from vaeprobe.sweep.grid import read_grid
 
 EPOCHS = 12
 
 
-def start(grid, *options):
+def start(grid, *options, **how):
     command = [
         sys.executable,
         "-m",
@@ -23,12 +25,19 @@ def start(grid, *options):
         grid.with_suffix(".md"),
         *options,
     ]
-    return subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True, **how)
 
 
 def weights_and_tables(grid):
     runs = [vaeprobe.read_report(path).runs[0] for path in sorted(grid.parent.glob("grid/results/*/*.json"))]
     return [run.metrics for run in runs], grid.with_suffix(".md").read_text()
+
+
+def worker_of(sweep):
+    worker = sweep.pid
+    for _ in range(2):  # the sweep's child is submitit's controller, whose child does the work
+        worker = int(Path(f"/proc/{worker}/task/{worker}/children").read_text().split()[0])
+    return worker
 
 
 def in_training(grid, rate):
@@ -90,10 +99,7 @@ def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path, sto
     grid.write_text(grid.read_text().replace("rate = [1, 4]", "rate = 1\nlearning_rate = [0.01, 1e29]"))
     sweep = start(grid, "--jobs", "1")
     wait_for(lambda: in_training(grid, 1))
-    worker = sweep.pid
-    for _ in range(2):  # the sweep's child is submitit's controller, whose child does the work
-        worker = int(Path(f"/proc/{worker}/task/{worker}/children").read_text().split()[0])
-    os.kill(worker, getattr(signal, stop))
+    os.kill(worker_of(sweep), getattr(signal, stop))
     said = " ".join(sweep.communicate()[1].split())
     assert sweep.returncode == 2 and "1 of the jobs failed" in said
     assert ("starts again" in said) == (stop == "SIGKILL")
@@ -121,3 +127,32 @@ def test_the_callers_logging_goes_on(tmp_path):
     )
     subprocess.run([sys.executable, "-c", f"{script}; logging.error('after')"], cwd=tmp_path, check=True)
     assert "after" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_sigterm_to_a_sweep_in_the_background_stops_its_jobs(tmp_path):
+    grid = write_grid(tmp_path, epochs=10**6)
+    sweep = start(grid, "--jobs", "1", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
+    try:
+        wait_for(lambda: in_training(grid, 1))
+        status = Path(f"/proc/{worker_of(sweep)}/cmdline")  # empty for a process that has ended
+        sweep.terminate()
+        assert sweep.wait() == 128 + signal.SIGTERM
+        wait_for(lambda: not status.exists() or not status.read_bytes(), seconds=30)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(sweep.pid, signal.SIGKILL)
+        sweep.communicate()
+
+
+def test_a_column_of_mu_does_not_move_the_verdict_to_mu(tmp_path):
+    grid = tmp_path / "grid.toml"
+    columns = 'columns = {V = "verdict", F = "ssl.mu.f1_7"}'
+    grid.write_text(f'checkpoints = "ref:LSTM-max-LSTM"\n{columns}\n[probe]\nlimit = 60\nsamples = 16')
+    (work,) = read_grid(grid).work()
+    work.run()
+    direct = vaeprobe.position("ref:LSTM-max-LSTM", limit=60, samples=16).flat()
+    assert work.result().value("position.total_gain") == pytest.approx(
+        direct["position.total_gain"], rel=1e-4
+    )
+    assert work.result().value("ssl.mu.f1_7") > 0

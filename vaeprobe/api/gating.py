@@ -8,7 +8,7 @@ from typing import Any
 
 from vaeprobe.api.comparing import as_report, name_apart, plan_with_reports
 from vaeprobe.api.job import Job
-from vaeprobe.api.runner import run
+from vaeprobe.api.targeted import measure_metrics
 from vaeprobe.config import read_config
 from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.gate.judge import broken, judge
@@ -75,7 +75,7 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
             result.warnings += _unused_settings(job, report)
         else:
             try:
-                report = measure_for(job, source, rules)
+                report = _measure(job, source, rules)
             except CheckFailedError as error:
                 report, fault = _unmeasured(result, source, rules), str(error)
         if not result.runs:
@@ -97,46 +97,9 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
     return result
 
 
-def measure_for(job: Job, model: Any, rules: Rules) -> Report:
-    """Run only the probes and label regimes that the rules read."""
-    probes = list(dict.fromkeys(name.partition(".")[0] for name in rules.metrics))
-    labels = [name for name in rules.metrics if name.startswith("ssl.") and ".f1_" in name]
-    job = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
-    if rules.verdicts:  # with the settings untouched, so that the verdict is that of `probe report`
-        report = run(job, probes, verdict=True, strict=False)
-    else:
-        settings = _for_labels(job.settings, labels, "mu" if job.settings.use == "mu" else "z")
-        report = run(replace(job, settings=settings), probes, strict=False)
-    measured = report.runs[0]
-    if "ssl" not in measured.skipped and (left := [name for name in labels if name not in measured.metrics]):
-        uses = measured.details["ssl"]["uses"]
-        if rules.verdicts or any(name.split(".")[1] not in uses for name in left if len(uses) == 1):
-            more = run(replace(job, settings=_for_labels(job.settings, left, None)), ["ssl"], strict=False)
-            if reason := more.runs[0].skipped.get("ssl"):
-                measured.skip(left, reason)
-            else:
-                _add_regimes(measured, more.runs[0])
-    return report
-
-
-def _for_labels(settings: Settings, names: list[str], kept_use: str | None) -> Settings:
-    """`kept_use` is what the other probes of the same pass must go on seeing; to them, `both` means z."""
-    if not names:
-        return settings
-    uses = {name.split(".")[1] for name in names}
-    use = kept_use if kept_use == "mu" or uses == {kept_use} else "both"
-    return replace(
-        settings, use=use, per_class=tuple(dict.fromkeys(name.rpartition("_")[2] for name in names))
-    )
-
-
-def _add_regimes(result: Run, more: Run) -> None:
-    regimes = {*result.details["ssl"]["regimes"], *more.details["ssl"]["regimes"]}
-    result.merge(more)
-    result.details["ssl"]["regimes"] = sorted(regimes, key=lambda r: (r == "all", len(r), r))
-    result.skipped = {name: why for name, why in result.skipped.items() if name not in result.metrics}
-    if result.data and more.data:
-        result.data = replace(result.data, sha256=result.data.sha256 | more.data.sha256)
+def _measure(job: Job, model: Any, rules: Rules) -> Report:
+    alone = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
+    return measure_metrics(alone, rules.metrics, bool(rules.verdicts))
 
 
 def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> Run:
@@ -145,7 +108,7 @@ def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> R
         job.protect([Path(against)])
     if (report := as_report(against, job)) is None:
         try:
-            report = measure_for(job, against, rules)
+            report = _measure(job, against, rules)
         except CheckFailedError as error:  # no fault of the checkpoint that is being judged
             raise InputError(
                 f"--against {name} is broken. {error.cause}", "Give a good checkpoint."

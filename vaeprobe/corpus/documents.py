@@ -37,6 +37,7 @@ class Split:
     documents: Sequence[Document]
     path: Path | None = None
     notes: tuple[str, ...] = ()  # whatever the reader decided, skipped or retyped
+    in_file: tuple[str, ...] = ()  # the splits that the file's `split` column names, if it has one
 
     def __len__(self) -> int:
         return len(self.documents)

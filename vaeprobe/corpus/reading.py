@@ -9,19 +9,22 @@ from pathlib import Path
 from vaeprobe.corpus import names
 from vaeprobe.corpus.cleaning import clean
 from vaeprobe.corpus.decoding import decode, read_bytes
-from vaeprobe.corpus.documents import Document, Split
+from vaeprobe.corpus.documents import SPLITS, Document, Split
 from vaeprobe.corpus.labels import read_labels, spelled_like
 from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.records import ClassNames, is_json, read_json, read_parquet
-from vaeprobe.corpus.roles import Roles, assign_roles
-from vaeprobe.corpus.table import Choice, Origin, Table
+from vaeprobe.corpus.roles import Roles, assign_roles, splits_of
+from vaeprobe.corpus.table import Choice, Origin, Table, count
 from vaeprobe.errors import InputError
 from vaeprobe.files import STANDARD_STREAM
 
 
-def read_split(name: str, paths: Sequence[Path], choice: Choice, class_names: ClassNames) -> Split:
+def read_split(
+    name: str, paths: Sequence[Path], choice: Choice, class_names: ClassNames, piped: dict[Path, bytes]
+) -> Split:
+    """`piped` keeps what pipes gave, since they cannot be read again for another split."""
     with _collector_paused():
-        shards = [_read_file(name, path, choice, class_names) for path in paths]
+        shards = [_read_file(name, path, choice, class_names, piped) for path in paths]
     if len(shards) == 1:
         return shards[0]
     if len({shard.labelled for shard in shards}) > 1:
@@ -45,25 +48,34 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read_file(name: str, path: Path, choice: Choice, class_names: ClassNames) -> Split:
-    piped = str(path) == STANDARD_STREAM
+def _read_file(
+    name: str, path: Path, choice: Choice, class_names: ClassNames, piped: dict[Path, bytes]
+) -> Split:
+    unnamed = str(path) == STANDARD_STREAM
     suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in {".gz", ".bz2", ".xz"}]
-    origin = Origin("Standard input" if piped else str(path), "".join(suffixes[-1:]))
+    origin = Origin("Standard input" if unnamed else str(path), "".join(suffixes[-1:]))
     try:
-        table, stored_names = _read_table(path, choice, origin)
+        table, stored_names = _read_table(path, choice, origin, piped)
         if not table.places:
             raise origin.error("it is empty, with no rows of data", "Give a file with at least one document.")
         if not choice.columns:
             table = _quora_duplicates(table, origin)
         roles = assign_roles(table, choice, origin)
-        documents = _documents(table, roles, {**stored_names, **class_names}, origin)
+        marks = splits_of(roles.split) if roles.split else []
+        texts = _texts(table, roles, [mark == name for mark in marks], origin)
+        documents = _documents(table, roles, texts, {**stored_names, **class_names}, origin)
     except MemoryError:
         raise origin.error("it does not fit in memory", "Give a part of it.") from None
-    return Split(name, documents, None if piped else path, tuple(origin.notes))
+    in_file = tuple(split for split in SPLITS if split in marks)
+    return Split(name, documents, None if unnamed else path, tuple(origin.notes), in_file)
 
 
-def _read_table(path: Path, choice: Choice, origin: Origin) -> tuple[Table, ClassNames]:
-    data = read_bytes(path, origin)
+def _read_table(
+    path: Path, choice: Choice, origin: Origin, piped: dict[Path, bytes]
+) -> tuple[Table, ClassNames]:
+    data = piped[path] if path in piped else read_bytes(path, origin)
+    if str(path) == STANDARD_STREAM or not path.is_file():
+        piped[path] = data
     if data.startswith(b"PAR1") and (origin.suffix == ".parquet" or b"\0" in data):
         return read_parquet(data, origin)
     text = decode(data, origin)
@@ -92,14 +104,29 @@ def _quora_duplicates(table: Table, origin: Origin) -> Table:
     return Table.of(list(compress(table.places, keep)), text=text, reference=reference)
 
 
-def _documents(table: Table, roles: Roles, class_names: ClassNames, origin: Origin) -> list[Document]:
-    texts = clean(roles.text.cells, table.places, "text", origin)  # a row without a text is false here
+def _texts(table: Table, roles: Roles, in_split: Sequence[bool], origin: Origin) -> list[str]:
+    """A text for each row of the table, empty where the row is left out."""
+    texts = clean(roles.text.cells, table.places, "text", origin)
+    empty = (
+        [place for place, text in zip(table.places, texts, strict=True) if not text] if "" in texts else []
+    )
+    if any(in_split):
+        texts = [text if kept else "" for text, kept in zip(texts, in_split, strict=True)]
+        origin.notes.append(
+            f"Took {sum(in_split):,} of {count(len(texts), 'row')}, by the column {roles.split}."
+        )
+    elif roles.split:
+        origin.notes.append(f"Ignored the column {roles.split}, which gives no row to this split.")
     if not any(texts):
         raise origin.error(f"the text column, {roles.text}, is empty", "Pick another with --text-column.")
-    if "" in texts:
-        empty = [place for place, text in zip(table.places, texts, strict=True) if not text]
-        origin.note_rows("Skipped {} with no text", "row", empty)
+    origin.note_rows("Skipped {} with no text", "row", empty)
     origin.note_rows("Read {} stored as a number or a truth value", "text", roles.text.retyped)
+    return texts
+
+
+def _documents(
+    table: Table, roles: Roles, texts: Sequence[str], class_names: ClassNames, origin: Origin
+) -> list[Document]:
     places = list(compress(table.places, texts))
 
     labels = None

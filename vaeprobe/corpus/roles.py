@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from vaeprobe.corpus import names
+from vaeprobe.corpus.folders import SPLIT_WORDS
 from vaeprobe.corpus.profiles import Profile, profile
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, listing, quote
 from vaeprobe.errors import InputError, suggest
@@ -17,10 +18,11 @@ class Roles:
     text: Column
     label: Column | None = None
     references: list[Column] = field(default_factory=list)
+    split: Column | None = None  # only if it divides the rows
 
     @property
     def used(self) -> set[int]:
-        return {column.number for column in [self.text, self.label, *self.references] if column}
+        return {column.number for column in [self.text, self.label, *self.references, self.split] if column}
 
 
 def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
@@ -31,6 +33,7 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
         if column.nested or several:
             problem = f"column {column} holds a list or an object, not one value"
             raise origin.error(problem, _PICK_TEXT if column is roles.text else _PICK_LABEL, *several[:1])
+    roles.split = next((c for c in table.columns if c.number not in roles.used and _divides(c)), None)
     _check_widths(table, roles, origin)
     unused = [column for column in table.columns if column.number not in roles.used and any(column.cells)]
     if unused:
@@ -38,11 +41,20 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
     return roles
 
 
+def splits_of(column: Column) -> list[str | None]:
+    """Each row's split; None where the cell names none."""
+    return [SPLIT_WORDS.get(cell.lower()) for cell in column.cells]
+
+
+def _divides(column: Column) -> bool:
+    return names.key(column.name) == "split" and len(set(splits_of(column)) - {None}) > 1
+
+
 def _check_widths(table: Table, roles: Roles, origin: Origin) -> None:
     """A row with too few or too many cells may have its values in the wrong columns."""
     if roles.references and not table.named and not roles.label:
         return  # paraphrase groups may differ in size
-    needed = max(roles.text.number, roles.label.number if roles.label else 0)
+    needed = max(roles.text.number, *(column.number for column in (roles.label, roles.split) if column), 0)
     for index, cells in table.ragged.items():
         if not needed <= cells <= table.width:
             fix = "Give it both a text and a label, or remove it."

@@ -36,20 +36,32 @@ def read_corpus(
 ) -> Corpus:
     """A folder of splits, a data set `hf:owner/name[:config]`, or one file (`-` is standard input).
 
-    One file becomes the split named by `split`. `train` adds or replaces the train split. The columns are
-    header names or numbers from 1, needed only for ambiguous tables; `label_column="none"` drops labels.
+    One file becomes the split named by `split`, unless a `split` column divides it. `train` adds or replaces
+    the train split. The columns are header names or numbers from 1, needed only for ambiguous tables;
+    `label_column="none"` drops labels.
     """
     if split not in SPLIT_WORDS:
         raise InputError(f"There is no split called {split!r}.", suggest(split, SPLITS))
     if str(source) == str(train) == STANDARD_STREAM:
         raise InputError("Standard input can be read only once.", "Give a file as --data or as --train.")
     splits = _locate(source, SPLIT_WORDS[split], without=() if train is None else ("train",))
+    given = {}
     if train is not None:
         found = _locate(train, "train", without=("valid", "test"))
         if "train" not in found:
             raise InputError(f"{train} has no train split.", "Give one file as --train.")
-        splits["train"] = found["train"]
-    return _corpus(str(source), splits, text_column, label_column)
+        given["train"] = found["train"]
+
+    piped: dict[Path, bytes] = {}
+    corpus = _corpus(str(source), splits | given, text_column, label_column, piped)
+    if len(splits) == 1 and not splits.keys() & given.keys():
+        ((name, files),) = splits.items()
+        with suppress(InputError):  # a fault is reported when the split is asked for
+            if in_file := corpus[name].in_file:
+                return _corpus(
+                    str(source), dict.fromkeys(in_file, files) | given, text_column, label_column, piped
+                )
+    return corpus
 
 
 def corpus_from_files(
@@ -57,7 +69,7 @@ def corpus_from_files(
 ) -> Corpus:
     """The splits that a checkpoint records. A file that is gone is an error only once its split is used."""
     splits = {name: _Files(with_other_shards(Path(path)), {}) for name, path in files.items()}
-    return _corpus(", ".join(map(str, files.values())), splits, text_column, label_column)
+    return _corpus(", ".join(map(str, files.values())), splits, text_column, label_column, {})
 
 
 def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[str, _Files]:
@@ -79,17 +91,21 @@ def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[st
 
 
 def _corpus(
-    source: str, splits: Mapping[str, _Files], text_column: str | None, label_column: str | None
+    source: str,
+    splits: Mapping[str, _Files],
+    text_column: str | None,
+    label_column: str | None,
+    piped: dict[Path, bytes],
 ) -> Corpus:
     choice = Choice(*(None if column is None else str(column) for column in (text_column, label_column)))
 
-    faults: dict[str, InputError] = {}  # a pipe cannot be read again to find the same fault
+    faults: dict[str, InputError] = {}
 
     def read(name: str) -> Split:
         if name in faults:
             raise faults[name]
         try:
-            split = read_split(name, splits[name].paths, choice, splits[name].class_names)
+            split = read_split(name, splits[name].paths, choice, splits[name].class_names, piped)
         except InputError as error:
             faults[name] = error
             raise

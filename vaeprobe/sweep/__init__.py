@@ -7,7 +7,7 @@ from pathlib import Path
 from vaeprobe.files import check_writable
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph
 from vaeprobe.sweep import tables
-from vaeprobe.sweep.cells import Work
+from vaeprobe.sweep.cells import Work, check_data
 from vaeprobe.sweep.grid import Grid, read_grid
 
 
@@ -56,8 +56,9 @@ def run_sweep(
         outcome.waiting = [work.cell.name for work in todo]
         return outcome
 
+    for cell in {work.cell.data: work.cell for work in reversed(todo)}.values():
+        check_data(cell)
     for work in todo:
-        work.check_data()
         check_writable(work.result_path)
         check_writable(work.report_path)
     from vaeprobe.sweep.executing import execute

@@ -1,6 +1,5 @@
 """One cell of a grid, its files, and the job that fills them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,7 +16,6 @@ from vaeprobe.results.storage import write_report
 
 VERDICT = "verdict"
 CURVE = "position.loss"
-_SSL = re.compile(r"ssl\.(z|mu|gap)\.f1_(\w+)")
 
 
 @dataclass(frozen=True)
@@ -70,39 +68,26 @@ class Work:
             return None
         return run if _data_hash(self.cell.data) in (None, record.get("data")) else None
 
-    def is_finished(self) -> bool:
+    def finished_result(self) -> Run | None:
         run = self.result()
-        return run is not None and set(self.wanted) <= set(run.details["sweep"]["wanted"])
+        return run if run and set(self.wanted) <= set(run.details["sweep"]["wanted"]) else None
 
-    def check_data(self) -> None:
-        if self.cell.data is not None and not self.cell.data.startswith(NAMED_CORPORA):
-            if not Path(self.cell.data).exists():
-                raise InputError(
-                    f"{self.cell.name} needs the corpus {self.cell.data}, which does not exist.",
-                    "Give the folder that holds the corpora as --data.",
-                )
-            loading.read_corpus(self.cell.data)
+    def is_finished(self) -> bool:
+        return self.finished_result() is not None
 
     def run(self) -> None:
         """Train if need be, probe, and save the whole report and its numbers."""
         from vaeprobe.api.job import plan
-        from vaeprobe.api.runner import run
+        from vaeprobe.api.targeted import measure_metrics
 
         cell, earlier = self.cell, self.result()
         # One table's job must not drop what another table asked for.
         wanted = sorted({*self.wanted, *(earlier.details["sweep"]["wanted"] if earlier else ())})
         checkpoint = self._train() if cell.preset else cell.checkpoint
-        probes = list(dict.fromkeys(name.partition(".")[0] for name in wanted if name != VERDICT))
         # A trained checkpoint records its data, with the rows that were held out from one file.
         settings = {**self.settings, "data": None if cell.preset else cell.data}
-        command = "sweep" if checkpoint else "dataset"
-        ssl = [] if "ssl" not in probes or len(probes) == 1 else [probes.pop(probes.index("ssl"))]
-        narrowed = {**settings, **_ssl_settings(wanted)} if probes == ["ssl"] else settings
-        report = run(plan(command, checkpoint, narrowed), probes, verdict=VERDICT in wanted, strict=False)
-        if ssl:
-            job = plan(command, checkpoint, settings | _ssl_settings(wanted))
-            report.runs[0].merge(run(job, ssl, strict=False).runs[0])
-            report.probes = list(dict.fromkeys([*report.probes, *ssl]))
+        job = plan("sweep" if checkpoint else "dataset", checkpoint, settings)
+        report = measure_metrics(job, [name for name in wanted if name != VERDICT], VERDICT in wanted)
         write_report(report, self.report_path)
         self.save_numbers(report, wanted)
 
@@ -146,14 +131,14 @@ class Work:
         write_report(Report([], [slim], settings, report.versions), self.result_path)
 
 
-def _ssl_settings(wanted: list[str]) -> dict[str, Any]:
-    """Only the regimes and the features that a table shows."""
-    found = [match.groups() for name in wanted if (match := _SSL.fullmatch(name))]
-    if not found:
-        return {}
-    uses = {use for use, _ in found}
-    only = uses.pop() if uses in ({"z"}, {"mu"}) else "both"
-    return {"use": only, "per_class": [regime for _, regime in found]}
+def check_data(cell: Cell) -> None:
+    if cell.data is not None and not cell.data.startswith(NAMED_CORPORA):
+        if not Path(cell.data).exists():
+            raise InputError(
+                f"{cell.name} needs the corpus {cell.data}, which does not exist.",
+                "Give the folder that holds the corpora as --data.",
+            )
+        loading.read_corpus(cell.data)
 
 
 def _data_hash(data: str | None) -> str | None:

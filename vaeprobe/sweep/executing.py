@@ -3,10 +3,14 @@
 import getpass
 import os
 import shutil
+import signal
 import subprocess
+import sys
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -36,16 +40,14 @@ class Task:
     def checkpoint(self, *arguments: Any) -> submitit.helpers.DelayedSubmission:
         return submitit.helpers.DelayedSubmission(self, *arguments)
 
-    def __call__(self, work: Work, threads: int | None) -> str | None:
+    def __call__(self, work: Work, threads: int) -> str | None:
         """Returns why the work failed, if it did."""
-        if threads:
-            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         import torch
 
         from vaeprobe.training.lock import locked
 
-        if threads:
-            torch.set_num_threads(threads)
+        torch.set_num_threads(threads)
         try:
             # A job of a sweep that was killed may still be at this very work.
             with locked(work.report_path, until=float("inf")):
@@ -89,7 +91,7 @@ class _OnGpu(Task):
     def __init__(self, gpu: str) -> None:
         self.gpu = gpu
 
-    def __call__(self, work: Work, threads: int | None) -> str | None:
+    def __call__(self, work: Work, threads: int) -> str | None:
         os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
         return super().__call__(work, threads)
 
@@ -135,7 +137,7 @@ def execute(
     queue, attempts = deque(works), Counter[str]()
     running: dict[Job, Work] = {}
     try:
-        with stage("Jobs", len(works)) as advance:
+        with nullcontext() if slurm else _stopped_by_sigterm(), stage("Jobs", len(works)) as advance:
             while queue or running:
                 if batch := [queue.popleft() for _ in range(min(len(queue), backend.slots - len(running)))]:
                     running.update(zip(backend.submit(batch), batch, strict=True))
@@ -153,6 +155,25 @@ def execute(
     finally:
         for job in running:
             job.cancel(check=False)
+
+
+@contextmanager
+def _stopped_by_sigterm() -> Iterator[None]:
+    """By default it would end this process at once, and leave local jobs running."""
+
+    def ignore(number: int, frame: object) -> None:
+        """Jobs are cancelled by SIGINT. They would inherit a background shell's SIG_IGN, but not this."""
+
+    changes: list[tuple[int, signal.Handlers, Callable[[int, Any], None]]] = [
+        (signal.SIGTERM, signal.SIG_DFL, lambda number, frame: sys.exit(128 + number)),
+        (signal.SIGINT, signal.SIG_IGN, ignore),
+    ]
+    with ExitStack() as undo:
+        for number, usual, handler in changes:
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) == usual:
+                signal.signal(number, handler)
+                undo.callback(signal.signal, number, usual)
+        yield
 
 
 def _outcome(job: Job, work: Work) -> tuple[str | None, bool]:

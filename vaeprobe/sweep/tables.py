@@ -26,8 +26,7 @@ def blocks(grid: Grid) -> Iterator[Block]:
     for table in grid.tables:
         results = {}
         for _, cell in table.points:
-            work = grid.work_for(cell, table.wanted)
-            if work.is_finished() and (run := work.result()):
+            if run := grid.work_for(cell, table.wanted).finished_result():
                 results[cell.name] = run
         warned |= {name for name, run in results.items() if run.details["sweep"]["warnings"]}
         yield Heading(table.title)

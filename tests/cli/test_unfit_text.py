@@ -1,0 +1,48 @@
+"""Text that does not fit the model."""
+
+import pytest
+
+import vaeprobe
+
+WORDS = "w1 w2 w3 w4 w5 w6 w7 w8"
+
+
+def warnings(saved, texts):
+    return " ".join(vaeprobe.likelihood(saved, data=texts, samples=8).runs[0].warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        (f"{WORDS.upper()} w9", "Lower-case the corpus"),
+        (f"{WORDS} w9.", "unknown to the model"),
+        ("это совсем другой язык", "100.0% of the corpus's words are unknown"),
+    ],
+)
+def test_text_of_another_kind_brings_the_unknown_word_rate(trained, tmp_path, text, phrase):
+    saved = trained.save(tmp_path)
+    vocabulary = vaeprobe.load(saved).vocabulary
+    assert "w9" in vocabulary.words and "unknown" not in warnings(saved, [WORDS, "w9 w9 w2"])
+    assert phrase in warnings(saved, [text, "W9, w9, w2." if "." in text else text])
+
+
+def test_punctuation_that_sticks_to_words_is_named():
+    adapter = vaeprobe.load("ref:LSTM-max-LSTM")
+    raw = [f"well, we loved the {item} and its plot, quite moving" for item in ("film", "movie")]
+    assert "punctuation split off" in warnings(adapter, raw)
+
+
+def test_evaluating_on_the_training_file_is_pointed_out(trained, tmp_path):
+    saved = trained.save(tmp_path)
+    assert "100% of the evaluated rows are also training rows" in warnings(
+        saved, tmp_path / "corpus/train.tsv"
+    )
+    assert "training rows" not in warnings("ref:LSTM-max-LSTM", ["okay we found the laptop faulty and poor"])
+
+
+def test_a_few_training_rows_among_the_evaluated_ones_are_counted():
+    documents = vaeprobe.read_corpus("generated:reviews")["test"].documents
+    corpus = vaeprobe.Corpus.of(train=documents[:52], test=documents[50:100])
+    run = vaeprobe.likelihood("ref:LSTM-LM", data=corpus).runs[0]
+    assert "The training split has the text of 2 of the 50 evaluated rows." in run.notes
+    assert not run.warnings
