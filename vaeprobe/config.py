@@ -8,7 +8,7 @@ from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import decode_text
+from vaeprobe.files import decode_text, expanded
 from vaeprobe.settings import NAMES, PATHS, Settings
 
 MAX_CONFIG_BYTES = 2**20
@@ -98,5 +98,5 @@ def _beside(config: Path, setting: str, value: str) -> str:
     """Paths in a config are relative to it."""
     if value.startswith(_NOT_PATHS) or value == "-" or (setting, value) == ("baseline", "self"):
         return value
-    path = config.parent / os.path.expanduser(value)  # noqa: PTH111 (unlike Path's, it never raises)
+    path = config.parent / expanded(value)
     return value if setting in _MAY_BE_HUB_NAMES and not os.path.exists(path) else str(path)  # noqa: PTH110

@@ -29,6 +29,11 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder. Unlike `Path.expanduser`, it leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def decode_text(content: bytes, errors: str = "strict") -> str:
     """UTF-8, or the UTF-16 with a mark that PowerShell, Notepad and Excel write."""
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -105,6 +105,15 @@ def test_what_cannot_be_read_is_named(tmp_path):
         load(folder)
 
 
+@pytest.mark.parametrize("preset", [-1, {"normalize": "false"}, {"pooling_method": ["mean"]}])
+def test_a_preset_that_langvae_never_writes(tmp_path, preset):
+    folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
+    config = folder / "encoder_cfg.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"automodel_preset": preset}))
+    with pytest.raises(InputError, match="does not write"):
+        load(folder)
+
+
 def test_a_hub_name(tmp_path, monkeypatch):
     from huggingface_hub import errors
 

@@ -66,11 +66,14 @@ def test_a_read_only_cache_only_costs_time(tmp_path, monkeypatch):
     assert ended.returncode == 0 and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["loop", "n" * 300], ids=["a loop of links", "too long"])
+@pytest.mark.parametrize("name", ["loop", "n" * 300, "~no one/x"], ids=["loop", "too long", "no such user"])
 @pytest.mark.parametrize("option", ["--json", "--data", "--config", "--figures", "--baseline"])
-def test_a_path_that_the_system_refuses(probe, tmp_path, name, option):
+def test_a_path_that_the_system_refuses(probe, tmp_path, monkeypatch, name, option):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (tmp_path / "~no one").touch()
     (tmp_path / "loop").symlink_to("loop")
-    outcome = probe("position", "ref:LSTM-max-LSTM", option, tmp_path / name)
+    outcome = probe("position", "ref:LSTM-max-LSTM", option, name)
     assert outcome.code == 2 and name[:20] in outcome.err
 
 

@@ -129,3 +129,10 @@ def test_the_projects_grids_have_a_published_row_for_every_table(pytestconfig, n
     for table in read_grid(pytestconfig.rootpath / f"grids/{name}.toml").tables:
         rows = {" ".join(str(point[axis]).lower() for axis in table.rows) for point, _ in table.points}
         assert table.curves_against or rows & {row.lower() for row in table.published}
+
+
+def test_a_tilde_in_a_grid_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    grid = read_grid(grid_of(tmp_path, 'data = ["~/a", "~no one/b"]\npreset = "AE"\nout = "~/runs"'))
+    assert grid.out == tmp_path / "home/runs"
+    assert [work.cell.data for work in grid.work()] == [str(tmp_path / "home/a"), str(tmp_path / "~no one/b")]

@@ -16,7 +16,7 @@ from typing import Any
 
 from vaeprobe.adapters.source import COMMON_OPTIONS, Source
 from vaeprobe.errors import InputError, ProbeError, suggest
-from vaeprobe.files import digest, file_sha256
+from vaeprobe.files import digest, expanded, file_sha256
 from vaeprobe.protocols import Encoder, info_of
 
 ENTRY_POINTS = "vaeprobe.adapters"
@@ -85,7 +85,7 @@ def _blamed_on(target: str) -> Iterator[None]:
 
 def _import(where: str) -> ModuleType:
     """Its neighbours stay importable afterwards: research code imports them late, and by bare names."""
-    path = Path(where).expanduser()
+    path = expanded(where)
     is_file = path.suffix == ".py"
     if is_file and not path.is_file():
         raise InputError(f"The adapter file {where} does not exist.", "Check the path.")

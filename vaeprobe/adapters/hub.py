@@ -13,7 +13,7 @@ from vaeprobe.adapters.claims import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import require_finite, some
 from vaeprobe.errors import InputError, ProbeError
-from vaeprobe.files import digest, file_sha256
+from vaeprobe.files import digest, expanded, file_sha256
 from vaeprobe.progress import stage
 
 REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
@@ -86,7 +86,7 @@ class Pretrained:
         wanted = given or name
         if not isinstance(wanted, str) or not wanted:
             raise InputError(f"{source.name} does not name its {option.replace('_', ' ')}.", fix)
-        folder = Path(wanted).expanduser()
+        folder = expanded(wanted)
         if not given:
             found = (source.locate(f"{wanted}/{file}") for file in (*_CONFIGS, "vocab.txt", "vocab.json"))
             folder = next((file.parent for file in found if file), folder)

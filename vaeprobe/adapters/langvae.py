@@ -26,7 +26,11 @@ FAMILY = "langvae"
 
 BATCH_FLOATS = 2**25  # of memory slots or logits in one call
 _POOLINGS: dict[object, Pooling] = {"mean": "mean", "last": "last", "cls": "first"}
-_LOADERS = ("AutoModelForTextEncoding", "AutoModel")
+_PRESET: dict[str, tuple[object, ...]] = {  # the default comes first
+    "cls": ("AutoModelForTextEncoding", "AutoModel"),
+    "pooling_method": tuple(_POOLINGS),
+    "normalize": (False, True, None),
+}
 _WRAP = "Wrap the model yourself and pass --adapter."
 
 
@@ -153,15 +157,7 @@ def detects_layout(source: Source) -> bool:
 def load(source: Source) -> LangVaeAdapter:
     source.allow_options(["encoder_model", "decoder_model"])
     reading, writing, head_weights, memory_weights = _read_folder(source)
-    preset = reading.get("automodel_preset") or {}
-    loader, method = preset.get("cls", _LOADERS[0]), preset.get("pooling_method", "mean")
-    max_len = writing.get("max_len")
-    if loader not in _LOADERS or method not in _POOLINGS or not isinstance(max_len, int) or max_len < 1:
-        raise InputError(
-            f"{source.name} has settings that LangVAE 0.6 does not write (cls {loader!r}, "
-            f"pooling_method {method!r}, max_len {max_len!r}).",
-            _WRAP,
-        )
+    preset, max_len = _settings(source, reading, writing)
     reader = Pretrained.find(reading.get("model_path"), source, "encoder_model")
     writer = Pretrained.find(writing.get("model_path"), source, "decoder_model")
     config, width = writer.config(), reader.config().hidden_size
@@ -174,13 +170,16 @@ def load(source: Source) -> LangVaeAdapter:
             _WRAP,
         )
     with built_for(head_weights.path):
-        head = _Head(width, outputs // 2, bool(preset.get("normalize")))
+        head = _Head(width, outputs // 2, preset["normalize"])
     with built_for(memory_weights.path):
         memory = _Memory(config, outputs // 2, max_len)
     load_strictly(head, head_weights)
     load_strictly(memory, memory_weights)
     encoder = PooledEncoder(
-        reader.model(loader, allow_unused=True), reader.tokenizer(), head, _POOLINGS[method]
+        reader.model(preset["cls"], allow_unused=True),
+        reader.tokenizer(),
+        head,
+        _POOLINGS[preset["pooling_method"]],
     )
     sha256 = digest(head_weights.sha256, memory_weights.sha256)
     info = ModelInfo(
@@ -207,6 +206,20 @@ def load(source: Source) -> LangVaeAdapter:
         ],
     )
     return LangVaeAdapter(encoder, memory, writer, config, info)
+
+
+def _settings(source: Source, reading: dict[str, Any], writing: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """How the encoder pools, and the decoder's length."""
+    saved, max_len = reading.get("automodel_preset") or {}, writing.get("max_len")
+    if isinstance(saved, dict) and isinstance(max_len, int) and max_len > 0:
+        preset = {name: saved.get(name, choices[0]) for name, choices in _PRESET.items()}
+        if all(preset[name] in choices for name, choices in _PRESET.items()):
+            return preset, max_len
+    raise InputError(
+        f"{source.name} has settings that LangVAE 0.6 does not write (automodel_preset {saved!r}, "
+        f"max_len {max_len!r}).",
+        _WRAP,
+    )
 
 
 def _folder(source: Source) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 from vaeprobe.adapters.hub import REPOSITORY, download, full_name
 from vaeprobe.adapters.source import Source
 from vaeprobe.errors import InputError
+from vaeprobe.files import expanded
 from vaeprobe.reference_models import bundled_path
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".pytorch", ".safetensors")
@@ -39,7 +40,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 
 def resolve(source: Source) -> Source:
-    path = source.path.expanduser()
+    path = expanded(source.path)
     try:
         exists = path.exists()
     except OSError as error:

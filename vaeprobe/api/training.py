@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from vaeprobe.api import loading
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
 from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import STANDARD_STREAM, check_writable
+from vaeprobe.files import STANDARD_STREAM, check_writable, expanded
 from vaeprobe.settings import Settings
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
@@ -45,7 +45,7 @@ def train(
     if str(out) == STANDARD_STREAM:
         raise InputError("A checkpoint cannot go to standard output.", "Give a file name as --out.")
     settings = Settings.parse({name: given.pop(name, None) for name in _SETTINGS})
-    chosen, path = TrainOptions(preset=preset, **given), Path(out).expanduser()
+    chosen, path = TrainOptions(preset=preset, **given), expanded(out)
     columns = {name: value for name in ("text_column", "label_column") if (value := getattr(settings, name))}
     corpus = data if data is None or isinstance(data, Corpus) else _read(str(data), columns)
     inputs = [Path(settings.vocab)] if settings.vocab else []
@@ -77,7 +77,7 @@ def train(
         path,
         device=pick_device(settings.device),
         columns=columns,
-        phases=None if phases is None else Path(phases).expanduser(),
+        phases=None if phases is None else expanded(phases),
         overwrite=overwrite,
         max_seconds=math.inf if max_minutes is None else 60 * max_minutes,
         watch=watch or (lambda event: None),

@@ -14,7 +14,7 @@ from vaeprobe.corpus.reading import read_split
 from vaeprobe.corpus.records import ClassNames
 from vaeprobe.corpus.table import Choice
 from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import STANDARD_STREAM
+from vaeprobe.files import STANDARD_STREAM, expanded
 
 # A split spells its labels like those before it here. The small splits come first, so that evaluating
 # never has to read the training file.
@@ -79,10 +79,10 @@ def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[st
     if not str(source):
         raise InputError("The path of the corpus is empty.", "Give a file or a folder.")
     try:
-        path = Path(source).expanduser()
+        path = expanded(source)
         if str(path) != STANDARD_STREAM:
             path.stat()
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"Cannot read the corpus {source}: {reason}.", "Check the path.") from error
     if str(path) != STANDARD_STREAM and path.is_dir():

@@ -1,6 +1,7 @@
 """A grid file: tables, each of which spans some runs. See docs/sweep.md for the format."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -13,6 +14,7 @@ from vaeprobe.api.runner import short_names
 from vaeprobe.config import parse_table, read_toml
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.errors import InputError, suggest
+from vaeprobe.files import expanded
 from vaeprobe.results.names import describe
 from vaeprobe.sweep.cells import CURVE, VERDICT, Cell, Work
 from vaeprobe.training.options import TrainOptions
@@ -93,8 +95,8 @@ def read_grid(path: Path, *, only: Sequence[str] = (), **places: str | Path | No
     tables, probe, slurm = (_typed(document.pop(name, {}), dict, name, path) for name in _SECTIONS)
 
     def place(name: str, default: str | Path) -> Path:
-        written = path.parent / _typed(document.pop(name, str(default)), str, name, path)
-        return Path(places.get(name) or written).expanduser().resolve()
+        written = path.parent / expanded(_typed(document.pop(name, str(default)), str, name, path))
+        return Path(os.path.realpath(expanded(places.get(name) or written)))
 
     folder, out = place("data_folder", "."), place("out", path.stem)
     results = place("results", out / "results")
@@ -199,7 +201,7 @@ def _points(values: Mapping[str, Any], path: Path) -> Iterator[Point]:
 def _cell(point: Point, labels: Mapping[str, str], folder: Path, path: Path) -> tuple[Point, Cell]:
     """The point as tables show it, and its cell."""
     data = point.get("data")
-    source = data if data is None or data.startswith(NAMED_CORPORA) else str(folder / Path(data).expanduser())
+    source = data if data is None or data.startswith(NAMED_CORPORA) else str(folder / expanded(data))
     corpus = _file_name(Path(source).name if source else "recorded")
     if file := point.get("checkpoints"):
         cell = Cell(f"{corpus}/{_file_name(labels[file])}", source, checkpoint=file)
@@ -227,7 +229,7 @@ def _checkpoints(patterns: Any, path: Path) -> list[str]:
         if _typed(pattern, str, "checkpoints", path).startswith("ref:"):
             found.append(pattern)
             continue
-        matches = glob.glob(pattern, root_dir=path.parent, recursive=True)  # noqa: PTH207 (may be absolute)
+        matches = glob.glob(str(expanded(pattern)), root_dir=path.parent, recursive=True)  # noqa: PTH207 (may be absolute)
         if not matches:
             raise InputError(
                 f"No file matches {pattern!r} in {path}.", "Paths are relative to the grid file."

@@ -128,4 +128,4 @@ def _refuse_hidden_posteriors(source: Source, arguments: dict[str, Any]) -> None
 
 def _logged_number(arguments: dict[str, Any], name: str) -> float | None:
     value = arguments.get(name)
-    return float(value) if isinstance(value, int | float) else None
+    return float(max(-1e300, min(value, 1e300))) if isinstance(value, int | float) else None
