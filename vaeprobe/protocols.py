@@ -47,7 +47,7 @@ class Tokens:
     words: Sequence[str]  # all of the text, cased and split as the decoder would write it
     ids: Sequence[int]
     word_index: Sequence[int]
-    truncated: bool = False  # the ids stop before the words do
+    truncated: bool = False  # the ids, or the encoder, stop before the words do
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,8 @@ class ModelInfo:
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why
     batch_tokens: int | None = None  # tokens a call may take; by default, so that full logits would fit
     has_text: bool = True  # False for saved latents without texts: its documents are made-up row names
-    recorded: bool = (
-        False  # outputs are looked up: only its own texts can be encoded, and `generate` ignores z
-    )
+    # Outputs are looked up: only its own texts can be encoded, and `generate` ignores z.
+    recorded: bool = False
     # Weights multiplied per token (no input embedding, the output layer included). Default sample sizes
     # shrink as they grow; None stands for the paper's size.
     encoder_parameters: int | None = None

@@ -177,3 +177,10 @@ def test_a_models_own_code_runs_only_when_asked(tmp_path, monkeypatch):
         load(folder)
     assert not mark.exists()
     assert type(load(folder, trust_remote_code=True).decoder.model).__name__ == "Own"
+
+
+def test_a_text_that_only_the_encoder_cuts_counts_as_cut():
+    decoder = LatentDecoder(tiny.gpt2(), tiny.gpt2_tokenizer(), embedding=nn.Linear(3, WIDTH))
+    model = TransformerAdapter(encoder(), decoder)
+    model.encoder.max_tokens = 5  # three words between [CLS] and [SEP]
+    assert [model.tokenize("a " * words).truncated for words in (3, 4)] == [False, True]

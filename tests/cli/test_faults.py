@@ -105,3 +105,8 @@ def test_shell_completion_lists_commands(tmp_path):
     assert subprocess.check_output(command, env=os.environ | environment, text=True).split() == [
         "memorization"
     ]
+
+
+def test_a_width_that_no_machine_holds(probe, tmp_path):
+    arguments = ("--data", "generated:reviews", "--out", tmp_path / "m.pt", "--hidden-size", 10**20)
+    probe("train", "AE", *arguments).refused("--hidden-size", "at most")

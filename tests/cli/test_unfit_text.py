@@ -46,3 +46,9 @@ def test_a_few_training_rows_among_the_evaluated_ones_are_counted():
     run = vaeprobe.likelihood("ref:LSTM-LM", data=corpus).runs[0]
     assert "The training split has the text of 2 of the 50 evaluated rows." in run.notes
     assert not run.warnings
+
+
+def test_one_long_row_among_thousands_is_counted():
+    texts = ["the child finds a bag ."] * 3000 + ["the child finds a bag and " * 9]
+    notes = vaeprobe.likelihood("ref:Beta-VAE", data=texts, samples=8).runs[0].notes
+    assert "The model reads only the beginning of 1 of 3,001 rows." in notes

@@ -84,7 +84,7 @@ def test_like_matches_other_projects_checkpoints(name, shared, tmp_path):
         (["AE", "--data", "nowhere"], "nowhere"),
         (["AE", "--data", "data", "--out", "data"], "is a folder"),
         (["AE", "--data", "data", "--out", "data/test.tsv", "--overwrite"], "also an input"),
-        (["AE", "--data", "data", "--hidden-size", "10000000"], "memory"),
+        (["AE", "--data", "data", "--hidden-size", "1000000"], "memory"),
         (["AE", "--data", "data", "--out", "-"], "standard output"),
         (["AE", "--data", "data", "--vocab", "absent.txt"], "absent.txt"),
         (["AE", "--data", "data", "--device", "cuda:99"], "not available"),

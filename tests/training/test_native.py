@@ -30,7 +30,7 @@ def test_a_file_of_format_1_still_gives_its_numbers():
     [
         ({"format_version": 2}, "has format 2"),
         ({"family": "diffusion"}, "does not know"),
-        ({"config": {"width": 3}}, "'config'"),
+        ({"config": {"width": 3}}, "'width', which this release does not know"),
         ({"vocabulary": ["a", "b"]}, "'vocabulary'"),
         ({"vocabulary": ["<s>", "</s>", "<unk>"], "unknown_id": 2}, "'vocabulary'"),
         ({"weights": None}, "'weights'"),

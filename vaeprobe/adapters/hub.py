@@ -1,11 +1,8 @@
 """Models and tokenizers that a checkpoint only names: a local folder, or a Hugging Face Hub repository."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ from vaeprobe.adapters.weights import require_finite, some
 from vaeprobe.errors import InputError, ProbeError
 from vaeprobe.files import digest, expanded, file_sha256
 from vaeprobe.progress import stage
+from vaeprobe.quiet import quietly
 
 REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _OWNERS = {  # of the models that old scripts name without one
@@ -30,26 +28,6 @@ _CONFIGS = ("config.json", "tokenizer_config.json")
 def full_name(name: str) -> str:
     owner = next((owner for owner, pattern in _OWNERS.items() if re.fullmatch(pattern, name)), None)
     return f"{owner}/{name}" if owner else name
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hugging Face's libraries log and draw bars on their own; the checks here replace their reports."""
-    from huggingface_hub import utils as hub_utils
-    from transformers.utils import logging
-
-    level, hub_level = logging.get_verbosity(), hub_utils.logging.get_verbosity()
-    had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity(CRITICAL)
-    hub_utils.logging.set_verbosity(CRITICAL)
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        hub_utils.logging.set_verbosity(hub_level)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def download(repository: str, filename: str, revision: str | None = None) -> Path | None:

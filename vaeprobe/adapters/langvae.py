@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vaeprobe.adapters.claims import built_for
-from vaeprobe.adapters.hub import Pretrained, quietly
+from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.locating import LANGVAE_FILES
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
@@ -21,6 +21,7 @@ from vaeprobe.adapters.weights import Weights, load_strictly, read_weights
 from vaeprobe.errors import InputError
 from vaeprobe.files import digest
 from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
+from vaeprobe.quiet import quietly
 
 FAMILY = "langvae"
 

@@ -108,9 +108,8 @@ def _fetch(repository: str) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
     marks = ["config.json", LANGVAE_FILES[0]]
-    marks.sort(
-        key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str)
-    )  # works offline
+    # A cached one comes first, so that this works offline.
+    marks.sort(key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str))
     for mark in marks:
         if file := download(repository, mark):
             for name in LANGVAE_FILES[1:] if mark in LANGVAE_FILES else ():

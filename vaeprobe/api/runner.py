@@ -95,9 +95,10 @@ def model_warnings(study: "Study") -> list[str]:
 
 
 def picked(study: "Study", job: Job) -> list[str]:
+    from vaeprobe.probe.cut_rows import cut_notes
     from vaeprobe.probe.overlap import overlap_notes
 
-    notes = [*study.info.notes, *overlap_notes(study)]
+    notes = [*study.info.notes, *cut_notes(study), *overlap_notes(study)]
     if job.corpus is None:
         notes.append(f"Data: {study.read().path or study.corpus.source}, as the checkpoint records.")
     return notes + [

@@ -7,11 +7,11 @@ import numpy as np
 from vaeprobe.corpus import SPLITS
 from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
+from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.probe.labels import labelled
 from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings, statistics
 
-OPENING_WORDS = 3
 SHOWN_CLASSES = 20
 _LABEL_METRICS = tuple(
     f"dataset.{name}" for name in ("f1_all_words", "f1_first_three", "f1_ratio", "label_entropy")

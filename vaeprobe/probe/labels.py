@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vaeprobe.corpus import Row, hold_out
+from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.probe.study import Study
 
-MAX_CLASSES = 1000
 HELD_OUT = {"train": 0.7, "test": 0.3}
 
 

@@ -28,8 +28,10 @@ _CHOICES = {
     "optimizer": ("adam", "sgd"),
     "tokenization": tuple(SPLITTERS),
 }
+MAX_WIDTH = 10**6
+_WIDTHS = ("latent_size", "embedding_size", "hidden_size")
 _LEAST_COUNTS = {
-    **dict.fromkeys(["latent_size", "embedding_size", "hidden_size", "max_words", "limit"], 1),
+    **dict.fromkeys([*_WIDTHS, "max_words", "limit"], 1),
     **dict.fromkeys(["epochs", "pretrain_epochs", "batch_size"], 1),
     "vocabulary_size": 5,
     "seed": 0,
@@ -80,6 +82,8 @@ class TrainOptions:
             if (value := getattr(self, name)) is not None:
                 if not isinstance(value, Integral) or int(value) < least:
                     raise _wrong(name, value, f"a whole number of at least {least}")
+                if name in _WIDTHS and int(value) > MAX_WIDTH:
+                    raise _wrong(name, value, f"at most {MAX_WIDTH:,}")
                 object.__setattr__(self, name, int(value))
         for name, limit in _UPPER_LIMITS.items():
             if (value := getattr(self, name)) is not None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.claims import built_for
-from vaeprobe.adapters.hub import Pretrained, quietly
+from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.optimus.layout import PART, Half, read_step, steps_in
 from vaeprobe.adapters.optimus.networks import build_decoder, build_encoder
 from vaeprobe.adapters.source import Source
@@ -15,6 +15,7 @@ from vaeprobe.errors import InputError
 from vaeprobe.files import digest
 from vaeprobe.progress import stage
 from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.quiet import quietly
 
 FAMILY = "optimus"
 OPTIONS = ("latent", "encoder_tokenizer", "decoder_tokenizer", "encoder_heads", "decoder_heads")

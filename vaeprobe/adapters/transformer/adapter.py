@@ -12,9 +12,8 @@ from vaeprobe.adapters.transformer.subwords import weights_per_token
 from vaeprobe.errors import InputError
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
 
-SOFTMAX_WEIGHTS = (
-    64  # a logit's softmax takes about as long as this many weights: most of a narrow model's time
-)
+# A logit's softmax takes about as long as this many weights: most of a narrow model's time.
+SOFTMAX_WEIGHTS = 64
 
 
 class TransformerAdapter:
@@ -63,7 +62,8 @@ class TransformerAdapter:
         return self.encoder.states(texts)
 
     def tokenize(self, text: str) -> Tokens:
-        return self.decoder.subwords.tokenize(text)
+        tokens = self.decoder.subwords.tokenize(text)
+        return replace(tokens, truncated=tokens.truncated or self.encoder.cuts(text))
 
     def detokenize(self, ids: Sequence[int]) -> str:
         return self.decoder.subwords.detokenize(ids)

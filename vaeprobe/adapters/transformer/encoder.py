@@ -55,6 +55,11 @@ class PooledEncoder(nn.Module):
         mask = (torch.arange(ids.shape[1]) < lengths[:, None]).to(device)
         return self.model(input_ids=ids.to(device), attention_mask=mask.long()), mask
 
+    def cuts(self, text: str) -> bool:
+        if self.max_tokens is None or 4 * len(text) + 8 < self.max_tokens:  # a character has at most 4 bytes
+            return False
+        return len(self.tokenizer(text, verbose=False)["input_ids"]) > self.max_tokens
+
     def states(self, texts: Sequence[str]) -> States:
         encoded = self._tokenize(texts, return_offsets_mapping=True, return_special_tokens_mask=True)
         counts, rows = [len(text.split()) for text in texts], []

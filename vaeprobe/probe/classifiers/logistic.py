@@ -91,9 +91,8 @@ def fit(inputs: Tensor, targets: Tensor, row_weights: Tensor, start: Tensor | No
         value = (losses @ share.mT).flatten() + (pull * weights).sum((1, 2)) / 2
         return value, (probabilities.sub_(truth).mul_(share) @ inputs + pull).flatten(1)
 
-    curvature = (
-        inputs.square().mean(0) / (2 * classes) + penalties
-    )  # near the Hessian: the inputs are uncorrelated
+    # Near the Hessian, since the inputs are uncorrelated.
+    curvature = inputs.square().mean(0) / (2 * classes) + penalties
     first = inputs.new_zeros(len(shares), outputs * size) if start is None else start.flatten(1)
     tolerance = min(TOLERANCE, TOLERANCE_PER_ROW * len(inputs))
     return minimise(objective, first, (1 / curvature).repeat(1, outputs), tolerance).view(-1, outputs, size)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.progress import stage
+from vaeprobe.quiet import quietly
 
 BATCH_TOKENS = 2048
 _POLARITIES = {"negative": ("negative", "neg", "0", "-1"), "positive": ("positive", "pos", "1", "+1")}
@@ -54,11 +55,9 @@ class Pretrained:
 def load_pretrained(
     name: str, classes: Sequence[str], label_map: Mapping[str, str], device: str, trust_remote_code: bool
 ) -> Pretrained:
-    with stage(f"Loading {name}"):
-        from transformers import AutoModelForSequenceClassification, AutoTokenizer, logging
+    with stage(f"Loading {name}"), quietly():
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
         try:
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
             model, loading = AutoModelForSequenceClassification.from_pretrained(

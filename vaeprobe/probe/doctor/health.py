@@ -14,12 +14,12 @@ from vaeprobe.engine.search import walk
 from vaeprobe.errors import CannotRunError, CheckFailedError
 from vaeprobe.probe.doctor.bench import Bench, Doubt
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
+from vaeprobe.results.thresholds import COLLAPSED_NATS
 
 VOCABULARY_TEXTS = 256
 MANY_UNKNOWN = 0.2  # of the words
 CASING_GAIN = 0.02
 UNIFORM_SLACK = 0.1  # nats a token
-COLLAPSED_RATE = 0.1  # nats a document
 TINY_LOGVAR = -10.0  # a standard deviation of 0.007
 HUGE_LOGVAR = 20.0
 DECODED_STEPS = 8
@@ -178,6 +178,6 @@ def posterior(bench: Bench) -> str:
     if found.logvar is None or prior is None or prior.log_density is not None:
         return "The means differ between texts."
     rate = float(kl_divergence(found, prior).mean())
-    if rate < COLLAPSED_RATE:
+    if rate < COLLAPSED_NATS:
         raise Doubt(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
     return f"The KL is {rate:.3g} nats a text, over {len(found.mean)} texts."
