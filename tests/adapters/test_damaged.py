@@ -118,3 +118,13 @@ def test_a_transformer_with_a_million_layers_is_not_built(tmp_path):
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(vaeprobe.InputError, match="over the limit of 1,000"):
         vaeprobe.load(tmp_path)
+
+
+def test_samples_that_overflow_never_become_a_score(probe, tmp_path):
+    labels, rows = np.arange(200) % 2, tmp_path / "rows.npz"
+    mean = labels[:, None] + np.random.default_rng(0).normal(0, 0.01, (200, 3))
+    np.savez(rows, mean=mean, logvar=np.full_like(mean, 500), label=labels)
+    for command in (["ssl", "--per-class", "5"], ["ssl", "--per-class", "all"], ["export"]):
+        probe(*command, rows).refused("cannot run", "samples overflow.", "--use mu")
+    assert vaeprobe.ssl(rows, use="mu", per_class="5").flat()["ssl.mu.f1_5"] == 1
+    assert "overflow" in vaeprobe.report(rows).runs[0].skipped["ssl"] and not vaeprobe.run_gate(rows)

@@ -52,3 +52,14 @@ def test_one_long_row_among_thousands_is_counted():
     texts = ["the child finds a bag ."] * 3000 + ["the child finds a bag and " * 9]
     notes = vaeprobe.likelihood("ref:Beta-VAE", data=texts, samples=8).runs[0].notes
     assert "The model reads only the beginning of 1 of 3,001 rows." in notes
+
+
+@pytest.mark.parametrize(
+    "command", [["likelihood"], ["gate"], ["compare", "ref:AE", "--probe", "likelihood"]]
+)
+def test_every_kind_of_report_counts_the_rows_that_were_skipped(probe, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.csv").write_text("text,label\nso we loved the film,1\n,0\nnow the van was bad,0\n")
+    (tmp_path / "probe.toml").write_text('[gate]\n"likelihood.reconstruction" = { min = 0 }')
+    outcome = probe(*command, "ref:LSTM-LM", "--data", "rows.csv")
+    assert outcome.code == 0 and "Skipped 1 row with no text (line 3)" in outcome.out

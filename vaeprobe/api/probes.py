@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import model_warnings, picked, run
-from vaeprobe.errors import InputError
+from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.results import Report
 
 if TYPE_CHECKING:
@@ -75,4 +75,7 @@ def export_rows(job: Job) -> "Export":
     if len(job.checkpoints) > 1:
         raise InputError("An export holds the numbers of one checkpoint.", "Name one.")
     study = next(job.studies())
-    return collect(study, [*model_warnings(study), *job.notes, *picked(study, job)])
+    try:
+        return collect(study, [*model_warnings(study), *job.notes, *picked(study, job)])
+    except CannotRunError as refusal:
+        raise CannotRunError(f"`probe export` cannot run: {refusal.cause}.", refusal.fix) from None

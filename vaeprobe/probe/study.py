@@ -163,10 +163,15 @@ class Study:
         posterior = self.posterior(rows)
         if posterior.logvar is None:
             return posterior.mean
-        return (
+        z = (
             posterior.mean
             + (posterior.logvar / 2).exp() * noise.normal(streams, posterior.mean.shape[1:]).float()
         )
+        if not z.isfinite().all():
+            raise CannotRunError(
+                "the posterior's variance is so large that samples overflow", "Try --use mu."
+            )
+        return z
 
     def documents(self, rows: Sequence[Row]) -> Documents:
         """Rows ready for scoring. A latent that is not Gaussian is sampled here, once."""

@@ -52,6 +52,7 @@ def view(report: Comparison) -> Iterator[Block]:
         notes.append("Some intervals are not paired, because a report lacks its per-document values.")
     if first.data:
         notes.append(f"On {first.data.source} ({first.data.split}, {first.data.rows:,} rows).")
+    notes += [note for note in first.notes if all(note in run.notes for run in others)]  # those on the data
     notes.append("Changes are paired. Their intervals cover the choice of documents, not of training seeds.")
     notes += [*report.notes, "--csv and --json hold every metric."]
     yield from (Paragraph(note, "note") for note in notes)

@@ -13,7 +13,7 @@ STATUSES: dict[str, tuple[str, Tone]] = {
 }
 
 
-def view(report: GateReport, with_warnings_of_runs: bool = True) -> Iterator[Block]:
+def view(report: GateReport, with_remarks_of_runs: bool = True) -> Iterator[Block]:
     several = len(report.runs) > 1
 
     def sentence(outcome: Outcome) -> str:
@@ -31,7 +31,7 @@ def view(report: GateReport, with_warnings_of_runs: bool = True) -> Iterator[Blo
         yield Table(columns, rows, text_columns=3, title=run.checkpoint.name)
     warnings = [sentence(outcome) for outcome in report.outcomes if outcome.status == "warning"]
     warnings += report.warnings
-    if with_warnings_of_runs:
+    if with_remarks_of_runs:
         warnings += [
             f"{run.checkpoint.name}: " * several + line for run in report.runs for line in run.warnings
         ]
@@ -40,6 +40,8 @@ def view(report: GateReport, with_warnings_of_runs: bool = True) -> Iterator[Blo
     notes = [
         f"On {run.data.source} ({run.data.split}, {run.data.rows:,} rows)." for run in report.runs if run.data
     ]
+    if with_remarks_of_runs:
+        notes += [f"{run.checkpoint.name}: " * several + line for run in report.runs for line in run.notes]
     if report.against and any(outcome.rule.startswith("max_") for outcome in report.outcomes):
         notes.append(f"For max_drop and max_rise, the value is the change from {report.against}.")
     notes += [*report.notes, "Intervals cover the choice of documents, not of training seeds."]

@@ -13,13 +13,7 @@ from vaeprobe.settings import Settings
 
 
 def title(report: Report) -> str:
-    kind = (
-        "gate"
-        if isinstance(report, GateReport)
-        else "comparison"
-        if isinstance(report, Comparison)
-        else "report"
-    )
+    kind = {GateReport: "gate", Comparison: "comparison"}.get(type(report), "report")
     names = [run.checkpoint.name for run in report.runs if run.checkpoint.family or run.checkpoint.path]
     listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     return f"probe {kind}" + (f": {listed}" if listed else "")
@@ -37,7 +31,7 @@ def brief(report: Report) -> list[Block]:
 def full(report: Report) -> list[Block]:
     if isinstance(report, GateReport):
         measured = views.blocks(replace(report, warnings=[], notes=[]))
-        return [*decision.view(report, with_warnings_of_runs=False), Heading("Measurements"), *measured]
+        return [*decision.view(report, with_remarks_of_runs=False), Heading("Measurements"), *measured]
     if isinstance(report, Comparison) and "position" in report.probes and not report.steps:
         charts = [block for block in views.section(report, "position") if isinstance(block, Chart)]
         return [*brief(report), *[Heading("Position by position")] * bool(charts), *charts]

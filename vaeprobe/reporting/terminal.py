@@ -1,6 +1,5 @@
 """Blocks in a terminal or a pipe."""
 
-import re
 from collections.abc import Iterable
 
 from rich import box
@@ -21,7 +20,6 @@ STYLES = {
     "mark": "bold magenta",
 }
 MAX_WIDTH = 110
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -50,10 +48,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def text(content: blocks.Rich, tone: str = "plain") -> Text:
     """Users' text stays text: no markup is read, and control characters are shown, not obeyed."""
-    parts = [
-        (_CONTROL.sub(lambda match: ascii(match[0])[1:-1], span.text), STYLES[span.tone])
-        for span in blocks.spans(content)
-    ]
+    parts = [(blocks.visible(span.text), STYLES[span.tone]) for span in blocks.spans(content)]
     return Text.assemble(*parts, style=STYLES[tone], overflow="fold")
 
 

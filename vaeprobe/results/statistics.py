@@ -45,7 +45,8 @@ def mean(values: ArrayLike) -> Estimate:
     value = float(data.mean())
     if len(data) < 2:
         return Estimate(value, None, None, data)
-    margin = t_95(len(data) - 1) * float(data.std(ddof=1)) / math.sqrt(len(data))
+    with np.errstate(all="ignore"):  # an overflow is reported as not finite
+        margin = t_95(len(data) - 1) * float(data.std(ddof=1)) / math.sqrt(len(data))
     return Estimate(value, value - margin, value + margin, data)
 
 

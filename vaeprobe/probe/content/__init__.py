@@ -5,7 +5,6 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from vaeprobe import cache
 from vaeprobe.corpus import Row
@@ -63,16 +62,9 @@ def measure(study: Study) -> Findings:
     return findings
 
 
-def finite_features(study: Study, rows: list[Row], use: str | None = None) -> Tensor:
-    features = study.latents(rows, use).flatten(1)
-    if not features.isfinite().all():
-        raise CannotRunError("the posterior's variance is so large that samples overflow", "Try --use mu.")
-    return features
-
-
 def _compute(study: Study, data: Division) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
-    features = finite_features(study, rows)
+    features = study.latents(rows).flatten(1)
     candidates = text_targets([study.words(row.text) for row in rows], training)
     if data.why_no_labels is None:
         candidates["label"] = label_target(rows, training)

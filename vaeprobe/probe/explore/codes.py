@@ -11,7 +11,6 @@ from vaeprobe.corpus.documents import hash64
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.content import finite_features
 from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings
 
@@ -25,7 +24,7 @@ def use(study: Study) -> str:
 
 def codes(study: Study, rows: list[Row]) -> Tensor:
     """[rows, size]"""
-    return finite_features(study, rows, use(study))
+    return study.latents(rows, use(study)).flatten(1)
 
 
 def start_decoding(study: Study) -> Findings:

@@ -6,7 +6,6 @@ from torch import Tensor
 from vaeprobe.engine import noise
 from vaeprobe.engine.gaussian import Gaussian
 from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.content import finite_features
 from vaeprobe.probe.explore.codes import affordable_texts, numbered, start_decoding, texts_of
 from vaeprobe.probe.explore.request import Request
 from vaeprobe.probe.samples import MEASURED_ROWS, self_bleu
@@ -50,7 +49,7 @@ def prior_distance(study: Study, request: Request) -> Findings:
         raise CannotRunError(
             f"the aggregate posterior needs {MIN_ROWS} rows or more", "Give a larger corpus."
         )
-    z = (finite_features(study, rows, "z").double() - prior.mean[0]) * (-prior.logvar[0] / 2).exp()
+    z = (study.latents(rows, "z").flatten(1).double() - prior.mean[0]) * (-prior.logvar[0] / 2).exp()
     full = len(rows) >= ROWS_PER_DIMENSION * z.shape[1]
     matched = noise.normal(noise.streams(rows, study.settings.seed, "prior"), z.shape[1:])
     for suffix, points in (("", z), ("_floor", matched)):
