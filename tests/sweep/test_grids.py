@@ -136,3 +136,12 @@ def test_a_tilde_in_a_grid_is_the_home_folder(tmp_path, monkeypatch):
     grid = read_grid(grid_of(tmp_path, 'data = ["~/a", "~no one/b"]\npreset = "AE"\nout = "~/runs"'))
     assert grid.out == tmp_path / "home/runs"
     assert [work.cell.data for work in grid.work()] == [str(tmp_path / "home/a"), str(tmp_path / "~no one/b")]
+
+
+@pytest.mark.parametrize("name", ["bosc-vincent-small", "fu-small"])
+def test_the_committed_tables_are_those_of_the_committed_results(pytestconfig, tmp_path, name):
+    root = pytestconfig.rootpath
+    sweep = vaeprobe.run_sweep(root / f"grids/{name}.toml", data=tmp_path, dry_run=True)
+    sweep.save(tmp_path / "tables.md")
+    assert not sweep.waiting
+    assert (tmp_path / "tables.md").read_bytes() == (root / f"results/{name}/tables.md").read_bytes()
