@@ -58,6 +58,13 @@ def test_a_protected_output_is_refused_before_the_model_is_looked_at(tmp_path, l
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
 
 
+def test_a_run_folder_that_may_not_be_read_is_not_called_empty(tmp_path):
+    tmp_path.chmod(0)
+    ended = apart(obey_permissions, "report", tmp_path)
+    tmp_path.chmod(0o700)
+    assert ended.returncode == 2 and "Permission denied" in ended.stderr
+
+
 def test_a_read_only_cache_only_costs_time(tmp_path, monkeypatch):
     monkeypatch.setenv("VAEPROBE_CACHE", str(tmp_path))
     tmp_path.chmod(0o555)

@@ -43,6 +43,8 @@ def resolve(source: Source) -> Source:
     path = expanded(source.path)
     try:
         exists = path.exists()
+        if path.is_dir():
+            next(path.iterdir(), None)  # `glob` would take a folder that may not be read for an empty one
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", _GIVE) from error
     if exists:
