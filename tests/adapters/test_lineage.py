@@ -125,6 +125,13 @@ def test_without_a_log_the_pooling_is_worked_out_and_said(tmp_path, pooling):
     assert any(f"Pooling: {pooling or 'last'}, inferred" in note for note in model.info.notes)
 
 
+def test_a_given_vocabulary_replaces_a_logged_one_that_is_not_utf8(tmp_path, trained):
+    saved = trained.save(tmp_path)
+    given = (tmp_path / "words.txt").rename(tmp_path / "converted.txt")
+    (tmp_path / "words.txt").write_bytes("café\n".encode("latin-1"))
+    assert_same_numbers(vaeprobe.load(saved, vocab=given), trained)
+
+
 def test_the_folder_name_gives_the_pooling(tmp_path):
     original = Original(pooling="max")
     folder = original.save(tmp_path, log=False).parent.rename(tmp_path / "fs_fb1_8_wu0_lstm_max_nz16_sd1")

@@ -60,6 +60,13 @@ def test_curves_are_relative_to_the_language_model(tmp_path):
     assert [(curve.label, curve.values) for curve in improvement.curves] == [("AE", [0.75, 0, None])]
 
 
+def test_a_pattern_that_ends_in_a_slash_matches_only_folders(tmp_path, trained):
+    folder = trained.save(tmp_path).parent
+    (tmp_path / "runs/notes.txt").write_text("not a checkpoint")
+    grid = read_grid(grid_of(tmp_path, 'checkpoints = "runs/*/"'))
+    assert [work.cell.checkpoint for work in grid.work()] == [str(folder)]
+
+
 def test_existing_checkpoints_are_probed_again_only_when_they_change(tmp_path, trained):
     saved = trained.save(tmp_path)
     path = grid_of(tmp_path, 'checkpoints = "runs/*/model.pt"\n[probe]\nlimit = 60\nsamples = 16')

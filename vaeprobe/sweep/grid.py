@@ -229,7 +229,8 @@ def _checkpoints(patterns: Any, path: Path) -> list[str]:
         if _typed(pattern, str, "checkpoints", path).startswith("ref:"):
             found.append(pattern)
             continue
-        matches = glob.glob(str(expanded(pattern)), root_dir=path.parent, recursive=True)  # noqa: PTH207 (may be absolute)
+        wanted = os.path.expanduser(pattern)  # noqa: PTH111 (a Path drops the slash that asks for folders)
+        matches = glob.glob(wanted, root_dir=path.parent, recursive=True)  # noqa: PTH207 (may be absolute)
         if not matches:
             raise InputError(
                 f"No file matches {pattern!r} in {path}.", "Paths are relative to the grid file."

@@ -1,6 +1,7 @@
 """These runs save no vocabulary: it is a file named in the log, or the training file's words."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,9 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
     if source.vocab is not None:
         if not source.vocab.is_file():
             raise InputError(f"The vocabulary {source.vocab} is not a file.", _FIX)
-        certain = named is not None and read_text(named, _FIX) == read_text(source.vocab, _FIX)
+        certain = False
+        with suppress(InputError):  # the given file may stand in for a logged one that cannot be read
+            certain = named is not None and read_text(named, _FIX) == read_text(source.vocab, _FIX)
         return _read(source.vocab, size, certain, "as given")
 
     candidates = [(named, True, "named in the log")]
