@@ -34,7 +34,7 @@ class CheckFailedError(ProbeError):
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """torch raises a RuntimeError for it, in other words on a CPU than on a GPU."""
+    """torch raises a RuntimeError for it, whose message differs between a CPU and a GPU."""
     said = isinstance(error, RuntimeError) and re.search("can't allocate memory|out of memory", str(error))
     return isinstance(error, MemoryError) or bool(said)
 

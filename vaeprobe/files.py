@@ -45,7 +45,7 @@ def read_text(path: Path, fix: str) -> str:
     try:
         with path.open("rb") as file:
             content = b"" if path.stat().st_size > MAX_TEXT_BYTES else file.read(MAX_TEXT_BYTES)
-            if file.read(1):
+            if file.read(1):  # what is left over tells also for a pipe, which has no size
                 raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES:,} bytes.", fix)
         return decode_text(content).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:

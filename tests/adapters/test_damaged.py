@@ -19,9 +19,9 @@ GONE = object()
 EMBEDDINGS = "encoder.embed.weight"
 
 
-def changed(folder, preset, entry, **values):
+def changed(folder, preset, **values):
     saved = content(bundled_path(preset))
-    saved[entry] = {key: value for key, value in (saved[entry] | values).items() if value is not GONE}
+    saved["config"] = {key: value for key, value in (saved["config"] | values).items() if value is not GONE}
     torch.save(saved, folder / "model.pt")
     return folder / "model.pt"
 
@@ -48,7 +48,7 @@ def with_tensor(trained, folder, key, change):
 )
 def test_a_native_config_is_never_filled_in_or_coerced(tmp_path, preset, field, value):
     with pytest.raises(vaeprobe.InputError, match=field):
-        vaeprobe.load(changed(tmp_path, preset, "config", **{field: value}))
+        vaeprobe.load(changed(tmp_path, preset, **{field: value}))
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,8 @@ def test_claimed_sizes_are_refused_under_a_memory_cap(trained, tmp_path):
     for folder in folders:
         folder.mkdir()
     paths = [
-        changed(folders[0], "LSTM-max-LSTM", "config", decoder_size=30_000),
-        changed(folders[1], "LBOW-TopK", "config", hidden_size=10**6),
+        changed(folders[0], "LSTM-max-LSTM", decoder_size=30_000),
+        changed(folders[1], "LBOW-TopK", hidden_size=10**6),
         with_tensor(trained, folders[2], EMBEDDINGS, lambda _: torch.zeros(1).expand(10**5, 10**5)),
     ]
     ended = subprocess.run(
@@ -89,6 +89,7 @@ def test_claimed_sizes_are_refused_under_a_memory_cap(trained, tmp_path):
         timeout=120,
     )
     assert ended.returncode == 2 and ended.stdout.count("weights or more") == 3, ended.stderr
+    assert all(f"{path} has " in ended.stdout for path in paths)
 
 
 def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):

@@ -66,6 +66,16 @@ def test_width_one_is_greedy(seed):
     assert len({len(text) for text in greedy}) > 4
 
 
+@pytest.mark.parametrize("width", [2, 3, 5, 9])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_batch_follows_the_rule_for_single_sentences(width, seed):
+    model = TableDecoder(size=7, max_steps=10, seed=seed)
+    model.table[..., 0] -= seed
+    assert decode(model, Z, SOURCES, width=width) == [
+        one_at_a_time(model, which, width) for which in range(40)
+    ]
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     width=st.integers(1, 12),

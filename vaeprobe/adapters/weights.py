@@ -57,10 +57,8 @@ def read_weights(path: Path, allow_pickle: bool = False) -> Weights:
     content = read_object(path, allow_pickle)
     notes: list[str] = []
     tensors = _without_wrappers(_state_dict(content, notes), path, notes)
-    if widths := {tensor.element_size() for tensor in tensors.values() if tensor.is_floating_point()} & {
-        1,
-        2,
-    }:
+    widths = {tensor.element_size() for tensor in tensors.values() if tensor.is_floating_point()}  # in bytes
+    if widths & {1, 2}:
         precision = "8-bit" if 1 in widths else "half"
         notes.append(f"The weights were saved in {precision} precision, and are computed in float32.")
     return Weights(path, file_sha256(path), content, tensors, tuple(notes))

@@ -54,7 +54,7 @@ def _check_widths(table: Table, roles: Roles, origin: Origin) -> None:
     """A row with too few or too many cells may have its values in the wrong columns."""
     if roles.references and not table.named and not roles.label:
         return  # paraphrase groups may differ in size
-    needed = max(roles.text.number, *(column.number for column in (roles.label, roles.split) if column), 0)
+    needed = max(column.number for column in (roles.text, roles.label, roles.split) if column)
     for index, cells in table.ragged.items():
         if not needed <= cells <= table.width:
             fix = "Give it both a text and a label, or remove it."

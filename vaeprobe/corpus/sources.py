@@ -99,7 +99,7 @@ def _corpus(
 ) -> Corpus:
     choice = Choice(*(None if column is None else str(column) for column in (text_column, label_column)))
 
-    faults: dict[str, InputError] = {}
+    faults: dict[str, InputError] = {}  # so that a faulty file is parsed once
 
     def read(name: str) -> Split:
         if name in faults:

@@ -56,8 +56,7 @@ def run_sweep(
         outcome.waiting = [work.cell.name for work in todo]
         return outcome
 
-    for cell in {work.cell.data: work.cell for work in reversed(todo)}.values():
-        check_data(cell)
+    check_data(work.cell for work in todo)
     for work in todo:
         check_writable(work.result_path)
         check_writable(work.report_path)

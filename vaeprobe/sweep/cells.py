@@ -1,6 +1,6 @@
 """One cell of a grid, its files, and the job that fills them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -131,14 +131,19 @@ class Work:
         write_report(Report([], [slim], settings, report.versions), self.result_path)
 
 
-def check_data(cell: Cell) -> None:
-    if cell.data is not None and not cell.data.startswith(NAMED_CORPORA):
+def check_data(cells: Iterable[Cell]) -> None:
+    """Each corpus is opened once. A missing one is reported for the first cell that needs it."""
+    opened = set()
+    for cell in cells:
+        if cell.data is None or cell.data.startswith(NAMED_CORPORA) or cell.data in opened:
+            continue
         if not Path(cell.data).exists():
             raise InputError(
                 f"{cell.name} needs the corpus {cell.data}, which does not exist.",
                 "Give the folder that holds the corpora as --data.",
             )
         loading.read_corpus(cell.data)
+        opened.add(cell.data)
 
 
 def _data_hash(data: str | None) -> str | None:
