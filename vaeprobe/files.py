@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -106,6 +106,13 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
     except (OSError, RuntimeError) as error:  # the latter for a loop of links
         reason = error.strerror if isinstance(error, OSError) else "its links form a loop"
         raise InputError(f"Cannot write {path}: {reason}.", _ELSEWHERE) from error
+
+
+def check_outputs(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
+    for path in paths:
+        check_writable(path, inputs)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("Two outputs have the same path.", "Give each its own.")
 
 
 def _check_writable(path: Path, inputs: Iterable[Path]) -> None:

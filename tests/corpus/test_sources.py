@@ -131,3 +131,21 @@ def test_training_rows_never_stand_in_for_a_split_that_the_column_lacks(read):
 def test_a_split_column_with_one_value_or_chosen_as_the_label_divides_nothing(read):
     assert len(read("text,split\na fine film,train\nwhat a bore,train\n", "all.csv")) == 2
     assert len(read(DIVIDED, "all.csv", label_column="split")) == 5
+
+
+def test_recorded_files_bring_every_numbered_part(tmp_path):
+    (tmp_path / "test").mkdir()
+    for folder in (tmp_path / "test", tmp_path):
+        for index in range(2):
+            pq.write_table(pa.table({"text": [f"part {index}"]}), folder / f"000{index}.parquet")
+    found = corpus_from_files(read_corpus(tmp_path).files)
+    assert found["test"].documents == [Document("part 0"), Document("part 1")]
+    assert len(corpus_from_files({"test": tmp_path / "0000.parquet"})["test"]) == 1  # in no split's folder
+
+
+def test_train_means_the_same_beside_recorded_files(tmp_path):
+    for name in ("test.txt", "train-0-of-2.txt", "train-1-of-2.txt"):
+        (tmp_path / name).write_text(f"a line of {name}")
+    for train, rows in ((tmp_path, 2), (tmp_path / "train-0-of-2.txt", 1)):
+        assert len(read_corpus(tmp_path / "test.txt", train=train)["train"]) == rows
+        assert len(corpus_from_files({"test": tmp_path / "test.txt"}, train=train)["train"]) == rows

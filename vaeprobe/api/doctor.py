@@ -23,13 +23,11 @@ def doctor(checkpoint: Any, **settings: Any) -> Diagnosis:
 
 def examine(job: Job) -> list[Diagnosis]:
     texts = _texts(job.corpus, job.settings.split) if job.corpus else []
-    job.protect(list(job.corpus.files.values()) if job.corpus else [])
     return [_examine(checkpoint, job, texts) for checkpoint in job.checkpoints]
 
 
 def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
     from vaeprobe.probe.doctor import diagnose
-    from vaeprobe.protocols import info_of
 
     model, notes = checkpoint, list(job.notes)
     if isinstance(checkpoint, str):
@@ -37,7 +35,7 @@ def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
             model = loading.open_model(checkpoint, job.settings, job.corpus)
         except ProbeError as error:
             return _unloadable(checkpoint, job, error)
-    job.protect([*info_of(model).files, *info_of(model).data.values()])
+    job.protect(loading.files_of(model))
     if not texts:
         with suppress(InputError):  # the checks can do without the run's own data
             if corpus := loading.recorded_corpus(model, job.settings):

@@ -11,7 +11,7 @@ from vaeprobe.api import loading
 from vaeprobe.config import Config
 from vaeprobe.corpus import Corpus
 from vaeprobe.errors import InputError
-from vaeprobe.files import check_writable
+from vaeprobe.files import check_outputs
 from vaeprobe.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,11 +28,14 @@ class Job:
     notes: list[str] = field(default_factory=list)  # what was picked for the user
     outputs: list[Path] = field(default_factory=list)  # files to be written, which no input may be
     config: Config = field(default_factory=Config)
+    inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
 
     @cached_property
     def corpus(self) -> Corpus | None:
         """The data that was asked for; None leaves it to what each checkpoint records."""
-        return self.given_corpus or loading.open_corpus(self.settings)
+        corpus = self.given_corpus or loading.open_corpus(self.settings)
+        self.protect(corpus.all_files if corpus else [])
+        return corpus
 
     def studies(self) -> Iterator["Study"]:
         """One at a time, so that only one model is in memory."""
@@ -58,12 +61,12 @@ class Job:
                 own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
                 settings = replace(self.settings, adapter=None, set=own)
                 baseline = loading.open_model(self.settings.baseline, settings, corpus)
-            self.protect([*corpus.files.values(), *info_of(model).files, *info_of(baseline).files])
+            self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
             yield rounded(Study(model, corpus, self.settings, baseline))
 
     def protect(self, inputs: Sequence[Path]) -> None:
-        for output in self.outputs:
-            check_writable(output, inputs)
+        self.inputs.update(inputs)
+        check_outputs(self.outputs, inputs)
 
     def _model(self, checkpoint: Any) -> Any:
         if isinstance(checkpoint, str):
@@ -120,10 +123,8 @@ def plan(
         )
 
     job = Job(command, models, settings, corpus, baseline, notes, list(outputs), config)
-    named = [*models, settings.data, settings.train, settings.vocab, settings.baseline, config.path]
-    job.protect([Path(name) for name in named if isinstance(name, str | Path)])
-    if len({output.resolve() for output in outputs}) < len(outputs):
-        raise InputError("Two outputs have the same path.", "Give each its own.")
+    named = [Path(name) for name in (*models, config.path) if isinstance(name, str | Path)]
+    job.protect([*named, *loading.named_files(settings)])
     return job
 
 

@@ -1,5 +1,6 @@
 """From names and settings to models and corpora."""
 
+import os
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 from vaeprobe import corpus as corpora
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
 from vaeprobe.errors import InputError, suggest
+from vaeprobe.files import expanded
 from vaeprobe.progress import stage
-from vaeprobe.settings import Settings
+from vaeprobe.settings import PATHS, Settings
 
 _GENERATED = {
     "generated:reviews": ("generated", "generated_corpus"),
@@ -49,8 +51,13 @@ def read_corpus(
 def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str | None) -> Corpus:
     if train is None:
         return corpus
-    extra = corpora.corpus_from_files({"train": Path(train)}, **columns)
-    return replace(corpus, readers={**corpus.readers, **extra.readers}, files={**corpus.files, **extra.files})
+    extra = corpora.corpus_from_files({}, train=train, **columns)
+    return replace(
+        corpus,
+        readers={**corpus.readers, **extra.readers},
+        files={**corpus.files, **extra.files},
+        later_shards=[*corpus.later_shards, *extra.later_shards],
+    )
 
 
 def open_corpus(settings: Settings) -> Corpus | None:
@@ -73,8 +80,25 @@ def recorded_corpus(model: Any, settings: Settings) -> Corpus | None:
         return read_corpus(named, train=settings.train, split=settings.split, **columns)
     if settings.split not in info.data:
         return None
-    files = {**info.data, **({"train": Path(settings.train)} if settings.train else {})}
-    return corpora.corpus_from_files(files, **columns)
+    return corpora.corpus_from_files(info.data, train=settings.train, **columns)
+
+
+def files_of(model: Any) -> list[Path]:
+    """What a model was read from, and the data that it records."""
+    from vaeprobe.protocols import info_of
+
+    info = info_of(model)
+    try:
+        return [*info.files, *corpora.corpus_from_files(info.data).all_files]
+    except InputError:  # a missing shard matters only when the data is used
+        return [*info.files, *info.data.values()]
+
+
+def named_files(settings: Settings) -> list[Path]:
+    """The paths among the settings, and the files of a classifier's folder."""
+    named = {name: expanded(value) for name in PATHS if (value := getattr(settings, name))}
+    classifier = named.get("classifier")
+    return [*named.values(), *(classifier.glob("*") if classifier and os.path.isdir(classifier) else ())]  # noqa: PTH112
 
 
 def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:

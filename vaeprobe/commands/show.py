@@ -8,8 +8,7 @@ import typer
 from vaeprobe.commands.gate import PANEL
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
-from vaeprobe.errors import InputError
-from vaeprobe.files import check_writable
+from vaeprobe.files import check_outputs
 
 
 def register(app: typer.Typer) -> None:
@@ -27,10 +26,7 @@ def show(
     from vaeprobe.results.reader import read_report
 
     outputs = Outputs.take(options)
-    for path in outputs.paths:
-        check_writable(path, [Path(report)])
-    if len({path.resolve() for path in outputs.paths}) < len(outputs.paths):
-        raise InputError("Two outputs have the same path.", "Give each its own.")
+    check_outputs(outputs.paths, [Path(report)])
     saved = read_report(report)
     with blamed_on_saved([report]):
         outputs.emit(saved)

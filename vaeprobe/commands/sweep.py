@@ -38,8 +38,8 @@ def sweep(
     files = {
         kind: path for kind, path in {"markdown": markdown, "latex": latex, "html": html}.items() if path
     }
-    for path in [*files.values(), *([figures / "figure"] if figures else [])]:
-        check_writable(path, [grid])
+    if figures:
+        check_writable(figures / "figure")
     outcome = run_sweep(
         grid,
         data=data,
@@ -50,6 +50,7 @@ def sweep(
         slurm=slurm,
         dry_run=dry_run,
         watch=lambda note: terminal.print_notes([note]),
+        outputs=list(files.values()),
     )
     blocks = outcome.blocks()
     for kind, path in files.items():

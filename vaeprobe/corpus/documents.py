@@ -79,8 +79,13 @@ class Corpus:
 
     source: str
     readers: Mapping[str, Callable[[], Split]]
-    files: Mapping[str, Path] = field(default_factory=dict)
+    files: Mapping[str, Path] = field(default_factory=dict)  # of a split in shards, the first
+    later_shards: Sequence[Path] = ()
     _splits: dict[str, Split] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def all_files(self) -> list[Path]:
+        return [*self.files.values(), *self.later_shards]
 
     def __contains__(self, name: str) -> bool:
         return name in self.readers

@@ -66,7 +66,10 @@ def group_by_split(
 
 def with_other_shards(path: Path) -> list[Path]:
     """The whole split, given the path that `Corpus.files` holds for it."""
-    if not _SHARD.search(path.name) or not path.is_file():
+    sharded = _SHARD.search(path.name) or (
+        _is_numbered_part(path) and path.parent.name.lower() in SPLIT_WORDS
+    )
+    if not sharded or not path.is_file():
         return [path]
     shards = sorted(other for other in path.parent.iterdir() if _unsharded(other) == _unsharded(path))
     _check_one_data_set(shards, path.name, str(path.parent))
@@ -91,13 +94,18 @@ def _split_named(name: str) -> str | None:
     return named.pop() if len(named) == 1 else None
 
 
+def _is_numbered_part(path: PurePath) -> bool:
+    """As the Hub converts a data set: train/0000.parquet, train/0001.parquet."""
+    return path.suffix == ".parquet" and path.stem.isdigit()
+
+
 def _unsharded(path: PurePath) -> PurePath:
-    return path.with_name(_SHARD.sub(r"-of-\2", path.name))
+    """What the shards of one split have in common."""
+    return path.parent if _is_numbered_part(path) else path.with_name(_SHARD.sub(r"-of-\2", path.name))
 
 
 def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
-    numbered_parts = all(path.suffix == ".parquet" and path.stem.isdigit() for path in files)
-    if len({path.parent if numbered_parts else _unsharded(path) for path in files}) > 1:
+    if len(set(map(_unsharded, files))) > 1:
         raise InputError(
             f"{source} has several files for the {split} split: {listing([path.name for path in files])}.",
             "Move all but one away, or name the files with --data and --train.",

@@ -45,13 +45,7 @@ def read_corpus(
     if str(source) == str(train) == STANDARD_STREAM:
         raise InputError("Standard input can be read only once.", "Give a file as --data or as --train.")
     splits = _locate(source, SPLIT_WORDS[split], without=() if train is None else ("train",))
-    given = {}
-    if train is not None:
-        found = _locate(train, "train", without=("valid", "test"))
-        if "train" not in found:
-            raise InputError(f"{train} has no train split.", "Give one file as --train.")
-        given["train"] = found["train"]
-
+    given = _given_train(train)
     piped: dict[Path, bytes] = {}
     corpus = _corpus(str(source), splits | given, text_column, label_column, piped)
     if len(splits) == 1 and not splits.keys() & given.keys():
@@ -65,11 +59,28 @@ def read_corpus(
 
 
 def corpus_from_files(
-    files: Mapping[str, Path], *, text_column: str | None = None, label_column: str | None = None
+    files: Mapping[str, Path],
+    *,
+    train: str | Path | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
 ) -> Corpus:
     """The splits that a checkpoint records. A file that is gone is an error only once its split is used."""
-    splits = {name: _Files(with_other_shards(Path(path)), {}) for name, path in files.items()}
-    return _corpus(", ".join(map(str, files.values())), splits, text_column, label_column, {})
+    given = _given_train(train)
+    splits = {
+        name: _Files(with_other_shards(Path(path)), {}) for name, path in files.items() if name not in given
+    } | given
+    source = ", ".join(str(each.paths[0]) for each in splits.values())
+    return _corpus(source, splits, text_column, label_column, {})
+
+
+def _given_train(train: str | Path | None) -> dict[str, _Files]:
+    if train is None:
+        return {}
+    found = _locate(train, "train", without=("valid", "test"))
+    if "train" not in found:
+        raise InputError(f"{train} has no train split.", "Give one file as --train.")
+    return {"train": found["train"]}
 
 
 def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[str, _Files]:
@@ -120,5 +131,6 @@ def _corpus(
 
     ordered = [name for name in dict.fromkeys([*SPLITS, *splits]) if name in splits]
     paths = {name: splits[name].paths[0] for name in ordered if str(splits[name].paths[0]) != STANDARD_STREAM}
-    corpus = Corpus(source, {name: partial(read, name) for name in ordered}, paths)
+    later_shards = [path for name in ordered for path in splits[name].paths[1:]]
+    corpus = Corpus(source, {name: partial(read, name) for name in ordered}, paths, later_shards)
     return corpus

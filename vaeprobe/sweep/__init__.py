@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vaeprobe.files import check_writable
+from vaeprobe.api import loading
+from vaeprobe.files import check_outputs, check_writable
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph
+from vaeprobe.settings import Settings
 from vaeprobe.sweep import tables
 from vaeprobe.sweep.cells import Work, check_data
 from vaeprobe.sweep.grid import Grid, read_grid
+from vaeprobe.sweep.inputs import corpus_files, listed_files
 
 
 @dataclass
@@ -41,9 +44,14 @@ def run_sweep(
     slurm: bool = False,
     dry_run: bool = False,
     watch: Callable[[str], None] = lambda note: None,
+    outputs: Sequence[Path] = (),
 ) -> Sweep:
-    """Do whatever the grid file asks for and has no result yet. The arguments are `probe sweep`'s options."""
+    """Do whatever the grid file asks for and has no result yet. The arguments are `probe sweep`'s options.
+
+    `outputs` are files that the caller will write afterwards. They are checked before any job starts.
+    """
     parsed = read_grid(Path(grid), data_folder=data, out=out, results=results, only=table)
+    _protect(parsed, outputs)
     outcome = Sweep(parsed)
     todo: list[Work] = []
     for work in parsed.work():
@@ -68,4 +76,18 @@ def run_sweep(
             outcome.failed[work.cell.name] = failure
         else:
             outcome.finished.append(work.cell.name)
+    _protect(parsed, outputs)  # only the jobs have found the checkpoints' vocabularies and logs
     return outcome
+
+
+def _protect(grid: Grid, outputs: Sequence[Path]) -> None:
+    if not outputs:
+        return
+    works = grid.work()
+    files = [*grid.files, *loading.named_files(Settings.parse(grid.settings))]
+    for data in {work.cell.data for work in works}:
+        files += corpus_files(data)
+    for work in works:
+        files += [Path(work.cell.checkpoint or work.trained_path), work.result_path, work.report_path]
+        files += listed_files(work.listing_path)
+    check_outputs(outputs, files)

@@ -1,18 +1,18 @@
 """One cell of a grid, its files, and the job that fills them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vaeprobe.api import loading
-from vaeprobe.corpus import NAMED_CORPORA, SPLITS
+from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.errors import InputError
-from vaeprobe.files import digest, file_sha256
+from vaeprobe.files import digest
 from vaeprobe.results import Report, Run
 from vaeprobe.results.reader import read_report
 from vaeprobe.results.storage import write_report
+from vaeprobe.sweep import inputs
 
 VERDICT = "verdict"
 CURVE = "position.loss"
@@ -47,10 +47,18 @@ class Work:
         return self.out / f"{self.cell.name}.report.json"
 
     @property
+    def trained_path(self) -> Path:
+        return self.out / f"{self.cell.name}.pt"
+
+    @property
+    def listing_path(self) -> Path:
+        return self.out / f"{self.cell.name}.inputs.json"
+
+    @property
     def key(self) -> str:
         """What decides the numbers, apart from the data and this program's version."""
         cell = self.cell
-        weights = _contents(cell.checkpoint) if cell.checkpoint else None
+        weights = inputs.contents(cell.checkpoint) if cell.checkpoint else None
         neutral = ("device", "cache")
         settings = {name: value for name, value in self.origin.items() if name not in neutral}
         return digest(cell.preset, dict(cell.options), weights, settings)
@@ -66,7 +74,8 @@ class Work:
         record = run.details.get("sweep")
         if not isinstance(record, dict) or record.get("key") != self.key:
             return None
-        return run if _data_hash(self.cell.data) in (None, record.get("data")) else None
+        same_data = inputs.data_hash(self.cell.data) in (None, record.get("data"))
+        return run if same_data and inputs.unchanged(self.listing_path, record.get("read", ())) else None
 
     def finished_result(self) -> Run | None:
         run = self.result()
@@ -89,7 +98,7 @@ class Work:
         job = plan("sweep" if checkpoint else "dataset", checkpoint, settings)
         report = measure_metrics(job, [name for name in wanted if name != VERDICT], VERDICT in wanted)
         write_report(report, self.report_path)
-        self.save_numbers(report, wanted)
+        self.save_numbers(report, wanted, inputs.write_listing(self.listing_path, job.inputs))
 
     def _train(self) -> str:
         from vaeprobe.api.training import train
@@ -98,21 +107,21 @@ class Work:
         shared: dict[str, Any] = {
             name: self.settings.get(name) for name in ("device", "text_column", "label_column")
         }
-        path = self.out / f"{self.cell.name}.pt"
         # On SIGTERM the trainer saves and returns, and submitit lets the job live on until it is killed.
         while not train(
-            self.cell.preset, out=path, data=self.cell.data, **shared, **self.cell.options
+            self.cell.preset, out=self.trained_path, data=self.cell.data, **shared, **self.cell.options
         ).finished:
             pass
-        return str(path)
+        return str(self.trained_path)
 
-    def save_numbers(self, report: Report, wanted: list[str]) -> None:
+    def save_numbers(self, report: Report, wanted: list[str], marks: Sequence[str] = ()) -> None:
         """A report with no text of the corpus and no path of this machine, fit to be committed."""
         full, name = report.runs[0], self.cell.name
         position = full.details.get("position", {})
         record = {
             "key": self.key,
-            "data": _data_hash(self.cell.data),
+            "data": inputs.data_hash(self.cell.data),
+            "read": list(marks),
             "wanted": wanted,
             "options": dict(self.cell.options),
             "warnings": len(full.warnings),
@@ -144,26 +153,3 @@ def check_data(cells: Iterable[Cell]) -> None:
             )
         loading.read_corpus(cell.data)
         opened.add(cell.data)
-
-
-def _data_hash(data: str | None) -> str | None:
-    """Of the files' bytes; None if they are not here."""
-    if data is None or data.startswith(NAMED_CORPORA) or not Path(data).exists():
-        return None
-    files = loading.read_corpus(data).files if Path(data).is_dir() else {"test": Path(data)}
-    return digest([_contents(str(files[split])) for split in SPLITS if split in files])
-
-
-def _contents(name: str) -> str:
-    path = Path(name)
-    if path.is_dir():
-        return digest([_contents(str(file)) for file in sorted(path.rglob("*")) if file.is_file()])
-    if not path.is_file():
-        return name
-    status = path.stat()
-    return _hashed(path, status.st_mtime_ns, status.st_size)
-
-
-@cache
-def _hashed(path: Path, modified: int, size: int) -> str:
-    return file_sha256(path)

@@ -68,6 +68,7 @@ class Grid:
     settings: Mapping[str, Any]  # of the probes, checked
     origin: Mapping[str, Any]  # and as written
     slurm: Mapping[str, Any]
+    files: Sequence[Path] = ()  # the grid file, and those that it extends
 
     def work_for(self, cell: Cell, wanted: Sequence[str] = ()) -> Work:
         return Work(cell, tuple(wanted), self.settings, self.out, self.results, self.origin)
@@ -90,7 +91,8 @@ class Grid:
 
 def read_grid(path: Path, *, only: Sequence[str] = (), **places: str | Path | None) -> Grid:
     """`places` override the file's `data_folder`, `out` and `results`; `only` names tables."""
-    document = _with_base(path)
+    files: list[Path] = []
+    document = _with_base(path, files)
     _check_names(document, (*_AXES, *_LOOKS, *_PLACES, *_SECTIONS), path)
     tables, probe, slurm = (_typed(document.pop(name, {}), dict, name, path) for name in _SECTIONS)
 
@@ -112,18 +114,19 @@ def read_grid(path: Path, *, only: Sequence[str] = (), **places: str | Path | No
         if not only or name in only
     ]
     settings = parse_table(probe, path.resolve()).values
-    return Grid(_typed(title, str, "title", path), parsed, out, results, settings, probe, slurm)
+    return Grid(_typed(title, str, "title", path), parsed, out, results, settings, probe, slurm, files)
 
 
-def _with_base(path: Path, seen: Sequence[Path] = ()) -> dict[str, Any]:
+def _with_base(path: Path, seen: list[Path]) -> dict[str, Any]:
     """The file over the one that it `extends`. Tables merge by name; any other value is replaced whole."""
     if path.resolve() in seen:
         raise InputError(f"{path} extends itself.", "Remove `extends` from one of the files.")
+    seen.append(path.resolve())
     document = read_toml(path)
     if "extends" not in document:
         return document
     base_path = path.parent / _typed(document.pop("extends"), str, "extends", path)
-    base = _with_base(base_path, [*seen, path.resolve()])
+    base = _with_base(base_path, seen)
     tables = _typed(base.get("table", {}), dict, "table", base_path)
     for name, own in _typed(document.get("table", {}), dict, "table", path).items():
         parts = (_typed(part, dict, f"table.{name}", path) for part in (tables.get(name, {}), own))

@@ -152,7 +152,7 @@ class Phase:
         if identity != self.identity:
             raise InputError(
                 f"{saved} holds an unfinished run with {self.differences(identity)}.",
-                "Repeat that run's options to go on, choose another --out, or pass --overwrite.",
+                "Repeat that run's options to go on, delete that file, or choose another --out.",
             )
         return state
 

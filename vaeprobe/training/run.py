@@ -46,14 +46,14 @@ def train(
     """Write `out`. First phases go to the folder `phases`, where runs with the same settings find them."""
     deadline = time.monotonic() + max_seconds
     for path in (out, metrics_path(out), resume_path(out)):
-        check_writable(path, corpus.files.values())
+        check_writable(path, corpus.all_files)
     if options.bf16 and not device.startswith("cuda"):  # most processors have no bfloat16 LSTM
         watch("--bf16 needs a CUDA device, so this run is in float32.")
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
     *first, last = _plan(options, corpus, out, columns, watch)
     for name in last.data.carved:
-        check_writable(Path(last.data.places[name]), corpus.files.values())
+        check_writable(Path(last.data.places[name]), corpus.all_files)
     if first:
         check_writable(folder / "phase.pt")
 
@@ -143,7 +143,10 @@ def _same_run(phase: Phase, out: Path) -> NativeFile:
         if file
         else ""
     )
-    raise InputError(f"{out} already exists{detail}.", "Choose another --out, or pass --overwrite.")
+    raise InputError(
+        f"{out} already exists{detail}.",
+        "Delete it, choose another --out, or pass --overwrite to `probe train`.",
+    )
 
 
 @contextmanager
