@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, zip_longest
 
-from vaeprobe.corpus import limits, names
+from vaeprobe.corpus import limits, names, spaced
 from vaeprobe.corpus.headers import find_header, names_columns
-from vaeprobe.corpus.profiles import profile, sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
 from vaeprobe.errors import InputError
@@ -32,9 +31,13 @@ def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
     if declared := re.fullmatch(r'"?sep=([^"\w])"?[,;\t ]*', lines[0], re.IGNORECASE):
         origin.note_rows("Skipped {} that names the separator", "line", [1])
         return _table(text, lines, declared[1], 1, choice, origin)
-    if separator := find_separator(lines, origin.suffix, choice):
-        return _table(text, lines, separator, 0, choice, origin)
-    return _plain(lines, choice, origin)
+    separator = find_separator(lines, origin.suffix, choice)
+    column = spaced.label_column(list(filter(None, map(str.strip, lines))), choice, separator)
+    # Asked for columns, the search takes the commas of prose for separators.
+    if column and not find_separator(lines, origin.suffix, Choice()):
+        filled, places = _filled(lines, origin)
+        return _with_header(spaced.divided(filled, column, origin), places, " ", choice, origin)
+    return _table(text, lines, separator, 0, choice, origin) if separator else _plain(lines, choice, origin)
 
 
 def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]:
@@ -57,15 +60,11 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
         name, texts, places = texts[0], texts[1:], places[1:]
         if not given and any(first in tier for tier in names.LABEL):
             raise origin.error(f"its only column is {quote(name)}", "Add a column of texts.")
+    elif not choice.no_labels:
+        spaced.refuse_apparent_labels(texts, origin)
 
     tabbed = [place for place, text in zip(places, texts, strict=True) if "\t" in text]
     origin.note_rows("Read {} with a tab as plain text, like the rest", "line", tabbed)
-    openings = profile([re.split(r"[\s,;:|]", text, maxsplit=1)[0] for text in sample(texts)])
-    if openings.rows > 5 and openings.repeats and (openings.numeric or openings.usual_labels):
-        origin.notes.append(
-            f"Read {count(len(texts), 'line')} as unlabelled text, though they seem to start with a label; "
-            "write each as label, tab, text."
-        )
     table = Table.of(places, text=texts)
     table.columns[0].name = name
     return table
@@ -154,8 +153,12 @@ def _table(
 ) -> Table:
     origin.check_size(cells=text.count(separator))
     rows, places = _cells(text, lines, separator, skip, origin)
-    if not rows:
-        return Table([], [])
+    return _with_header(rows, places, separator, choice, origin) if rows else Table([], [])
+
+
+def _with_header(
+    rows: list[list[str]], places: Sequence[int], separator: str, choice: Choice, origin: Origin
+) -> Table:
     origin.check_size(rows=len(rows), columns=max(map(len, rows)))
     header: list[str] = []
     if (index := find_header(rows, places, choice, origin)) is not None:
