@@ -63,3 +63,21 @@ def test_every_kind_of_report_counts_the_rows_that_were_skipped(probe, tmp_path,
     (tmp_path / "probe.toml").write_text('[gate]\n"likelihood.reconstruction" = { min = 0 }')
     outcome = probe(*command, "ref:LSTM-LM", "--data", "rows.csv")
     assert outcome.code == 0 and "Skipped 1 row with no text (line 3)" in outcome.out
+
+
+@pytest.mark.parametrize(("foreign", "warned"), [(2, False), (30, True)])
+def test_a_minority_of_rows_in_another_script_is_counted(foreign, warned):
+    own = [row.text for row in vaeprobe.read_corpus("generated:reviews")["test"].documents[: 100 - foreign]]
+    run = vaeprobe.likelihood("ref:LSTM-LM", data=own + ["这家餐厅的食物非常好吃"] * foreign).runs[0]
+    said = " ".join(run.warnings if warned else run.notes)
+    assert f"In {foreign} of 100 rows, most words are unknown" in said
+    assert f"In {foreign} of 100 rows, the script has no spaces" in said
+    assert bool(run.warnings) == warned
+
+
+def test_segmented_text_and_a_name_in_another_script_are_not_called_unspaced():
+    run = vaeprobe.likelihood(
+        "ref:LSTM-LM", data=["这家 餐厅 的 食物 非常 好吃", "we loved the 東京 film"]
+    ).runs[0]
+    assert "In 1 of 2 rows, most words" in " ".join(run.warnings)
+    assert "no spaces" not in " ".join([*run.warnings, *run.notes])

@@ -78,11 +78,13 @@ def model_warnings(study: "Study") -> list[str]:
         return []
     from vaeprobe.probe.doctor import preflight
     from vaeprobe.probe.overlap import overlap_warnings
+    from vaeprobe.probe.unfit_rows import unfit_warnings
 
     info = study.info
     warnings = [
         *info.warnings,
         *preflight(study.model, [row.text for row in study.read().shuffled[:PREFLIGHT_ROWS]]),
+        *unfit_warnings(study),
         *overlap_warnings(study),
     ]
     if info.sees_source:
@@ -95,10 +97,10 @@ def model_warnings(study: "Study") -> list[str]:
 
 
 def picked(study: "Study", job: Job) -> list[str]:
-    from vaeprobe.probe.cut_rows import cut_notes
     from vaeprobe.probe.overlap import overlap_notes
+    from vaeprobe.probe.unfit_rows import unfit_notes
 
-    notes = [*study.info.notes, *cut_notes(study), *overlap_notes(study)]
+    notes = [*study.info.notes, *unfit_notes(study), *overlap_notes(study)]
     if job.corpus is None:
         notes.append(f"Data: {study.read().path or study.corpus.source}, as the checkpoint records.")
     return notes + [

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,3})?")
 _USUAL_LABELS = {"pos", "neg", "neu", "positive", "negative", "neutral", "true", "false", "spam", "ham"}
-_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _SAMPLE_ROWS = 2_000
 _FEW_ROWS = 30  # up to here, labels need not repeat
 
@@ -63,7 +63,7 @@ def sample(items: Sequence[Item]) -> Sequence[Item]:
 def profile(cells: Sequence[str]) -> Profile:
     values = [cell[:500] for cell in sample(list(filter(None, cells)))]
     rows, distinct = len(values), set(values)
-    words = sum(len(value.split()) + len(_UNSPACED_SCRIPT.findall(value)) // 5 for value in values)
+    words = sum(len(value.split()) + len(UNSPACED_SCRIPT.findall(value)) // 5 for value in values)
     # A stray "n/a" does not turn a column of numbers into text.
     numeric = sum(bool(NUMBER.fullmatch(value)) for value in values) > 0.8 * rows
     coded = words == rows and all(re.search(r"\d", value) for value in distinct)

@@ -117,7 +117,7 @@ class Study:
 
     def words(self, text: str) -> Sequence[str]:
         """A text's words as the decoder would write them, so that sources and outputs can be compared."""
-        if not self._tokenizes or not text.strip():
+        if not self.tokenizes or not text.strip():
             return text.split()
         words: Sequence[str] = (self._tokens.get(text) or self.model.tokenize(text)).words
         return words
@@ -212,7 +212,7 @@ class Study:
         return [self._decoded[name(row)] for row in rows]
 
     @cached_property
-    def _tokenizes(self) -> bool:
+    def tokenizes(self) -> bool:
         return isinstance(self.model, Tokenizer)
 
     @cached_property

@@ -5,6 +5,7 @@ LOCAL_EDGE_EXCESS = 0.3
 GLOBAL_EDGE_EXCESS = 0.15
 MIN_BASELINE_LOSS = 0.05  # nats; a share of less is noise
 TRAINING_OVERLAP = 0.2  # of the evaluated rows; stock sentences alone stay under it
+UNREADABLE_ROWS = 0.05  # of the evaluated rows; held-out text of the model's own kind stays under it
 MIN_VERDICT_ROWS = 50
 LABEL_MARGIN = 0.05  # z predicts the label when its F1's whole interval is this far above chance
 MISLEADING_GAP = 0.1  # μ's F1 exceeds z's by this much

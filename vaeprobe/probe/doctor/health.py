@@ -13,6 +13,7 @@ from vaeprobe.engine.gaussian import kl_divergence
 from vaeprobe.engine.search import walk
 from vaeprobe.errors import CannotRunError, CheckFailedError
 from vaeprobe.probe.doctor.bench import Bench, Doubt
+from vaeprobe.probe.unfit_rows import unknown_words
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
 from vaeprobe.results.thresholds import COLLAPSED_NATS
 
@@ -101,6 +102,8 @@ def vocabulary(bench: Bench) -> str:
     unknown = _unknown_share(tokens, model)
     cut = sum(item.truncated for item in tokens) / len(tokens)
     found = f"{unknown:.1%} of the corpus's words are unknown to the model"
+    if len(texts) == VOCABULARY_TEXTS:
+        found = f"In a sample of {len(texts)} rows, {found}"
     too_long = f"{cut:.1%} of the texts are cut at the model's length limit"
     if cut:
         found += f", and {too_long}"
@@ -130,13 +133,8 @@ def _lower_and_split(text: str) -> str:
 
 
 def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:
-    """Of the words that are scored. One that the corpus already writes as <unk> is no mismatch."""
-    unknown_id, unknown, total = model.token_space.unknown_id, 0, 0
-    for item in tokens:
-        missed = {word for index, word in zip(item.ids, item.word_index, strict=True) if index == unknown_id}
-        unknown += sum(item.words[word].lower() != "<unk>" for word in missed - {END})
-        total += len(set(item.word_index) - {END})
-    return unknown / max(total, 1)
+    counts = [unknown_words(item, model.token_space.unknown_id) for item in tokens]
+    return sum(unknown for unknown, _ in counts) / max(sum(scored for _, scored in counts), 1)
 
 
 def fit(bench: Bench) -> str:
