@@ -117,3 +117,8 @@ def test_shell_completion_lists_commands(tmp_path):
 def test_a_width_that_no_machine_holds(probe, tmp_path):
     arguments = ("--data", "generated:reviews", "--out", tmp_path / "m.pt", "--hidden-size", 10**20)
     probe("train", "AE", *arguments).refused("--hidden-size", "at most")
+
+
+def test_a_network_too_large_for_the_memory_is_not_called_damaged(probe, monkeypatch):
+    monkeypatch.setattr(torch.nn.LSTM, "reset_parameters", lambda self: torch.zeros(2**60))
+    probe(*QUICK).refused("The memory ran out")

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from vaeprobe.errors import InputError, ProbeError
+from vaeprobe.errors import InputError, ProbeError, is_out_of_memory
 
 SPARE_WEIGHTS = 2**24  # a small network is built anyway, so that the message can name the key that differs
 FREELY_UNPACKED_BYTES = 2**30
@@ -26,9 +26,9 @@ def built_for(path: Path) -> Iterator[None]:
     try:
         with _WeightBudget(path):
             yield
-    except (ProbeError, MemoryError):
-        raise
     except Exception as error:  # each library has its own errors for a setting that it rejects
+        if isinstance(error, ProbeError) or is_out_of_memory(error):
+            raise
         reason = " ".join(str(error).split())[:200].rstrip(".")
         raise InputError(f"{path} describes no network that can be built: {reason}.", _AS_SAVED) from error
 
