@@ -1,6 +1,7 @@
 """Metrics as table cells."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vaeprobe.reporting.blocks import Block, Paragraph, Table
@@ -90,6 +91,23 @@ def about(run: Run, runs: Sequence[Run], sentence: str) -> Paragraph:
     return (
         Paragraph(f"{run.checkpoint.name}: {sentence}", bullet=True) if len(runs) > 1 else Paragraph(sentence)
     )
+
+
+def merged(runs: Sequence[Run], lines: Sequence[Sequence[str]]) -> list[str]:
+    """Each line once, with the names of its runs unless it holds for all."""
+    owners = defaultdict(list)
+    for run, own in zip(runs, lines, strict=True):
+        for line in dict.fromkeys(own):
+            owners[line].append(run.checkpoint.name)
+    return [
+        line if len(names) == len(runs) else f"{', '.join(names)}: {line}" for line, names in owners.items()
+    ]
+
+
+def method_notes(runs: Sequence[Run], method: Callable[[Run], str | None]) -> list[Paragraph]:
+    """How each run was measured. Rows, samples and the search can differ from one model to the next."""
+    notes = merged(runs, [[note] if (note := method(run)) else [] for run in runs])
+    return [Paragraph(note, "note") for note in notes]
 
 
 def decoding_note(runs: Sequence[Run], probe: str) -> Paragraph:

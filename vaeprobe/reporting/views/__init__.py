@@ -6,7 +6,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Tone
-from vaeprobe.reporting.tables import about
+from vaeprobe.reporting.tables import about, merged
 from vaeprobe.results import Report, Run
 
 VERDICTS: dict[str | None, tuple[str, Tone]] = {
@@ -65,10 +65,10 @@ def _opening(report: Report) -> Iterator[Block]:
         if run.reasons:
             yield verdict_banner(run, len(runs) > 1)
     yield from (Paragraph(warning, "warning") for warning in report.warnings)
-    yield from (Paragraph(warning, "warning") for warning in _merged(runs, [run.warnings for run in runs]))
+    yield from (Paragraph(warning, "warning") for warning in merged(runs, [run.warnings for run in runs]))
     if any(run.advice for run in runs):
         yield Heading("What to try next")
-        yield from (Paragraph(line, bullet=True) for line in _merged(runs, [run.advice for run in runs]))
+        yield from (Paragraph(line, bullet=True) for line in merged(runs, [run.advice for run in runs]))
 
 
 def _closing(report: Report) -> Iterator[Block]:
@@ -83,19 +83,8 @@ def _closing(report: Report) -> Iterator[Block]:
                 listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
                 yield Paragraph(about(run, runs, f"{listed}: {reason.rstrip('.')}.").text, bullet=True)
     yield Heading("Notes")
-    notes = [*report.notes, *_merged(runs, [run.notes for run in runs])]
+    notes = [*report.notes, *merged(runs, [run.notes for run in runs])]
     notes.append(
         f"Seed {report.settings.get('seed')}. Intervals cover the choice of documents, not of training seeds."
     )
     yield from (Paragraph(note, "note") for note in notes)
-
-
-def _merged(runs: list[Run], lines: list[list[str]]) -> list[str]:
-    """Each line once, with the names of its runs unless it holds for all."""
-    owners = defaultdict(list)
-    for run, own in zip(runs, lines, strict=True):
-        for line in dict.fromkeys(own):
-            owners[line].append(run.checkpoint.name)
-    return [
-        line if len(names) == len(runs) else f"{', '.join(names)}: {line}" for line, names in owners.items()
-    ]

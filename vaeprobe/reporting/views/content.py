@@ -1,8 +1,7 @@
 from collections.abc import Iterator
-from typing import Any
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, HeatMap, Paragraph, Table
-from vaeprobe.reporting.tables import Line, about, metric_tables, number, with_margin
+from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Report, Run
 
 TITLE = "Content: what can be read from z?"
@@ -59,15 +58,20 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
         yield from _positions(runs[0])
         yield from _dimension_map(runs[0])
     yield from (about(run, runs, line) for run in runs if (line := _meaning(run)))
-    details: dict[str, Any] = runs[0].details["content"]
+    yield from method_notes(runs, _method)
     yield Paragraph(
-        f"Classifiers of {'μ' if details['use'] == 'mu' else 'one sample of z'}, trained on "
-        f"{details['training_rows']:,} rows. Nats are lower bounds: z may hold more than they find. "
+        "Nats are lower bounds: z may hold more than they find. "
         "Control: the same task with a random row's answer for each text. Bag of words: a random word after "
         "the first. Label left is a difference of two bounds; its control keeps each opening and length, and "
         "takes the other words from another row.",
         "note",
     )
+
+
+def _method(run: Run) -> str:
+    details = run.details["content"]
+    code = "μ" if details["use"] == "mu" else "one sample of z"
+    return f"Classifiers of {code}, trained on {details['training_rows']:,} rows."
 
 
 def _targets(run: Run) -> Table:

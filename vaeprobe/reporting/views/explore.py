@@ -1,8 +1,9 @@
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Rich, Span, Table
-from vaeprobe.reporting.tables import Line, metric_tables, number
+from vaeprobe.reporting.tables import Line, method_notes, metric_tables, number
 from vaeprobe.results import Report, Run
 
 TITLE = "Explore: what lies between and around codes?"
@@ -79,11 +80,13 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
                 yield Paragraph([Span(run.checkpoint.name, "mark")])
             yield from _SHOW[tool](run.details["explore"][tool])
         yield from metric_tables(having, _LINES.get(tool, []))
-        if note := " ".join(filter(None, [_NOTES.get(tool), _method(having[0].details["explore"][tool])])):
-            yield Paragraph(note, "note")
+        if tool in _NOTES:
+            yield Paragraph(_NOTES[tool], "note")
+        yield from method_notes(having, partial(_method, tool))
 
 
-def _method(details: Details) -> str:
+def _method(tool: str, run: Run) -> str:
+    details = run.details["explore"][tool]
     source = {"mu": "Codes are means.", "z": "Codes are samples of z."}.get(details.get("use", ""), "")
     search = {
         "beam": f"beam search of width {details.get('beam_width')}",

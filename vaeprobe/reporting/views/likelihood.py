@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph
-from vaeprobe.reporting.tables import Line, about, metric_tables, number
+from vaeprobe.reporting.blocks import Block, Chart, Curve
+from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number
 from vaeprobe.results import Report, Run
 
 TITLE = "Likelihood: how much does z carry, and how well does the model fit?"
@@ -36,7 +36,7 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
             "kl", "KL by dimension, largest first", "rank", "nats", ticks, curves, len(report.probes) == 1
         )
     yield from (about(run, runs, sentence) for run in runs if (sentence := _meaning(run)))
-    yield from (Paragraph(note, "note") for note in dict.fromkeys(filter(None, map(_method, runs))))
+    yield from method_notes(runs, _method)
 
 
 def _meaning(run: Run) -> str:

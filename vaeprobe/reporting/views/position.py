@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Table
-from vaeprobe.reporting.tables import Line, about, metric_tables, number
+from vaeprobe.reporting.blocks import Block, Chart, Curve, Table
+from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number
 from vaeprobe.results import Report, Run
 from vaeprobe.results import thresholds as limits
 
@@ -37,7 +37,7 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     if alone and len(runs) == 1 and "by_length" in runs[0].details["position"]:
         yield from _breakdowns(runs[0])
     yield from (about(run, runs, _meaning(run)) for run in runs)
-    yield from (Paragraph(note, "note") for note in dict.fromkeys(filter(None, map(_baseline_note, runs))))
+    yield from method_notes(runs, _baseline_note)
 
 
 def _one_length(runs: list[Run], report: Report, alone: bool) -> Iterator[Block]:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Table
-from vaeprobe.reporting.tables import MISSING, about, number, with_margin
+from vaeprobe.reporting.tables import MISSING, about, method_notes, number, with_margin
 from vaeprobe.results import Report, Run
 from vaeprobe.results import thresholds as limits
 
@@ -35,11 +35,14 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     ):
         yield from _by_model(report.groups, uses, regimes)
     yield from (about(run, runs, _meaning(run, uses[0])) for run in runs)
-    count = next(metric.n for name, metric in runs[0].metrics.items() if name.startswith("ssl."))
-    yield Paragraph(
+    yield from method_notes(runs, _method)
+
+
+def _method(run: Run) -> str:
+    count = next(metric.n for name, metric in run.metrics.items() if name.startswith("ssl."))
+    return (
         f"Scored on {count:,} rows; ± is a 95% interval. "
-        "Logistic regression on five subsamples, and an MLP for all labels.",
-        "note",
+        "Logistic regression on five subsamples, and an MLP for all labels."
     )
 
 
