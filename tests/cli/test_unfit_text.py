@@ -81,3 +81,13 @@ def test_segmented_text_and_a_name_in_another_script_are_not_called_unspaced():
     ).runs[0]
     assert "In 1 of 2 rows, most words" in " ".join(run.warnings)
     assert "no spaces" not in " ".join([*run.warnings, *run.notes])
+
+
+@pytest.mark.parametrize("layout", ["<s> {} </s>", "[CLS] {}", "{} <EOS>", "{}<|endoftext|>"])
+def test_markers_around_the_texts_are_pointed_out(layout):
+    assert "In 1 of 1 rows, a marker" in warnings("ref:LSTM-LM", [layout.format("we loved the film")])
+
+
+def test_texts_of_one_word_matter_only_when_most_are():
+    assert "In 2 of 3 rows, the text is one word" in warnings("ref:LSTM-LM", ["we", "loved", "the film"])
+    assert "one word" not in warnings("ref:LSTM-LM", ["we", "loved the film"])

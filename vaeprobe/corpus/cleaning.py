@@ -6,9 +6,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from vaeprobe.corpus import limits
-from vaeprobe.corpus.table import Origin
+from vaeprobe.corpus.profiles import sample
+from vaeprobe.corpus.table import Origin, quote
 
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_PRINTED = {  # what a program leaves when it saves a value in place of a text
+    "bytes as Python prints them": re.compile(r"""b(['"]).*\1"""),
+    "lists or records as Python prints them": re.compile(r"""[\[({](?:u?['"]|-?\d+, ).*[\])}]"""),
+    "parse trees": re.compile(r"\(\w* \(.*\)\)"),
+}
 
 
 def _without_surrogates(text: str) -> str:
@@ -40,3 +46,15 @@ def clean(texts: Sequence[str], places: Sequence[int], noun: str, origin: Origin
                 changed.append(places[index])
         origin.note_rows(sentence, noun, changed)
     return cleaned
+
+
+def refuse_printed_values(texts: Sequence[str], origin: Origin) -> None:
+    """Their brackets would be the first and the last word of every document."""
+    spread = sample(list(filter(None, texts)))
+    for kind, pattern in _PRINTED.items():
+        found = list(filter(pattern.fullmatch, spread))
+        if len(found) > max(len(spread) / 2, 2):
+            raise origin.error(
+                f"its texts are {kind}, such as {quote(found[0])}",
+                "Save the words alone, joined by spaces. If these are the texts, name them with --text-column.",
+            )

@@ -29,7 +29,9 @@ _OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer, not the data",
     b"<!DOCTYPE html": "a web page",
     b"<!doctype html": "a web page",
+    b"<html": "a web page",
     b"<?xml ": "XML",
+    b"{\\rtf": "rich text (RTF)",
 }
 _CONVERT = "Give the corpus as plain text, TSV, CSV, JSON or Parquet."
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
@@ -83,6 +85,8 @@ def decode(data: bytes, origin: Origin) -> str:
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise origin.error(f"this is {what}", _CONVERT)
+    if origin.suffix in {".yaml", ".yml"}:
+        raise origin.error("this is YAML", _CONVERT)
     encoding = _wide_encoding(data)
     if not encoding and len(re.findall(rb"[\0-\x08\x0e-\x1a]", data[:4096])) > 2 + len(data[:4096]) / 20:
         raise origin.error("this is a binary file, not text", _CONVERT)

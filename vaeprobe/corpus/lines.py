@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, zip_longest
 
-from vaeprobe.corpus import limits, names, spaced
+from vaeprobe.corpus import edges, limits, names
 from vaeprobe.corpus.headers import find_header, names_columns
+from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
 from vaeprobe.errors import InputError
@@ -32,12 +33,26 @@ def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
         origin.note_rows("Skipped {} that names the separator", "line", [1])
         return _table(text, lines, declared[1], 1, choice, origin)
     separator = find_separator(lines, origin.suffix, choice)
-    column = spaced.label_column(list(filter(None, map(str.strip, lines))), choice, separator)
-    # Asked for columns, the search takes the commas of prose for separators.
-    if column and not find_separator(lines, origin.suffix, Choice()):
-        filled, places = _filled(lines, origin)
-        return _with_header(spaced.divided(filled, column, origin), places, " ", choice, origin)
+    # Asked for columns, the search also takes the commas of prose for separators.
+    certain = separator and (not choice.columns or find_separator(lines, origin.suffix, Choice()))
+    filled = [] if certain else list(filter(None, map(str.strip, lines)))
+    if filled and (edge := edges.dividing_edge(filled, choice, separator)):
+        return _at_edge(text, lines, edge, choice, origin)
     return _table(text, lines, separator, 0, choice, origin) if separator else _plain(lines, choice, origin)
+
+
+def _at_edge(text: str, lines: Sequence[str], edge: edges.Edge, choice: Choice, origin: Origin) -> Table:
+    rows = [edge.divide(line.strip()) for line in sample(lines)]
+    texts = [max(row, key=len).strip() for row in rows if row]
+    # A CSV writer quotes every text that holds its separator, so a space leaves hardly any unquoted.
+    if len(edge.mark) <= 1 and sum(cell[:1] == cell[-1:] == '"' for cell in texts) > 0.8 * len(texts):
+        return _table(text, lines, edge.mark or " ", 0, choice, origin)
+    filled, places = _filled(lines, origin)
+    which = "every" if edge.cuts > 1 else "the first" if edge.column == 1 else "the last"
+    origin.notes.append(
+        f"Divided {count(len(filled), 'line')} at {which} {quote(edge.mark) if edge.mark else 'space'}."
+    )
+    return with_header(list(map(edge.divide, filled)), places, edge.mark or " ", choice, origin)
 
 
 def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]:
@@ -60,8 +75,8 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
         name, texts, places = texts[0], texts[1:], places[1:]
         if not given and any(first in tier for tier in names.LABEL):
             raise origin.error(f"its only column is {quote(name)}", "Add a column of texts.")
-    elif not choice.no_labels:
-        spaced.refuse_apparent_labels(texts, origin)
+    else:
+        edges.refuse_unannounced(texts, choice, origin)
 
     tabbed = [place for place, text in zip(places, texts, strict=True) if "\t" in text]
     origin.note_rows("Read {} with a tab as plain text, like the rest", "line", tabbed)
@@ -153,10 +168,10 @@ def _table(
 ) -> Table:
     origin.check_size(cells=text.count(separator))
     rows, places = _cells(text, lines, separator, skip, origin)
-    return _with_header(rows, places, separator, choice, origin) if rows else Table([], [])
+    return with_header(rows, places, separator, choice, origin) if rows else Table([], [])
 
 
-def _with_header(
+def with_header(
     rows: list[list[str]], places: Sequence[int], separator: str, choice: Choice, origin: Origin
 ) -> Table:
     origin.check_size(rows=len(rows), columns=max(map(len, rows)))
@@ -173,12 +188,12 @@ def _with_header(
             origin.note_rows("Skipped {}", "repeated header", repeats)
             rows, places = list(compress(rows, fresh)), list(compress(places, fresh))
         header = ["" if cell.strip().isdecimal() else cell.strip() for cell in first]
-    table = tabulate(rows, places, header)
+    table = _tabulate(rows, places, header)
     table.separator = separator
     return table
 
 
-def tabulate(rows: Sequence[list[str]], places: Sequence[int], header: Sequence[str]) -> Table:
+def _tabulate(rows: Sequence[list[str]], places: Sequence[int], header: Sequence[str]) -> Table:
     widths = Counter(map(len, rows))
     # Of two equally common widths, the larger: a missing cell is the usual fault.
     width = len(header) or max(widths, key=lambda cells: (widths[cells], cells), default=0)

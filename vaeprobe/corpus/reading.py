@@ -7,7 +7,7 @@ from itertools import chain, compress, islice, repeat
 from pathlib import Path
 
 from vaeprobe.corpus import names
-from vaeprobe.corpus.cleaning import clean
+from vaeprobe.corpus.cleaning import clean, refuse_printed_values
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.documents import SPLITS, Document, Split
 from vaeprobe.corpus.labels import read_labels, spelled_like
@@ -63,6 +63,8 @@ def _read_file(
         roles = assign_roles(table, choice, origin)
         marks = splits_of(roles.split) if roles.split else []
         texts = _texts(table, roles, [mark == name for mark in marks], origin)
+        if choice.text is None:
+            refuse_printed_values(texts, origin)
         documents = _documents(table, roles, texts, {**stored_names, **class_names}, origin)
     except MemoryError:
         raise origin.error("it does not fit in memory", "Give a part of it.") from None
@@ -82,7 +84,7 @@ def _read_table(
     del data
     if not text or text.isspace():
         return Table([], []), {}
-    return read_json(text, origin) if is_json(text, origin.suffix) else read_lines(text, choice, origin), {}
+    return (read_json if is_json(text, origin.suffix) else read_lines)(text, choice, origin), {}
 
 
 def _quora_duplicates(table: Table, origin: Origin) -> Table:

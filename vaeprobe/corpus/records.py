@@ -9,12 +9,13 @@ from itertools import chain
 from typing import Any
 
 from vaeprobe.corpus import names
-from vaeprobe.corpus.lines import tabulate
-from vaeprobe.corpus.table import Column, Origin, Table, count
+from vaeprobe.corpus.lines import with_header
+from vaeprobe.corpus.table import Choice, Column, Origin, Table, count
 
 ClassNames = Mapping[str, Mapping[str, str]]  # column name: class number: class name
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_CONTAINERS = {"data", "rows", "values"}
 _OBJECT_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _SHAPES = 'Give a list of records such as {"text": "...", "label": "..."}, or one record a line.'
 
@@ -34,7 +35,7 @@ def _parses(text: str) -> bool:
     return False
 
 
-def read_json(text: str, origin: Origin) -> Table:
+def read_json(text: str, choice: Choice, origin: Origin) -> Table:
     first, _, rest = text.strip().partition("\n")
     if (rest and _parses(first)) or (
         not rest and origin.suffix == ".jsonl" and not _OBJECT_START.match(first)
@@ -42,7 +43,9 @@ def read_json(text: str, origin: Origin) -> Table:
         lines = list(enumerate(text.rstrip().split("\n"), 1))
         origin.note_rows("Skipped {}", "blank line", [place for place, line in lines if not line.strip()])
         lines = [(place, line) for place, line in lines if line.strip()]
-        return _table([_load(line, place, origin) for place, line in lines], [p for p, _ in lines], origin)
+        return _table(
+            [_load(line, place, origin) for place, line in lines], [p for p, _ in lines], choice, origin
+        )
 
     content = _load(text, 1, origin)
     origin.unit = "record"
@@ -52,7 +55,7 @@ def read_json(text: str, origin: Origin) -> Table:
         content = _records_within(content, origin)
     if not isinstance(content, list):
         raise origin.error("the JSON holds no records", _SHAPES)
-    return _table(content, range(1, len(content) + 1), origin)
+    return _table(content, range(1, len(content) + 1), choice, origin)
 
 
 def _load(text: str, line: int, origin: Origin) -> Any:
@@ -83,10 +86,14 @@ def _records_within(content: dict[str, Any], origin: Origin) -> list[Any]:
         raise origin.error(f"it has {len(wrapped)} lists of records", "Save each split as a file of its own.")
     if wrapped:
         return list(content[wrapped[0]])
-    if values and all(isinstance(value, list) for value in values):
-        if len(set(map(len, values))) > 1 or not any(map(names.is_known, content)):
+    lists = {name: value for name, value in content.items() if isinstance(value, list)}
+    if len(lists) == 1 and lists.keys() <= _CONTAINERS:
+        return list(*lists.values())
+    has_texts = any(names.key(name) in names.TEXT | names.LIKELY_TEXT for name in lists)
+    if lists and (has_texts or len(lists) == len(content)):  # any other field describes the file
+        if len(set(map(len, lists.values()))) > 1 or not any(map(names.is_known, lists)):
             raise origin.error("its lists are not the columns of a table", _SHAPES)
-        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if values and all(isinstance(value, dict) for value in values):
         if not any(map(names.is_known, content)):
             return values
@@ -96,7 +103,7 @@ def _records_within(content: dict[str, Any], origin: Origin) -> list[Any]:
     return [content]
 
 
-def _table(records: list[Any], places: Sequence[int], origin: Origin) -> Table:
+def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Origin) -> Table:
     kinds = set(map(type, records))
     if not records:
         return Table([], [])
@@ -108,10 +115,8 @@ def _table(records: list[Any], places: Sequence[int], origin: Origin) -> Table:
     if kinds == {str}:
         return Table.of(places, text=list(map(str.strip, records)))
     if kinds == {list} and not {list, dict} & set(map(type, chain.from_iterable(records))):
-        origin.check_size(rows=len(records), columns=max(map(len, records)))
-        table = tabulate([list(map(_cell, record)) for record in records], places, [])
-        table.separator = "\t"  # arrays of texts are paraphrase groups, as in a TSV file
-        return table
+        rows = [list(map(_cell, record)) for record in records]
+        return with_header(rows, places, "\t", choice, origin)  # so arrays of texts are paraphrase groups
     odd = next(
         (p for p, record in zip(places, records, strict=True) if type(record) is not type(records[0])),
         places[0],

@@ -13,6 +13,7 @@ from vaeprobe.corpus.table import Choice
 
 _USUAL = ",;|"
 _ONLY_WITH_HEADER = ":~^\x1f\x01"
+_R_HEADER = re.compile(r'"[^" ]+"( "[^" ]+")+')  # as write.table leaves it
 _WRAPPED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]++|"")*+)"(?![^\t\n])')
 
 
@@ -20,6 +21,8 @@ def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | N
     """None for plain text. Prose has commas too, so they need a header or a column of labels."""
     filled = list(filter(str.strip, lines))
     head = filled[:200]
+    if head and _R_HEADER.fullmatch(head[0]) and names_columns(head[0].replace('"', "").split(), choice):
+        return " "
     for number, line in enumerate(head[:TITLE_ROWS]):
         for separator in "\t" + _USUAL + _ONLY_WITH_HEADER:
             cells = [cell.strip(' "') for cell in line.split(separator)]

@@ -1,62 +1,88 @@
 """Rows that the model cannot read. The checks before a probe average over the words of a sample, where a
 minority of rows hardly shows, least of all in a script that makes each of them one word."""
 
+import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
 from vaeprobe.probe.study import ENCODED_ROWS, Study
-from vaeprobe.protocols import END, Tokenizer, Tokens
+from vaeprobe.protocols import END, Tokens
 from vaeprobe.results.thresholds import UNREADABLE_ROWS
 
 RUN_ON_CHARACTERS = 8  # of such a script in one word: a phrase, and not a name
+_MARKERS = re.compile(
+    r"^(<(s|bos|sos|go|start)>|\[CLS\])|(</s>|<(eos|end|\|endoftext\|)>|\[SEP\])$", re.IGNORECASE
+)
 
-_FOUND = {
-    "cut": "The model reads only the beginning of {}.",
-    "unknown": "In {}, most words are unknown to the model.",
-    "unspaced": "In {}, the script has no spaces, so a whole phrase counts as one word.",
-}
-_FIXES = {
-    "unknown": "They distort every number: leave them out, or prepare them as in training.",
-    "unspaced": "First words, lengths and positions need spaces between the words.",
-}
+
+class _Fault(NamedTuple):
+    found: str
+    fix: str = ""
+    warn_above: float = UNREADABLE_ROWS  # of the rows
+    noted: bool = True  # below that share
+
+
+_CUT = _Fault("The model reads only the beginning of {}.", warn_above=1)  # the checks have warned
+_UNKNOWN = _Fault(
+    "In {}, most words are unknown to the model.",
+    "They distort every number: leave them out, or prepare them as in training.",
+)
+_UNSPACED = _Fault(
+    "In {}, the script has no spaces, so a whole phrase counts as one word.",
+    "First words, lengths and positions need spaces between the words.",
+)
+_MARKED = _Fault(
+    "In {}, a marker such as <s> or </s> counts as the first or the last word.",
+    "Remove the markers: the model adds its own.",
+)
+_ONE_WORD = _Fault(
+    "In {}, the text is one word, so its first word and its length say little.",
+    "Check --text-column, and that the file has one document a line.",
+    warn_above=0.5,
+    noted=False,
+)
 
 
 def unfit_warnings(study: Study) -> list[str]:
-    return [f"{sentence} {_FIXES[fault]}" for fault, sentence, many in _findings(study) if many]
+    return [f"{sentence} {fault.fix}" for fault, sentence, many in _findings(study) if many]
 
 
 def unfit_notes(study: Study) -> list[str]:
-    return [sentence for _, sentence, many in _findings(study) if not many]
+    return [sentence for fault, sentence, many in _findings(study) if fault.noted and not many]
 
 
-def _findings(study: Study) -> list[tuple[str, str, bool]]:
+def _findings(study: Study) -> Iterator[tuple[_Fault, str, bool]]:
     """Each fault that occurs, its sentence, and whether it calls for a warning."""
     if study.model is None or not study.info.has_text:
-        return []
+        return
     rows = study.rows(ENCODED_ROWS)
     counts = study.shared("unfit rows", lambda: Counter(f for row in rows for f in _faults(study, row.text)))
-    return [
-        (
+    for fault, count in counts.most_common():
+        yield (
             fault,
-            sentence.format(f"{counts[fault]:,} of {len(rows):,} rows"),
-            fault in _FIXES and counts[fault] > UNREADABLE_ROWS * len(rows),
+            fault.found.format(f"{count:,} of {len(rows):,} rows"),
+            count > fault.warn_above * len(rows),
         )
-        for fault, sentence in _FOUND.items()
-        if counts[fault]
-    ]
 
 
-def _faults(study: Study, text: str) -> list[str]:
-    found, words = [], text.split()
+def _faults(study: Study, text: str) -> Iterator[_Fault]:
+    words: Sequence[str] = text.split()
     if study.tokenizes:
-        model: Tokenizer = study.model
-        tokens = model.tokenize(text)
-        unknown, scored = unknown_words(tokens, model.token_space.unknown_id)
-        found += ["cut"] * bool(tokens.truncated) + ["unknown"] * (2 * unknown > scored)
-        words = list(tokens.words)
+        tokens = study.model.tokenize(text)
+        words = tokens.words
+        unknown, scored = unknown_words(tokens, study.model.token_space.unknown_id)
+        if tokens.truncated:
+            yield _CUT
+        if 2 * unknown > scored:
+            yield _UNKNOWN
+    if _MARKERS.search(text):
+        yield _MARKED
     if not text.isascii() and any(len(UNSPACED_SCRIPT.findall(word)) >= RUN_ON_CHARACTERS for word in words):
-        found.append("unspaced")
-    return found
+        yield _UNSPACED
+    elif len(words) == 1:
+        yield _ONE_WORD
 
 
 def unknown_words(tokens: Tokens, unknown_id: int | None) -> tuple[int, int]:
