@@ -91,3 +91,21 @@ def test_markers_around_the_texts_are_pointed_out(layout):
 def test_texts_of_one_word_matter_only_when_most_are():
     assert "In 2 of 3 rows, the text is one word" in warnings("ref:LSTM-LM", ["we", "loved", "the film"])
     assert "one word" not in warnings("ref:LSTM-LM", ["we", "loved the film"])
+
+
+@pytest.mark.parametrize(
+    ("output", "hidden"),
+    [
+        ("Deck {} sank.", []),
+        ("deck {} sank.", ["first word"]),
+        ("Deck {} sank .", ["length"]),
+        ("<s> Deck {} sank. </s> <pad>", ["first word", "length"]),
+        ("a boat {} rose again", []),
+    ],
+)
+def test_saved_reconstructions_that_are_written_otherwise(tmp_path, output, hidden):
+    saved = tmp_path / "outputs.tsv"
+    rows = [f"Deck {at} sank.\t{output.format(at)}" for at in range(20)]
+    saved.write_text("\n".join(["text\treconstruction", *rows]))
+    found = [line.partition(" apart")[0] for line in vaeprobe.memorization(saved).runs[0].warnings]
+    assert found == [f"The {name} is kept 0% of the time as written, but 100%" for name in hidden]

@@ -1,17 +1,19 @@
 """How often reconstructions keep the first word and the length (Bosc & Vincent, Tables 2 and 6)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from vaeprobe.corpus import Row
 from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.probe.unfit_rows import plain_words
 from vaeprobe.protocols import StepDecoder
 from vaeprobe.results import Findings, statistics
 
 POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000
+HIDDEN_MATCHES = 0.03  # of the rows, at the low end of the interval
 
 Words = Sequence[str]
 
@@ -26,6 +28,7 @@ def measure(study: Study) -> Findings:
     if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
         _add_matches(findings, "_other", sources, outputs[1:] + outputs[:1], rows)
     _add_label_only(findings, study)
+    findings.warnings += _spelling_warnings(sources, outputs)
 
     findings.add("memorization.empty", statistics.share([not output for output in outputs]), rows)
     findings.add("memorization.source_length", statistics.mean([len(words) for words in sources]), rows)
@@ -45,17 +48,35 @@ def measure(study: Study) -> Findings:
     return findings
 
 
-def _add_matches(
-    findings: Findings, suffix: str, sources: list[Words], outputs: list[Words], rows: list[Row]
-) -> None:
+def _matches(sources: Sequence[Words], outputs: Sequence[Words]) -> dict[str, list[bool]]:
     pairs = [(list(source), list(output)) for source, output in zip(sources, outputs, strict=True)]
-    matches = {
+    return {
         "first_word": [source[:1] == output[:1] for source, output in pairs],
         "length": [len(source) == len(output) for source, output in pairs],
         "exact": [source == output for source, output in pairs],
     }
-    for name, hits in matches.items():
+
+
+def _spelling_warnings(sources: list[Words], outputs: list[Words]) -> Iterator[str]:
+    """Outputs that are written otherwise than their sources would make a model look as if it kept nothing."""
+    written = _matches(sources, outputs)
+    plain = _matches(*([plain_words(" ".join(words)) for words in side] for side in (sources, outputs)))
+    for name in ("first_word", "length"):
+        hidden = statistics.mean(np.array(plain[name], float) - written[name])
+        if (hidden.low or 0) > HIDDEN_MATCHES:
+            yield (
+                f"The {name.replace('_', ' ')} is kept {np.mean(written[name]):.0%} of the time as written, but "
+                f"{np.mean(plain[name]):.0%} apart from letter case, spaces at punctuation and markers such as "
+                "<s>. Write sources and reconstructions alike."
+            )
+
+
+def _add_matches(
+    findings: Findings, suffix: str, sources: list[Words], outputs: list[Words], rows: list[Row]
+) -> None:
+    for name, hits in _matches(sources, outputs).items():
         findings.add(f"memorization.{name}{suffix}", statistics.share(hits), rows)
+    pairs = [(list(source), list(output)) for source, output in zip(sources, outputs, strict=True)]
     by_position = [
         [source[at : at + 1] == output[at : at + 1] for source, output in pairs if len(source) > at]
         for at in range(POSITIONS)

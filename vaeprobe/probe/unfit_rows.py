@@ -12,9 +12,8 @@ from vaeprobe.protocols import END, Tokens
 from vaeprobe.results.thresholds import UNREADABLE_ROWS
 
 RUN_ON_CHARACTERS = 8  # of such a script in one word: a phrase, and not a name
-_MARKERS = re.compile(
-    r"^(<(s|bos|sos|go|start)>|\[CLS\])|(</s>|<(eos|end|\|endoftext\|)>|\[SEP\])$", re.IGNORECASE
-)
+_MARKER = r"(?:</?s>|<(?:bos|sos|go|start|eos|end|pad|\|endoftext\|)>|\[(?:cls|sep|pad)\])"
+_AT_AN_EDGE = re.compile(rf"^{_MARKER}|{_MARKER}$", re.IGNORECASE)
 
 
 class _Fault(NamedTuple):
@@ -77,7 +76,7 @@ def _faults(study: Study, text: str) -> Iterator[_Fault]:
             yield _CUT
         if 2 * unknown > scored:
             yield _UNKNOWN
-    if _MARKERS.search(text):
+    if _AT_AN_EDGE.search(text):
         yield _MARKED
     if not text.isascii() and any(len(UNSPACED_SCRIPT.findall(word)) >= RUN_ON_CHARACTERS for word in words):
         yield _UNSPACED
@@ -90,3 +89,8 @@ def unknown_words(tokens: Tokens, unknown_id: int | None) -> tuple[int, int]:
     missed = {word for index, word in zip(tokens.ids, tokens.word_index, strict=True) if index == unknown_id}
     unknown = sum(tokens.words[word].lower() != "<unk>" for word in missed - {END})
     return unknown, len(set(tokens.word_index) - {END})
+
+
+def plain_words(text: str) -> list[str]:
+    """In lower case, with the punctuation split off and without markers."""
+    return re.findall(r"<\w+>|\w+|[^\w\s]", re.sub(_MARKER, " ", text.lower()))

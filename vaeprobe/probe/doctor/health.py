@@ -1,7 +1,6 @@
 """Checks of the weights, the outputs, the vocabulary and the posterior. See `consistency` for their form."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -13,7 +12,7 @@ from vaeprobe.engine.gaussian import kl_divergence
 from vaeprobe.engine.search import walk
 from vaeprobe.errors import CannotRunError, CheckFailedError
 from vaeprobe.probe.doctor.bench import Bench, Doubt
-from vaeprobe.probe.unfit_rows import unknown_words
+from vaeprobe.probe.unfit_rows import plain_words, unknown_words
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
 from vaeprobe.results.thresholds import COLLAPSED_NATS
 
@@ -129,7 +128,7 @@ def vocabulary(bench: Bench) -> str:
 
 
 def _lower_and_split(text: str) -> str:
-    return " ".join(re.findall(r"<\w+>|\w+|[^\w\s]", text.lower()))
+    return " ".join(plain_words(text))
 
 
 def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:
