@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vaeprobe.corpus.table import count
 from vaeprobe.reporting import blocks as parts
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, Paragraph
 from vaeprobe.reporting.tables import MISSING, number
@@ -35,7 +36,7 @@ def blocks(grid: Grid) -> Iterator[Block]:
             yield Paragraph(f"{missing} of its {missing + len(results)} runs have no result yet.", "warning")
     if warned:
         yield Paragraph(
-            f"{len(warned)} runs came with warnings, such as {min(warned)}. "
+            f"{count(len(warned), 'run')} came with warnings, such as {min(warned)}. "
             "They are in the .report.json beside each checkpoint.",
             "note",
         )
