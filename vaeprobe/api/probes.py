@@ -7,7 +7,7 @@
 from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api.job import Job, plan
-from vaeprobe.api.runner import model_warnings, picked, run
+from vaeprobe.api.runner import model_warnings, picked, refused, run
 from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.results import Report
 
@@ -78,4 +78,4 @@ def export_rows(job: Job) -> "Export":
     try:
         return collect(study, [*model_warnings(study), *job.notes, *picked(study, job)])
     except CannotRunError as refusal:
-        raise CannotRunError(f"`probe export` cannot run: {refusal.cause}.", refusal.fix) from None
+        raise refused(job, refusal) from None

@@ -51,7 +51,7 @@ def run(
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
     if strict and len(refusals) == len(runs) * len(names):
-        raise CannotRunError(f"`probe {job.command}` cannot run: {refusals[0].cause}.", refusals[0].fix)
+        raise refused(job, refusals[0])
 
     for result, name in zip(runs, short_names([result.checkpoint.path for result in runs]), strict=True):
         result.checkpoint = replace(result.checkpoint, name=name)
@@ -61,6 +61,11 @@ def run(
     )
     report.groups, report.notes, report.warnings = summarise(runs), job.notes, _cross_warnings(runs, names)
     return report
+
+
+def refused(job: Job, refusal: CannotRunError) -> CannotRunError:
+    """A probe's reason, as the error of the whole command."""
+    return CannotRunError(f"`probe {job.command}` cannot run: {refusal.cause}.", refusal.fix)
 
 
 def _measure(name: str, study: "Study", result: Run) -> CannotRunError | None:

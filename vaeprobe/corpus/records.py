@@ -115,6 +115,7 @@ def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Or
     if kinds == {str}:
         return Table.of(places, text=list(map(str.strip, records)))
     if kinds == {list} and not {list, dict} & set(map(type, chain.from_iterable(records))):
+        origin.check_size(rows=len(records), columns=max(map(len, records)))  # before any cell is converted
         rows = [list(map(_cell, record)) for record in records]
         return with_header(rows, places, "\t", choice, origin)  # so arrays of texts are paraphrase groups
     odd = next(

@@ -15,14 +15,15 @@ POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000
 HIDDEN_MATCHES = 0.03  # of the rows, at the low end of the interval
 
-Words = Sequence[str]
+Words = list[str]
 
 
 def measure(study: Study) -> Findings:
     study.require("decode")
     rows = study.rows(DECODED_ROWS)
     texts = study.reconstructions(rows)
-    sources, outputs = [study.words(row.text) for row in rows], [study.words(text) for text in texts]
+    sources = [list(study.words(row.text)) for row in rows]
+    outputs = [list(study.words(text)) for text in texts]
     findings = Findings()
     _add_matches(findings, "", sources, outputs, rows)
     if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
@@ -49,7 +50,7 @@ def measure(study: Study) -> Findings:
 
 
 def _matches(sources: Sequence[Words], outputs: Sequence[Words]) -> dict[str, list[bool]]:
-    pairs = [(list(source), list(output)) for source, output in zip(sources, outputs, strict=True)]
+    pairs = list(zip(sources, outputs, strict=True))
     return {
         "first_word": [source[:1] == output[:1] for source, output in pairs],
         "length": [len(source) == len(output) for source, output in pairs],
@@ -76,9 +77,12 @@ def _add_matches(
 ) -> None:
     for name, hits in _matches(sources, outputs).items():
         findings.add(f"memorization.{name}{suffix}", statistics.share(hits), rows)
-    pairs = [(list(source), list(output)) for source, output in zip(sources, outputs, strict=True)]
     by_position = [
-        [source[at : at + 1] == output[at : at + 1] for source, output in pairs if len(source) > at]
+        [
+            source[at : at + 1] == output[at : at + 1]
+            for source, output in zip(sources, outputs, strict=True)
+            if len(source) > at
+        ]
         for at in range(POSITIONS)
     ]
     findings.add_series(

@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
-from vaeprobe.api import loading
 from vaeprobe.corpus import NAMED_CORPORA
+from vaeprobe.corpus.folders import files_in
 from vaeprobe.files import digest, file_sha256, is_file, write_text
 
 
 def corpus_files(data: str | None) -> list[Path]:
     if data is None or data.startswith(NAMED_CORPORA) or not Path(data).exists():
         return []
-    return loading.read_corpus(data).all_files if Path(data).is_dir() else [Path(data)]
+    if not Path(data).is_dir():
+        return [Path(data)]
+    return [file for shards in files_in(Path(data)).values() for file in shards]
 
 
 def data_hash(data: str | None) -> str | None:
