@@ -12,7 +12,7 @@ from vaeprobe.files import digest
 from vaeprobe.results.statistics import Estimate
 
 FORMAT_VERSION = 1
-VERDICTS = ("collapsed", "inconclusive", "local", "global", "mixed")
+VERDICTS = ("unfit", "collapsed", "copy", "inconclusive", "local", "global", "mixed")
 NOT_FINITE = "it is not finite"
 
 
