@@ -7,7 +7,7 @@ from vaeprobe.version import __version__
 
 _EXPORTS = {
     "api.loading": "load read_corpus",
-    "api.probes": "report memorization position ssl pooling agreement likelihood dataset samples export",
+    "api.probes": "report budget memorization position ssl pooling agreement likelihood dataset samples export",
     "api.beyond": "content saliency explore",
     "api.paraphrase": "paraphrase",
     "api.doctor": "doctor",

@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 import vaeprobe
-from benchmarks.calibration.coverage import coverage
+from benchmarks.coverage import coverage
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import grammar_language_model, planted, planted_mix
 

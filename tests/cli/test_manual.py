@@ -28,7 +28,7 @@ SMALLER = {
     "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
     "python -m benchmarks.scale": "--rows 60 --words 500",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
-    "python -m benchmarks.calibration.coverage": "--runs 1 --rows 50 --gain-rows 20",
+    "python -m benchmarks.coverage": "--runs 1 --rows 50 --gain-rows 20",
     "python -m benchmarks.calibration.grid": "--most 1",
     "python -m benchmarks.calibration.verdicts": "--most 1",
 }

@@ -5,7 +5,7 @@ from vaeprobe.api.runner import run
 from vaeprobe.results import Report
 
 CHECKPOINTS = ("ref:LSTM-last-LSTM-ELBO", "ref:LSTM-max-LSTM-PreAE", "ref:BoW-max-LSTM-PreUni")
-PROBES = ("position", "memorization", "ssl", "likelihood", "samples")
+PROBES = ("budget", "position", "memorization", "ssl", "likelihood", "samples")
 # Fewer rows and samples than a report's defaults, to take seconds. Nothing is cached, so nothing is written.
 SETTINGS = {"limit": 500, "samples": 32, "per_class": "500", "device": "cpu", "cache": False}
 

@@ -17,8 +17,18 @@ from vaeprobe.version import __version__
 if TYPE_CHECKING:
     from vaeprobe.probe.study import Study
 
-OVERVIEW = ("position", "memorization", "ssl", "agreement", "likelihood", "pooling", "dataset", "samples")
-VERDICT_PROBES = ("position", "ssl", "likelihood")
+OVERVIEW = (
+    "budget",
+    "position",
+    "memorization",
+    "ssl",
+    "agreement",
+    "likelihood",
+    "pooling",
+    "dataset",
+    "samples",
+)
+VERDICT_PROBES = ("budget", "position", "ssl", "likelihood")
 PREFLIGHT_ROWS = 256
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
@@ -43,10 +53,14 @@ def run(
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
         result.warnings += model_warnings(study)
         refusals += [refusal for name in names if (refusal := _measure(name, study, result))]
-        if verdict:
-            if _rests_on_content(result, study) and "content" not in names:
-                _measure("content", study, result)
-                extra = ["content"]
+        if probes is None and _reads_content(result):
+            _measure("content", study, result)
+            extra = ["content"]
+        _add_fitness(result, study)
+        if verdict or ("content" in names and result.details.get("content", {}).get("gives_verdict")):
+            extra += [name for name in VERDICT_PROBES if name not in (*names, *extra)]
+            for name in (name for name in VERDICT_PROBES if name not in names):
+                _measure(name, study, result)
             _add_verdict(result, study)
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
@@ -155,11 +169,19 @@ def _identify(study: "Study", group: Sequence[str]) -> Checkpoint:
     )
 
 
-def _rests_on_content(result: Run, study: "Study") -> bool:
-    """Without a gain by position, the encoder alone must give the verdict."""
-    from vaeprobe.probe.verdict import judge
+def _reads_content(result: Run) -> bool:
+    """Where the model has no marginal of its own, a report also says what classifiers find in z."""
+    return result.details.get("budget", {}).get("baseline") in ("fitted", "stand-in")
 
-    return "position.edge_excess" not in result.metrics and judge(result, study.info).name == "inconclusive"
+
+def _add_fitness(result: Run, study: "Study") -> None:
+    """Every run carries it, so that no gate passes an unfit model, whatever was measured."""
+    from vaeprobe.probe.fitness import fitness
+
+    if found := fitness(study):
+        result.details["fitness"] = found
+        if found["fault"]:
+            result.warnings.append(f"The model does not model this text. {found['fault']}")
 
 
 def _add_verdict(result: Run, study: "Study") -> None:

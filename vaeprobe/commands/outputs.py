@@ -23,6 +23,7 @@ _FILES = {
     "html": "Write one self-contained page, with figures.",
 }
 OUTPUTS = {
+    "details": Option(bool, None, "Show every measurement, not only the first screen.", "Output"),
     **{name: Option(Path, "PATH", summary, "Output") for name, summary in _FILES.items()},
     "figures": Option(Path, "FOLDER", "Write each chart into this folder.", "Output"),
     "figure_format": Option(str, "png,svg,pdf", "The formats of --figures (default: all three).", "Output"),
@@ -34,6 +35,7 @@ with_gate_outputs = with_options(*OUTPUTS, table=OUTPUTS)
 @dataclass(frozen=True)
 class Outputs:
     files: dict[str, Path]
+    details: bool = False
     figures: Path | None = None
     figure_formats: Sequence[str] = ()
 
@@ -42,16 +44,17 @@ class Outputs:
         """Remove the output options from a command's `**options`."""
         files = {name: path for name in _FILES if (path := options.pop(name, None)) is not None}
         folder, wanted = options.pop("figures", None), options.pop("figure_format", None)
+        details = options.pop("details", False)
         if folder is None:
             if wanted is not None:
                 raise InputError("--figure-format has no figures to apply to.", "Add --figures FOLDER.")
-            return cls(files)
+            return cls(files, details)
         from vaeprobe.reporting.formats import FIGURE_FORMATS, figure_formats
 
         if str(folder) == STANDARD_STREAM:
             raise InputError("Figures cannot go to standard output.", "Give --figures a folder.")
         check_writable(folder / "figure")
-        return cls(files, folder, figure_formats(wanted or FIGURE_FORMATS))
+        return cls(files, details, folder, figure_formats(wanted or FIGURE_FORMATS))
 
     @property
     def paths(self) -> list[Path]:
@@ -63,7 +66,7 @@ class Outputs:
         for name, path in self.files.items():
             write_text(path, formats.as_text(report, name))
         if all(str(path) != STANDARD_STREAM for path in self.paths):
-            terminal.draw(layout.brief(report))
+            terminal.draw(layout.full(report) if self.details else layout.screen(report))
         if self.figures and not formats.save_figures(report, self.figures, self.figure_formats):
             terminal.print_notes(["This report has no chart, so no figure was written."])
 

@@ -17,6 +17,10 @@ PROBES = {
         "Everything that applies, led by a verdict.",
         (*DECODING, *_POSITION, "per_class", "group", *_CLASSIFIER),
     ),
+    "budget": (
+        "How many of z's nats go to the label, the opening, the length and the rest?",
+        ("use", "baseline", "samples"),
+    ),
     "memorization": ("How often do reconstructions keep the first word and the length?", DECODING),
     "position": ("Where in the sentence does the latent lower the loss?", ("use", *_POSITION, "group")),
     "ssl": (

@@ -37,6 +37,16 @@ class Gaussian:
     def log_density(self, z: Tensor) -> Tensor:
         return -0.5 * ((z - self.mean).square() * (-self.logvar).exp() + self.logvar + LOG_2PI).sum(-1)
 
+    def log_density_of_each(self, z: Tensor) -> Tensor:
+        """log q(z | document) for every pair, [points, documents], from points z [points, size]."""
+        centre = self.mean.mean(0)  # centring keeps the expanded square below from cancelling
+        z, mean, precision = z - centre, (self.mean - centre)[:, 0], (-self.logvar[:, 0]).exp()
+        coefficients = torch.cat([precision, -2 * mean * precision], dim=1).T  # [2 size, documents]
+        distance = torch.addmm(
+            (mean.square() * precision).sum(1), torch.cat([z.square(), z], 1), coefficients
+        )
+        return distance.clamp_(min=0).add_((self.logvar + LOG_2PI).sum((1, 2))).mul_(-0.5)
+
     def kl(self, other: "Gaussian") -> Tensor:
         """KL(self ‖ other) per dimension, [documents, size]."""
         log_ratio = self.logvar - other.logvar

@@ -93,11 +93,21 @@ def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
     losses = documents.score(model, z)  # [documents, samples, steps]
 
     weights = prefix_weights(losses, _log_prior(model, documents, z) - mixture)
+    baseline = marginal_losses(weights, len(BETAS))
+    return Marginal(losses[:, -each:].mean(1), baseline, effective_by_document(weights, documents))
+
+
+def marginal_losses(weights: Tensor, proposals: int) -> Tensor:
+    """Token losses [documents, steps] from `prefix_weights` of as many draws from each proposal in turn."""
+    rounds = weights.unflatten(1, (proposals, -1)).logsumexp(1)  # each has one draw from every proposal
+    return -_jackknifed_log_total(rounds).diff(dim=-1)
+
+
+def effective_by_document(weights: Tensor, documents: Documents) -> Tensor:
+    """The effective samples behind `prefix_weights`, averaged over each document's prefixes."""
     lengths = torch.tensor([len(item.ids) for item in documents.tokens])
-    real = torch.arange(losses.shape[-1]) < lengths[:, None]
-    effective = (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
-    rounds = weights.unflatten(1, (len(BETAS), each)).logsumexp(1)  # each has one draw from every proposal
-    return Marginal(losses[:, -each:].mean(1), -_jackknifed_log_total(rounds).diff(dim=-1), effective)
+    real = torch.arange(weights.shape[-1] - 1) < lengths[:, None]
+    return (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
 
 
 def prefix_weights(losses: Tensor, log_weights: Tensor) -> Tensor:

@@ -7,138 +7,50 @@ from typing import Any
 import numpy as np
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import CannotRunError, InputError
+from vaeprobe.errors import InputError
 from vaeprobe.probe import gains
+from vaeprobe.probe.scored_rows import default_row_count, scored_rows, whole_length
 from vaeprobe.probe.study import DECODED_ROWS, Study
-from vaeprobe.probe.word_losses import MARGINAL_SAMPLES, WordLosses, marginal_samples, word_losses
-from vaeprobe.protocols import END, info_of, why_not
+from vaeprobe.probe.word_losses import WordLosses, word_losses
+from vaeprobe.protocols import END
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
 
-OPERATIONS = 3e12  # about half a minute on two cores
-MIN_DEFAULT_ROWS = 100
-PILOT_ROWS = 32
-# Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
-# the first word's gain is a quarter too high.
-MIN_EFFECTIVE_SAMPLES = 3.5
-LOW_EFFECTIVE_SAMPLES = 6.0
 ALIGNED_POSITIONS = 10
-
-_NEEDS_BASELINE = "Give a language model with the same vocabulary as --baseline."
 
 
 def measure(study: Study) -> Findings:
     study.require("score", latent=study.info.recorded)
-    findings = Findings()
-    affordable = study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES)
-    default_rows = min(max(affordable, MIN_DEFAULT_ROWS), DECODED_ROWS)
-    rows = _whole(study, study.rows(default_rows), findings)
-    baseline, why_none = _choose_baseline(study, rows)
-    pooled = word_losses(study, rows, baseline)
+    scored = scored_rows(study)
+    rows, pooled, baseline = scored.rows, scored.losses, scored.baseline
+    findings = Findings(warnings=list(scored.warnings))
 
-    length, curve_rows = _one_length(study, default_rows)
+    length, curve_rows = _one_length(study, default_row_count(study))
     curve = _reusing(study, curve_rows, baseline, rows, pooled)
-    details: dict[str, Any] = {
-        "baseline": baseline,
-        "use": study.use,
-        "length": length,
-        "rows": len(curve_rows),
-    }
+    details: dict[str, Any] = {**scored.method, "length": length, "rows": len(curve_rows)}
     details["has_end_token"] = has_end = END in study.target(rows[0]).word_index
     findings.details["position"] = details
     _add_curve(findings, curve, has_end)
     _add_aligned(findings, pooled, has_end)
     findings.add("position.total_loss", statistics.mean([loss.sum() for loss in pooled.loss]), rows)
     if baseline is None:
-        fix = _NEEDS_BASELINE if study.info.has_latent else "It can serve as another model's --baseline."
-        findings.skip(gains.METRICS, f"{why_none}. {fix}")
+        findings.skip(
+            gains.METRICS,
+            "A language model has no latent, so only its loss is given. It can serve as another model's --baseline.",
+        )
         return findings
 
     gains.add_gains(findings, study, rows, pooled)
-    if baseline == "model":
-        details["baseline_path"] = info_of(study.baseline).path
-        details["baseline_sha256"] = info_of(study.baseline).sha256
-    if baseline == "self":
-        details["samples"] = marginal_samples(study)
+    if baseline in ("self", "fitted"):
         findings.add("position.effective_samples", statistics.mean(pooled.effective_samples), rows)
-        if (effective := pooled.effective_samples.mean()) < LOW_EFFECTIVE_SAMPLES:
-            findings.warnings.append(
-                f"The own marginal rests on {effective:.1f} effective samples of {details['samples']}, which pushes "
-                "gain towards early positions. Raise --samples, or give --baseline."
-            )
     return findings
-
-
-def _whole(study: Study, rows: list[Row], findings: Findings) -> list[Row]:
-    """The end of a document that the model cuts short cannot be scored, so such rows are left out."""
-    kept = [row for row in rows if _length(study, row)]
-    if not kept:
-        raise CannotRunError("every row is longer than the model's limit", "Give shorter documents.")
-    if len(kept) < len(rows):
-        findings.warnings.append(
-            f"Position leaves out {len(rows) - len(kept):,} of {len(rows):,} rows that the model cannot read whole."
-        )
-    return kept
-
-
-def _length(study: Study, row: Row) -> int:
-    tokens = study.target(row)
-    return 0 if tokens.truncated else len(tokens.words)
-
-
-def _choose_baseline(study: Study, rows: list[Row]) -> tuple[str | None, str]:
-    """The kind of baseline, or None and the reason."""
-    info = study.info
-    if study.baseline is not None:
-        _check_language_model(study, rows)
-        return "model", ""
-    if not info.has_latent:
-        return None, "A language model has no latent, so only its loss is given"
-    gaussian = info.prior is not None and study.posterior(rows[:1]).logvar is not None
-    if info.sees_source and not gaussian and len(rows) > 1:
-        return "others", ""
-    if not gaussian:
-        return None, "The model has no prior to integrate over, so it has no marginal of its own"
-    if not info.regularised:
-        return None, "The model was trained without a KL term, so its prior says nothing about its codes"
-    effective = word_losses(study, rows[:PILOT_ROWS], "self").effective_samples.mean()
-    if effective < MIN_EFFECTIVE_SAMPLES:
-        return None, (
-            f"The model's own marginal cannot be estimated at this rate: only {effective:.1f} of "
-            f"{marginal_samples(study)} samples are effective (a higher --samples may help)"
-        )
-    return "self", ""
-
-
-def _check_language_model(study: Study, rows: list[Row]) -> None:
-    baseline, name = study.baseline, info_of(study.baseline).path or "The baseline"
-    fix = "Train a matching one with `probe train LSTM-LM --like CHECKPOINT`."
-    if info_of(baseline).has_latent or why_not(baseline, "score"):
-        raise InputError(f"{name} is not a language model, so it cannot be the baseline.", fix)
-    own, other = study.model.token_space, baseline.token_space
-    texts = [row.text for row in rows[:PILOT_ROWS]]
-    same_hash = own.sha256 == other.sha256 or None in (own.sha256, other.sha256)
-    if (
-        own.size != other.size
-        or not same_hash
-        or any(_ids(baseline, t) != _ids(study.model, t) for t in texts)
-    ):
-        raise InputError(
-            f"{name} has another vocabulary than the model ({other.size:,} and {own.size:,} entries), "
-            "so their losses cannot be compared.",
-            fix,
-        )
-
-
-def _ids(model: Any, text: str) -> list[int]:
-    return list(model.tokenize(text).ids)
 
 
 def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
     """The length that was asked for, else a common one, and rows of it from the whole split."""
     length = study.settings.length
-    counts = Counter(_length(study, row) for row in study.read().shuffled[:DECODED_ROWS])
+    counts = Counter(whole_length(study, row) for row in study.read().shuffled[:DECODED_ROWS])
     counts.pop(0, None)
     if length is None:
         # Weighting by length avoids a curve of three points where a longer one is nearly as common.
@@ -149,7 +61,7 @@ def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
         wanted = min(study.settings.limit, default_rows)
     rows = []
     for row in study.read().shuffled:
-        if _length(study, row) == length:
+        if whole_length(study, row) == length:
             rows.append(row)
             if len(rows) == wanted:
                 break

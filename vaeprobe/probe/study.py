@@ -32,6 +32,9 @@ from vaeprobe.settings import Settings
 
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
+PILOT_ROWS = 32  # enough to choose a method
+MARGINAL_SAMPLES = 64
+FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
 
 
@@ -59,6 +62,10 @@ class Study:
     def use(self) -> str:
         return "mu" if self.settings.use == "mu" else "z"
 
+    @property
+    def marginal_samples(self) -> int:
+        return self.settings.samples or (FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES)
+
     def read(self, name: str | None = None) -> Split:
         """A split, by default the evaluated one."""
         split = self.corpus[name or self.settings.split]
@@ -76,7 +83,7 @@ class Study:
         """How many rows `operations` floating-point operations can take `passes` times through a half."""
         declared = self.info.encoder_parameters if half == "encoder" else self.info.decoder_parameters
         parameters = PAPER_PARAMETERS[half] if declared is None else max(declared, 1)
-        return int(operations / (2 * parameters * self._typical_length * passes))
+        return int(operations / (2 * parameters * self.typical_length * passes))
 
     def require(self, *capabilities: Capability, latent: bool = True, text: bool = True) -> None:
         if latent and not self.info.has_latent and self.info.recorded:
@@ -216,7 +223,8 @@ class Study:
         return isinstance(self.model, Tokenizer)
 
     @cached_property
-    def _typical_length(self) -> float:
+    def typical_length(self) -> float:
+        """Words and the end token."""
         return float(np.mean([len(row.text.split()) + 1 for row in self.read().shuffled[:DECODED_ROWS]]))
 
 

@@ -1,7 +1,6 @@
 """One word for what the latent holds, the findings behind it, and what to try next."""
 
 from dataclasses import dataclass, field
-from statistics import median
 
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.results import Findings, Metric
@@ -18,6 +17,15 @@ _AGAINST_COLLAPSE = [
     "`probe train LSTM-max-LSTM-PreUni`.",
     "Do not judge this model by μ: it can predict the label while the decoder gets nothing.",
 ]
+_IF_UNFIT = [
+    "Check that all weights were loaded and that the vocabulary is the model's own: `probe doctor`.",
+    "Check that the text is of the kind that it was trained on, and cased and split alike.",
+]
+_IF_COPY = [
+    "Use z as a code of the text. For a summary, lower the rate to a few nats or make the latent smaller.",
+    "`probe content` shows what a classifier can read from z, and `probe explore` what lies between codes.",
+]
+_GIVE_THE_DECODER = "Give the checkpoint with its decoder."
 
 
 @dataclass(frozen=True)
@@ -27,23 +35,20 @@ class Verdict:
     advice: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """A measure of leaning to the edges, with its limits."""
-
-    title: str
-    global_under: float
-    local_over: float
-
-    def describe(self, value: float) -> str:
-        return f"{self.title} {value:.2f} (global under {self.global_under}, local over {self.local_over})"
-
-
-_EXCESS = _Scale("edge excess", limits.GLOBAL_EDGE_EXCESS, limits.LOCAL_EDGE_EXCESS)
-_LEAN = _Scale("edge lean", limits.GLOBAL_EDGE_LEAN, limits.LOCAL_EDGE_LEAN)
-
-
 def judge(findings: Findings, info: ModelInfo) -> Verdict:
+    """The first test that holds decides."""
+    return (
+        _not_applicable(info)
+        or _unfit(findings)
+        or _collapsed(findings)
+        or _copy(findings)
+        or _too_little_evidence(findings)
+        or _local(findings)
+        or _global_or_mixed(findings)
+    )
+
+
+def _not_applicable(info: ModelInfo) -> Verdict | None:
     if info.sees_source:
         return Verdict(None, ["The decoder also sees the source, so z need not hold the sentence."])
     if not info.has_latent and info.recorded:
@@ -52,152 +57,196 @@ def judge(findings: Findings, info: ModelInfo) -> Verdict:
         return Verdict(None, ["This is a language model: it has no latent."], ["Use it as --baseline."])
     if info.paraphraser:
         return Verdict(None, ["The decoder writes a paraphrase, so it need not keep the source's words."])
-    edge = findings.metrics.get("position.edge_excess")
-    if edge is not None:
-        reason = _edge_reason(findings, edge)
-        return _collapse(findings) or _place(findings, edge, _EXCESS, [reason], _gain_peak(findings))
-
-    verdict = judge_content(findings)
-    if verdict.name == "collapsed":
-        return verdict
-    missing = findings.why_missing("position.edge_excess") or "it was not measured"
-    reason = f"The gain by position is not known. {_sentence(missing)}"
-    advice = ["Train a baseline with `probe train LSTM-LM --like CHECKPOINT` and pass it as --baseline."]
-    return Verdict(
-        verdict.name, [*verdict.reasons, reason], verdict.advice + advice * ("--baseline" in missing)
-    )
+    return None
 
 
-def judge_content(findings: Findings) -> Verdict:
-    """From the encoder alone. It shows what z holds, which may be more than a decoder uses."""
-    if verdict := _collapse(findings):
-        return verdict
-    lean = findings.metrics.get("content.edge_lean")
-    if lean is None:
-        missing = findings.why_missing("content.edge_lean")
-        reasons = [f"`probe content` cannot place z. {_sentence(missing)}"] if missing else []
-        return Verdict("inconclusive", [*reasons, *_label_reasons(findings)])
-    edges, inner = (max(findings.metrics[f"content.{name}_share"].value, 0) for name in ("edge", "inner"))
+def _unfit(findings: Findings) -> Verdict | None:
+    if fault := findings.details.get("fitness", {}).get("fault"):
+        return Verdict("unfit", [fault], _IF_UNFIT)
+    gain = findings.metrics.get("budget.total")
+    if gain and _baseline(findings) == "self" and (gain.high or 0) < -limits.COLLAPSED_NATS:
+        reason = f"The decoder does {-gain.value:.1f} nats a document worse with z than without it."
+        return Verdict("unfit", [reason], _IF_UNFIT)
+    return None
+
+
+def _collapsed(findings: Findings) -> Verdict | None:
+    rate = findings.value("likelihood.rate")
+    gain = None if _baseline(findings) == "stand-in" else findings.value("budget.total")  # a lower bound
+    # A poor baseline, or a prior that misses the codes, shows a gain even where one code is as good as another.
+    swap_cost = findings.details.get("fitness", {}).get("most_swap_cost")
+    if any(nats is not None and nats < limits.COLLAPSED_NATS for nats in (rate, gain)):
+        parts = [] if rate is None else [f"the rate is {rate:.3f} nats a document"]
+        parts += [] if gain is None else [f"z saves the decoder {round(gain, 3) + 0:.3f} nats"]
+        reason = (
+            f"The decoder gets next to nothing from z: {' and '.join(parts)} (limit {limits.COLLAPSED_NATS})."
+        )
+    elif findings.details.get("budget", {}).get("one_code"):
+        reason = "Every text has the same code."
+    elif swap_cost is not None and swap_cost < limits.COLLAPSED_NATS:
+        reason = "The decoder does as well with another text's z as with a text's own."
+    else:
+        return None
+    return Verdict("collapsed", [reason, *_label_reasons(findings)], _AGAINST_COLLAPSE)
+
+
+def _copy(findings: Findings) -> Verdict | None:
+    """On short texts the opening alone is most of the loss, so z must remove the later words' loss too."""
+    removed, excess = findings.value("budget.removed"), findings.metrics.get("budget.local_excess")
+    if removed is None or removed < limits.COPY_SHARE or excess is None:
+        return None
+    if excess.value > limits.LOCAL_EXCESS or _rows_needed(excess) or _baseline(findings) == "stand-in":
+        return None
     reason = (
-        f"From the encoder alone, z tells at least {edges:.0%} of the first word and the length, "
-        f"and {inner:.0%} of the other words: {_LEAN.describe(lean.value)}."
+        f"z saves {findings.value('budget.total'):.1f} nats a document, {removed:.0%} of the baseline's loss "
+        f"(a copy from {limits.COPY_SHARE:.0%})."
     )
-    return _place(findings, lean, _LEAN, [reason], _content_peak(findings))
+    return Verdict("copy", [reason, *_supporting_reasons(findings)], _IF_COPY)
+
+
+def _too_little_evidence(findings: Findings) -> Verdict | None:
+    def unsettled(reason: str, advice: str) -> Verdict:
+        return Verdict("inconclusive", [reason, *_label_reasons(findings)], [advice])
+
+    gain, excess = findings.metrics.get("budget.total"), findings.metrics.get("budget.local_excess")
+    details = findings.details.get("budget", {})
+    if gain is not None and (gain.n or 0) < limits.MIN_VERDICT_ROWS:
+        return unsettled(f"{gain.n} distinct rows are too few to judge by.", _more_rows(_USUAL_ROWS))
+    if gain is not None and _baseline(findings) == "stand-in":
+        if (gain.low or 0) < limits.COLLAPSED_NATS:
+            reason = "From the encoder alone, next to nothing about the words can be read from z."
+            return unsettled(reason, f"{_GIVE_THE_DECODER} More rows may also help.")
+        rate = findings.value("likelihood.rate") or 0
+        if rate > limits.COPY_SHARE * details["baseline_loss"]:
+            reason = (
+                f"A rate of {rate:.0f} nats could hold the whole text, and only a decoder would show that."
+            )
+            return unsettled(reason, _GIVE_THE_DECODER)
+    if excess is None:
+        why = findings.why_missing("budget.local_excess") or "it was not measured"
+        advice = details.get("fix") or "`probe budget` says what it needs."
+        return unsettled(f"The gain cannot be divided: {why.rstrip('.')}.", advice)
+    if rows := _rows_needed(excess):
+        return unsettled(
+            f"{excess.n} rows are too few to place the local excess ({excess.value:.2f}).", _more_rows(rows)
+        )
+    could_be_a_label = (
+        "budget.label" not in findings.metrics
+        and not details["tied_to_opening"]
+        and findings.metrics["budget.opening"].value < limits.MOST_LABEL_NATS
+    )
+    if excess.value > limits.LOCAL_EXCESS and could_be_a_label:
+        reason = (
+            "The gain piles up on the opening, but the code follows the words wherever they stand: it may hold "
+            "a class that the opening gives away."
+        )
+        return unsettled(reason, f"Give labelled rows: {findings.skipped['budget.label']}.")
+    return None
+
+
+def _local(findings: Findings) -> Verdict | None:
+    excess = findings.metrics["budget.local_excess"]
+    if excess.value > limits.LOCAL_EXCESS:
+        reasons = [_budget_reason(findings), *_supporting_reasons(findings)]
+        return Verdict("local", reasons, [*_REMEDIES, *_close_call(excess)])
+    if _peak_excess(findings) > limits.LOCAL_EXCESS:
+        return Verdict("local", [_peak_reason(findings), *_supporting_reasons(findings)], _REMEDIES)
+    return None
+
+
+def _global_or_mixed(findings: Findings) -> Verdict:
+    excess = findings.metrics["budget.local_excess"]
+    reasons, close = [_budget_reason(findings), *_supporting_reasons(findings)], _close_call(excess)
+    if excess.value >= limits.GLOBAL_EXCESS:
+        return Verdict("mixed", reasons, [_REMEDIES[0], *close])
+    if _peak_excess(findings) >= limits.GLOBAL_EXCESS:
+        advice = "`probe saliency` shows which words move z."
+        return Verdict("mixed", [_peak_reason(findings), *reasons], [advice, *close])
+    predicts = predicts_label(findings)
+    if predicts is None and findings.details["budget"]["has_labels"]:
+        why = (findings.skipped.get("ssl") or "it was not measured").rstrip(".")
+        advice = "Mend the labels, or judge without them: --label-column none."
+        return Verdict(
+            "inconclusive", [f"Whether z predicts the label is not known: {why}.", *reasons], [advice]
+        )
+    if predicts is False:
+        advice = "z holds something other than the label: `probe content` shows what."
+        return Verdict("mixed", reasons, [advice, *close])
+    return Verdict(
+        "global", reasons, [*close, "Keep it that way: `probe init` writes limits for `probe gate`."]
+    )
 
 
 def predicts_label(findings: Findings) -> bool | None:
-    """Whether z beats chance in any regime; None without labels."""
     scores = [metric for name, metric in findings.metrics.items() if name.startswith("ssl.z.f1_")]
     if not scores:
-        nats = findings.metrics.get("content.label_lower_bound")
-        return None if nats is None else (nats.low or 0) > limits.LABEL_NATS
+        return None
     return any(
         (score.low or 0) > findings.metrics["ssl.chance"].value + limits.LABEL_MARGIN for score in scores
     )
 
 
-def _collapse(findings: Findings) -> Verdict | None:
-    rate, gain = findings.value("likelihood.rate"), findings.value("position.total_gain")
-    rate = findings.value("content.upper_bound") if rate is None else rate
-    if not any(nats is not None and nats < limits.COLLAPSED_NATS for nats in (rate, gain)):
-        return None
-    return Verdict("collapsed", [_collapse_reason(rate, gain), *_label_reasons(findings)], _AGAINST_COLLAPSE)
+def _baseline(findings: Findings) -> str | None:
+    kind: str | None = findings.details.get("budget", {}).get("baseline")
+    return kind
 
 
-def _place(findings: Findings, edge: Metric, scale: _Scale, reasons: list[str], peak: str | None) -> Verdict:
-    """`peak` says so if z serves one inner word above all."""
-    if rows := _rows_needed(edge, scale):
-        reason = f"{edge.n} rows are too few to place the {scale.title} ({edge.value:.2f})."
-        return Verdict("inconclusive", [reason], [f"Evaluate about {rows:,} rows or more (--limit {rows})."])
-    reasons = [*reasons, *_memorization_reasons(findings), *_label_reasons(findings)]
-    advice = _close_call(edge, scale)
-    if edge.value > scale.local_over:
-        return Verdict("local", reasons, [*_REMEDIES, *advice])
-    if edge.value >= scale.global_under:
-        return Verdict("mixed", reasons, [_REMEDIES[0], *advice])
-    if peak:
-        return Verdict("mixed", [*reasons, peak], ["`probe saliency` shows which words move z.", *advice])
-    if predicts_label(findings) is False:
-        return Verdict(
-            "mixed", reasons, ["z holds something other than the label: `probe content` shows what.", *advice]
-        )
-    return Verdict(
-        "global", reasons, [*advice, "Keep it that way: `probe init` writes limits for `probe gate`."]
-    )
+def _peak_excess(findings: Findings) -> float:
+    """A peak that the code is not tied to is only where the corpus names the topic."""
+    return (findings.value("budget.peak_excess") or 0) if findings.details["budget"]["tied_to_peak"] else 0
 
 
-def _gain_peak(findings: Findings) -> str | None:
-    """A label's gain also piles up where it first shows, but it removes little of that word's loss."""
-    gain, loss = (findings.value(f"position.total_{name}") for name in ("gain", "loss"))
-    if not gain or loss is None:
-        return None
-    for edge, name in (("start", "word {1}"), ("end", "word {0} from the end")):
-        series = (
-            findings.series.get(f"position.{part}_from_{edge}", []) for part in ("gain", "baseline_loss")
-        )
-        for at, (own_gain, own_loss) in enumerate(zip(*series, strict=False)):
-            if not own_gain or not own_loss:
-                continue
-            even = own_loss / (loss + gain)
-            piled_up = own_gain / gain - even > limits.PEAK_EXCESS * abs(1 - even)
-            if piled_up and own_gain > limits.PEAK_IMPROVEMENT * own_loss:
-                return (
-                    f"But {own_gain / gain:.0%} of the gain falls on {name.format(at, at + 1)}, and removes "
-                    f"{own_gain / own_loss:.0%} of its loss."
-                )
-    return None
+_USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
 
 
-def _content_peak(findings: Findings) -> str | None:
-    series = findings.series.get("content.word_share", [])
-    shares = {at + 1: share for at, share in enumerate(series) if at and share is not None}
-    if not shares:
-        return None
-    word, usual = max(shares, key=shares.__getitem__), median(shares.values())
-    if shares[word] - usual <= limits.PEAK_SHARE:
-        return None
-    return f"But z tells {shares[word]:.0%} of word {word}, against {max(usual, 0):.0%} of a typical word."
-
-
-def _rows_needed(edge: Metric, scale: _Scale) -> int | None:
+def _rows_needed(excess: Metric) -> int | None:
     """Too few rows are under the minimum, or leave an interval that reaches both `global` and `local`."""
-    rows = edge.n or 0
-    if edge.low is None or edge.high is None or rows < limits.MIN_VERDICT_ROWS:
-        return 4 * limits.MIN_VERDICT_ROWS
-    if edge.low < scale.global_under and edge.high > scale.local_over:
-        too_wide = (edge.high - edge.low) / (scale.local_over - scale.global_under)
+    rows = excess.n or 0
+    if excess.low is None or excess.high is None or rows < limits.MIN_VERDICT_ROWS:
+        return _USUAL_ROWS
+    if excess.low < limits.GLOBAL_EXCESS and excess.high > limits.LOCAL_EXCESS:
+        too_wide = (excess.high - excess.low) / (limits.LOCAL_EXCESS - limits.GLOBAL_EXCESS)
         return 100 * (int(2 * rows * too_wide**2) // 100 + 1)
     return None
 
 
-def _close_call(edge: Metric, scale: _Scale) -> list[str]:
+def _more_rows(rows: int) -> str:
+    return f"Evaluate about {rows:,} distinct rows or more (--limit {rows})."
+
+
+def _close_call(excess: Metric) -> list[str]:
     return [
-        f"This is a close call: the limit of {limit} lies inside the {scale.title}'s interval. "
-        "--full narrows it."
-        for limit in (scale.global_under, scale.local_over)
-        if edge.low is not None and edge.high is not None and edge.low < limit < edge.high
+        f"This is a close call: the limit of {limit} lies inside the local excess's interval. --full narrows it."
+        for limit in (limits.GLOBAL_EXCESS, limits.LOCAL_EXCESS)
+        if excess.low is not None and excess.high is not None and excess.low < limit < excess.high
     ]
 
 
-def _sentence(reason: str) -> str:
-    return f"{reason[0].upper()}{reason[1:].rstrip('.')}."
-
-
-def _collapse_reason(rate: float | None, gain: float | None) -> str:
-    parts = [] if rate is None else [f"the rate is {rate:.3f} nats a document"]
-    parts += [] if gain is None else [f"z saves the decoder {round(gain, 3) + 0:.3f} nats"]
-    return f"The decoder gets next to nothing from z: {' and '.join(parts)} (limit {limits.COLLAPSED_NATS})."
-
-
-def _edge_reason(findings: Findings, edge: Metric) -> str:
-    first, end, total = (
-        round(findings.metrics[f"position.{name}_gain"].value, 1) + 0
-        for name in ("first_word", "end", "total")
+def _budget_reason(findings: Findings) -> str:
+    total, opening, length = (
+        findings.metrics[f"budget.{name}"].value for name in ("total", "opening", "length")
     )
+    saver = "can be read from z" if _baseline(findings) == "stand-in" else "z saves the decoder"
     return (
-        f"Of {total:.1f} nats that z saves, {first:.1f} go to the first word and {end:.1f} to the end: "
-        f"{_EXCESS.describe(edge.value)}."
+        f"Of {total:.1f} nats that {saver}, {round(opening + length, 1) + 0:.1f} go to the first three words and "
+        f"the length: {_against_limits(findings, 'local')}."
     )
+
+
+def _peak_reason(findings: Findings) -> str:
+    place = findings.details["budget"]["peak"]
+    return f"The code is tied to {place}, and the gain piles up there: {_against_limits(findings, 'peak')}."
+
+
+def _against_limits(findings: Findings, kind: str) -> str:
+    value = round(findings.metrics[f"budget.{kind}_excess"].value, 2) + 0
+    return (
+        f"{kind} excess {value:.2f} (global under {limits.GLOBAL_EXCESS}, local over {limits.LOCAL_EXCESS})"
+    )
+
+
+def _supporting_reasons(findings: Findings) -> list[str]:
+    return [*_memorization_reasons(findings), *_label_reasons(findings)]
 
 
 def _memorization_reasons(findings: Findings) -> list[str]:
@@ -213,17 +262,6 @@ def _memorization_reasons(findings: Findings) -> list[str]:
 
 
 def _label_reasons(findings: Findings) -> list[str]:
-    nats, left = (findings.value(f"content.label_{name}") for name in ("lower_bound", "left"))
-    if nats is None or left is None:
-        return _f1_reasons(findings)
-    return [
-        *_f1_reasons(findings),
-        f"z tells at least {max(nats, 0):.2f} nats about the label, and adds {max(left, 0):.2f} to what "
-        "the first three words and the length tell.",
-    ]
-
-
-def _f1_reasons(findings: Findings) -> list[str]:
     scores = {name: metric.value for name, metric in findings.metrics.items() if name.startswith("ssl.z.f1_")}
     if not scores:
         return []

@@ -11,12 +11,11 @@ from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import Documents, expected_losses, own_marginal, prefix_weights
 from vaeprobe.engine.scoring import by_word, score
+from vaeprobe.probe.fitted_baseline import fitted_baseline
 from vaeprobe.probe.study import Study
 from vaeprobe.protocols import info_of
 from vaeprobe.results.statistics import Floats
 
-MARGINAL_SAMPLES = 64
-FULL_MARGINAL_SAMPLES = 256
 POSTERIOR_SAMPLES = 4
 OTHER_LATENTS = 8
 
@@ -27,17 +26,15 @@ class WordLosses:
 
     loss: list[Floats]
     baseline: list[Floats]  # empty when there is no baseline
-    effective_samples: Floats  # per row, for the own marginal
-
-
-def marginal_samples(study: Study) -> int:
-    return study.settings.samples or (FULL_MARGINAL_SAMPLES if study.settings.full else MARGINAL_SAMPLES)
+    effective_samples: Floats  # per row, for the own marginal and the fitted baseline
 
 
 def word_losses(study: Study, rows: Sequence[Row], baseline: str | None) -> WordLosses:
-    """`baseline` is "self" (the own marginal), "model" (a language model), "others" (other rows' z) or None."""
+    """`baseline` is "self" (the own marginal), "fitted", "model" (a language model), "others" (other rows' z)
+    or None."""
     other = info_of(study.baseline).fingerprint if baseline == "model" else ""
-    key = ("word losses", baseline, other, marginal_samples(study), study.use, study.signature(rows))
+    other = fitted_baseline(study).fingerprint if baseline == "fitted" else other
+    key = ("word losses", baseline, other, study.marginal_samples, study.use, study.signature(rows))
 
     def compute() -> cache.Arrays:
         return _compute(study, rows, baseline)
@@ -54,13 +51,16 @@ def _compute(study: Study, rows: Sequence[Row], baseline: str | None) -> cache.A
     losses: dict[int, Floats] = {}
     baselines: dict[int, Floats] = {}
     effective = np.zeros(len(rows))
-    held = marginal_samples(study) if baseline == "self" else OTHER_LATENTS
+    held = study.marginal_samples if baseline in ("self", "fitted") else OTHER_LATENTS
     for indices, chunk in documents.chunks("Scoring each position", held):
         if baseline == "self":
             marginal = own_marginal(study.model, chunk, held)
             effective[indices] = marginal.effective_samples.numpy()
             loss = marginal.loss if samples else expected_losses(study.model, chunk, None)
             without = marginal.baseline
+        elif baseline == "fitted":
+            loss = expected_losses(study.model, chunk, samples)
+            without, effective[indices] = fitted_baseline(study).losses([rows[at] for at in indices], chunk)
         else:
             loss = expected_losses(study.model, chunk, samples)
             without = _baseline(study, baseline, chunk, indices, documents) if baseline else loss

@@ -1,7 +1,7 @@
 """The parts that every output format can draw. All text is plain: escaping is each format's job."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -75,7 +75,22 @@ class HeatMap:
     values: Sequence[Sequence[float]]  # [row][tick], from 0 to 1
 
 
-Block = Heading | Paragraph | Banner | Table | Chart | HeatMap
+@dataclass(frozen=True)
+class Bars:
+    """Stacked bars on one scale. A table beside them holds the numbers."""
+
+    parts: Sequence[str]  # at most four
+    values: Mapping[str, Sequence[float]]  # by the bar's name, one for each part
+
+    @property
+    def shares(self) -> dict[str, list[float]]:
+        """Of the longest bar. A part under 0 has no length."""
+        lengths = {name: [max(value, 0) for value in values] for name, values in self.values.items()}
+        longest = max(map(sum, lengths.values())) or 1
+        return {name: [value / longest for value in values] for name, values in lengths.items()}
+
+
+Block = Heading | Paragraph | Banner | Table | Chart | HeatMap | Bars
 
 
 def spans(text: Rich) -> Sequence[Span]:

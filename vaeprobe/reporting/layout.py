@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vaeprobe.reporting import comparison, decision, views
+from vaeprobe.reporting import comparison, decision, summary, views
 from vaeprobe.reporting.blocks import Block, Chart, Heading, Table
 from vaeprobe.reporting.tables import Line, metric_tables
 from vaeprobe.results import Report
@@ -17,6 +17,15 @@ def title(report: Report) -> str:
     names = [run.checkpoint.name for run in report.runs if run.checkpoint.family or run.checkpoint.path]
     listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     return f"probe {kind}" + (f": {listed}" if listed else "")
+
+
+def screen(report: Report) -> list[Block]:
+    """What a terminal shows unless the details are asked for."""
+    return (
+        list(summary.view(report))
+        if type(report) is Report and summary.has_summary(report)
+        else brief(report)
+    )
 
 
 def brief(report: Report) -> list[Block]:

@@ -72,6 +72,8 @@ def _render(part: blocks.Block, width: int, ascii_only: bool) -> RenderableType 
             return terminal_charts.columns(part, width, ascii_only, text) if part.in_terminal else None
         case blocks.HeatMap():
             return terminal_charts.heat_map(part, width, ascii_only, text)
+        case blocks.Bars():
+            return terminal_charts.stacked(part, width, ascii_only, text)
     return None
 
 

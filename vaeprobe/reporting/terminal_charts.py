@@ -1,13 +1,14 @@
-"""Column charts and heat maps made of characters, readable without colour."""
+"""Column charts, stacked bars and heat maps made of characters, readable without colour."""
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from rich.console import Group
 from rich.text import Text
 
-from vaeprobe.reporting.blocks import Chart, Curve, HeatMap
+from vaeprobe.reporting.blocks import Bars, Chart, Curve, HeatMap
 
 Item = TypeVar("Item")
 
@@ -54,6 +55,24 @@ def heat_map(part: HeatMap, width: int, ascii_only: bool, text: Callable[[str], 
     legend = f"{shades[1]} over 5%, {shades[2]} 25%, {shades[3]} 50%, {shades[4]} 80%"
     lines.append(Text(f"{'':{margin}} {part.y_label}, {merged} a column; {legend}", "dim"))
     return Group(*lines, "")
+
+
+def stacked(part: Bars, width: int, ascii_only: bool, text: Callable[[str], Text]) -> Group:
+    count = len(part.parts)
+    looks = list(zip("=#+." if ascii_only else "▒█▓░", ("green", "magenta", "yellow", "cyan"), strict=True))[
+        -count:
+    ]
+    margin = min(max(map(len, part.values)), width // 3) + 1 if len(part.values) > 1 else 0
+    lines = []
+    for name, shares in part.shares.items():
+        edges = [round(edge * (width - margin - 1)) for edge in accumulate(shares, initial=0.0)]
+        label = text(name[1 - margin :].ljust(margin) if margin else "")
+        pieces = zip(looks, pairwise(edges), strict=True)
+        lines.append(
+            Text.assemble(label, *((mark * (end - start), colour) for (mark, colour), (start, end) in pieces))
+        )
+    legend = (Text.assemble(look, " ", text(name)) for look, name in zip(looks, part.parts, strict=True))
+    return Group(*lines, Text.assemble(" " * margin, Text("   ").join(legend)), "")
 
 
 def _bars(values: Sequence[float | None], top: float, cell: int, shapes: str, colour: str) -> list[Text]:

@@ -36,7 +36,7 @@ def read_out(
 ) -> dict[str, Readout]:
     """Learn from the first `training` rows and score the others. `hint` is a further classifier's logits."""
     fit = training - min(training // 5, MAX_VALIDATION_ROWS)
-    train, rest = _prepared(features, fit)
+    train, rest = prepared(features, fit)
     learnt, valid = (
         [target.shares[part] for target in targets.values()] for part in (slice(fit), slice(fit, training))
     )
@@ -45,12 +45,12 @@ def read_out(
     for (name, target), shares, network in zip(targets.items(), learnt, networks, strict=True):
         opinions = [network, *gaussian_logits(train, shares, rest), *([] if hint is None else [hint[fit:]])]
         frequencies = log_frequencies(target.shares[:training])
-        answers = _pooled(opinions, frequencies, dense(target.shares[fit:training]))
+        answers = pooled(opinions, frequencies, dense(target.shares[fit:training]))
         results[name] = _scored(answers, frequencies, target.of_rows(slice(training, None)))
     return results
 
 
-def _prepared(features: Tensor, fit: int) -> tuple[Tensor, Tensor]:
+def prepared(features: Tensor, fit: int) -> tuple[Tensor, Tensor]:
     scaled = standardise(features[:fit].double(), features.double())[1].float()
     if scaled.shape[1] > MAX_FEATURES:  # a projection can only lose information, so the bound holds
         axes = torch.randn(scaled.shape[1], MAX_FEATURES, generator=torch.Generator().manual_seed(0))
@@ -58,7 +58,7 @@ def _prepared(features: Tensor, fit: int) -> tuple[Tensor, Tensor]:
     return scaled[:fit], scaled[fit:]
 
 
-def _pooled(opinions: Sequence[Tensor], frequencies: Tensor, valid: Tensor) -> Tensor:
+def pooled(opinions: Sequence[Tensor], frequencies: Tensor, valid: Tensor) -> Tensor:
     """Log-probabilities of the evaluated rows. Each opinion gets the weight that suits the validation rows,
     which lead it; with all weights at 0, the answer is the frequencies."""
     evidence = torch.stack(

@@ -10,18 +10,24 @@ from vaeprobe.reporting.tables import about, merged
 from vaeprobe.results import Report, Run
 
 VERDICTS: dict[str | None, tuple[str, Tone]] = {
+    "unfit": ("unfit: the model does not model this text", "bad"),
+    "copy": ("copy: z holds the text nearly word for word", "good"),
     "collapsed": ("collapsed: the decoder does not use z", "bad"),
-    "local": ("local: z favours the first word and the length", "bad"),
+    "local": ("local: z memorises one part of the text", "bad"),
     "mixed": ("mixed: neither clearly local nor clearly global", "warning"),
     "global": ("global: z describes the whole sentence", "good"),
-    "inconclusive": ("inconclusive", "warning"),
+    "inconclusive": ("inconclusive: there is too little to tell by", "warning"),
     None: ("none: the question does not apply", "plain"),
 }
 
 
 def blocks(report: Report) -> list[Block]:
+    runs = report.runs
     return [
-        *_opening(report),
+        *subject(runs),
+        *(verdict_banner(run, len(runs) > 1) for run in runs if run.reasons),
+        *warnings(report),
+        *advice(runs),
         *(block for probe in report.probes for block in section(report, probe)),
         *_closing(report),
     ]
@@ -51,8 +57,7 @@ def verdict_banner(run: Run, named: bool) -> Banner:
     )
 
 
-def _opening(report: Report) -> Iterator[Block]:
-    runs = report.runs
+def subject(runs: list[Run]) -> Iterator[Block]:
     for run in runs:
         if run.checkpoint.family:
             kind = ", ".join(filter(None, [run.checkpoint.model, run.checkpoint.family]))
@@ -61,11 +66,14 @@ def _opening(report: Report) -> Iterator[Block]:
         f"{r.data.source} ({r.data.split}, {r.data.rows:,} rows)" for r in runs if r.data
     ):
         yield Paragraph(f"on {data}", "note")
-    for run in runs:
-        if run.reasons:
-            yield verdict_banner(run, len(runs) > 1)
-    yield from (Paragraph(warning, "warning") for warning in report.warnings)
-    yield from (Paragraph(warning, "warning") for warning in merged(runs, [run.warnings for run in runs]))
+
+
+def warnings(report: Report) -> list[Block]:
+    lines = [*report.warnings, *merged(report.runs, [run.warnings for run in report.runs])]
+    return [Paragraph(line, "warning") for line in lines]
+
+
+def advice(runs: list[Run]) -> Iterator[Block]:
     if any(run.advice for run in runs):
         yield Heading("What to try next")
         yield from (Paragraph(line, bullet=True) for line in merged(runs, [run.advice for run in runs]))

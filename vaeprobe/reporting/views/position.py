@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import Any
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Table
 from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number
@@ -142,25 +143,38 @@ def _meaning(run: Run) -> str:
         return f"Only the loss is shown. {run.skipped['position.total_gain']}"
     if edge is None:
         return f"The latent saves {number(total)} nats a document, and {run.why_missing('position.edge_excess')}."
-    if edge > limits.LOCAL_EDGE_EXCESS:
-        spread = "piles up on the first word and the end, which is what memorising them looks like"
+    if edge > limits.LOCAL_EXCESS:
+        spread = "piles up on the first word and the end"
     else:
-        spread = (
-            "does not favour the edges" if edge < limits.GLOBAL_EDGE_EXCESS else "leans somewhat to the edges"
-        )
+        spread = "does not favour the edges" if edge < limits.GLOBAL_EXCESS else "leans somewhat to the edges"
     return f"The gain {spread} (edge excess {number(edge)}: 0 is even, 1 is edges only)."
+
+
+def baseline_name(details: dict[str, Any]) -> str:
+    """What a gain was measured against, from a probe's details."""
+    match details["baseline"]:
+        case "self":
+            return f"the model's own marginal ({details.get('samples')} samples a row)"
+        case "model":
+            return f"the language model {details.get('baseline_path') or ''}".strip()
+        case "fitted":
+            name = f"a fitted baseline: the decoder's marginal over the codes of {details['codes']:,} texts"
+            ngrams = (
+                f", mixed {details['ngram_share']:.0%} with a 4-gram model of {details['ngram_rows']:,} rows"
+            )
+            return name + ngrams * bool(details["ngram_share"])
+        case "stand-in":
+            return (
+                f"word counts in {details['codes']:,} texts. There is no decoder, so counts in the texts with the "
+                "nearest codes stand in for one, and the total is a lower bound"
+            )
+    return "a mixture of other rows' latents, with the source held fixed; this overstates what z carries"
 
 
 def _baseline_note(run: Run) -> str | None:
     details = run.details["position"]
-    baseline = {
-        "self": f"the model's own marginal ({details.get('samples')} samples a row)",
-        "model": f"the language model {details.get('baseline_path') or ''}".strip(),
-        "others": "a mixture of other rows' latents, with the source held fixed; this overstates what z carries",
-    }.get(details["baseline"])
     at_mean = " Losses are at the mean μ." if details["use"] == "mu" else ""
-    return (
-        baseline
-        and f"Gain is the loss that z saves, in nats, against {baseline}. "
+    return details["baseline"] and (
+        f"Gain is the loss that z saves, in nats, against {baseline_name(details)}. "
         f"The end is the last word and the end token.{at_mean}"
     )

@@ -1,4 +1,4 @@
-"""How often 95% intervals cover a planted model's truth: python -m benchmarks.calibration.coverage
+"""How often 95% intervals cover a planted model's truth: python -m benchmarks.coverage
 
 Every run draws fresh rows and fresh noise. The truths come from quadrature and from the grammar, never from a
 probe.

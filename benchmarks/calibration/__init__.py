@@ -1,1 +1,0 @@
-"""How often the verdicts and intervals are right. See docs/calibration.md."""

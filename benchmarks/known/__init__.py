@@ -1,0 +1,1 @@
+"""Trained models whose right verdict is known, because their encoder sees only part of the text."""

@@ -1,0 +1,87 @@
+"""Other texts of the corpus with their codes: what a row's code is compared with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from vaeprobe.corpus import Row, hash64
+from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.errors import CannotRunError
+from vaeprobe.probe.study import Study
+
+ROWS = (2000, 8000)  # the least and the most, as the encoder's size allows
+ENCODER_OPERATIONS = 1e12
+BLOCK_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Bank:
+    """It may hold evaluated rows. A text is never compared with itself or a copy, so each result is held out."""
+
+    study: Study
+    rows: list[Row]
+
+    @cached_property
+    def codes(self) -> Tensor:
+        return self.study.latents(self.rows)
+
+    def same_text(self, rows: Sequence[Row]) -> csr_array:
+        """[rows, bank]: 1 where the two are one text."""
+        _, texts = np.unique(text_ids([*rows, *self.rows]), return_inverse=True)
+        members = csr_array((np.ones(len(texts), np.float32), (np.arange(len(texts)), texts)))
+        return members[: len(rows)] @ members[len(rows) :].T
+
+    def nearest(self, rows: Sequence[Row], count: int) -> Tensor:
+        """[rows, count]: the bank's rows that most likely gave each row's z, best first. Copies come last."""
+        z, copies = self.study.latents(rows).flatten(1).double(), self.same_text(rows)
+        parts = []
+        for first in range(0, len(rows), BLOCK_ROWS):
+            block = slice(first, first + BLOCK_ROWS)
+            closeness = self._kernels.log_density_of_each(z[block]).nan_to_num_(nan=-1e300, neginf=-1e300)
+            closeness[copies[block].nonzero()] = -torch.inf
+            parts.append(closeness.topk(min(count, len(self.rows))).indices)
+        return torch.cat(parts)
+
+    def members(self, chosen: Tensor, copies: csr_array) -> csr_array:
+        """[rows, bank]: 1 at the `chosen` [rows, count] that are not among `same_text`'s `copies`."""
+        starts = np.arange(len(chosen) + 1) * chosen.shape[1]
+        marks = csr_array((np.ones(chosen.numel(), np.float32), chosen.flatten(), starts), copies.shape)
+        return marks - marks * copies
+
+    @cached_property
+    def _kernels(self) -> Gaussian:
+        """The posteriors, or where a code has none, a ball around it."""
+        posterior = self.study.posterior(self.rows)
+        if posterior.logvar is not None and self.study.use == "z":
+            return Gaussian.of_posterior(posterior)
+        centres = self.codes.flatten(1).double()[:, None]
+        return Gaussian(centres, torch.zeros_like(centres))
+
+
+def bank_of(study: Study) -> Bank:
+    bank: Bank = study.shared("bank", lambda: _gather(study))
+    return bank
+
+
+def text_ids(rows: Sequence[Row]) -> np.ndarray:
+    return np.array([hash64(" ".join(row.text.lower().split())) for row in rows], dtype=np.uint64)
+
+
+def _gather(study: Study) -> Bank:
+    """Training rows first, then the evaluated split's, whatever --limit says."""
+    least, most = ROWS
+    count = min(max(study.affordable(ENCODER_OPERATIONS, "encoder"), least), most)
+    evaluated = study.read()
+    rows = evaluated.shuffled[:count]
+    if "train" in study.corpus and (study.read("train").labelled or not evaluated.labelled):
+        training = study.read("train").shuffled[:count]
+        if not study.info.recorded or all(row.text in study.model.rows for row in training):
+            rows = [*training, *rows][:count]
+    if len(set(text_ids(rows))) < 2:
+        raise CannotRunError("the corpus has only one distinct text", "Give more rows.")
+    return Bank(study, rows)

@@ -1,0 +1,78 @@
+"""Of the nats that z gives the decoder, how many go to the label, the opening, the length and the rest."""
+
+import numpy as np
+import torch
+
+from vaeprobe.errors import CannotRunError
+from vaeprobe.probe.bank import bank_of
+from vaeprobe.probe.budget import parts, places, stand_in, swaps
+from vaeprobe.probe.budget.reading import read_label_and_length
+from vaeprobe.probe.gains import OPENING_WORDS
+from vaeprobe.probe.labels import labelled
+from vaeprobe.probe.scored_rows import ScoredRows, scored_rows
+from vaeprobe.probe.study import Study
+from vaeprobe.protocols import why_not
+from vaeprobe.results import Findings
+from vaeprobe.results.thresholds import COLLAPSED_NATS, MIN_BASELINE_LOSS
+
+_SHARES = ("budget.local_excess", "budget.peak_excess")
+
+
+def measure(study: Study) -> Findings:
+    study.require("encode")
+    if study.info.sees_source or study.info.paraphraser:
+        raise CannotRunError("the decoder does not have to write the text from z alone")
+    has_decoder = why_not(study.model, "score") is None
+    rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
+    why_no_labels = _why_no_labels(study)
+    reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
+    if has_decoder:
+        scored, reading = scored_rows(study), swaps.capped(study, rows, reading)
+    else:
+        scored = stand_in.scored_rows(study, rows, reading)
+
+    columns = parts.columns(scored.losses, reading)
+    means = study.posterior(bank_of(study).rows).mean
+    details = scored.method | {
+        "baseline_loss": float(columns.loss.mean()),
+        "has_labels": study.read().labelled,
+        "one_code": torch.allclose(means, means[:1]),
+    }
+    findings = Findings(warnings=list(scored.warnings), details={"budget": details})
+    for name, estimate in parts.divided(columns).items():
+        findings.add(f"budget.{name}", estimate, rows)
+    if why_no_labels:
+        del findings.metrics["budget.label"], findings.per_document["budget.label"]
+        findings.skipped["budget.label"] = why_no_labels
+    findings.add("budget.removed", parts.removed(columns), rows)
+    _add_shares(findings, study, scored, columns, reading.label_later)
+    return findings
+
+
+def _add_shares(
+    findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns, label_nats: np.ndarray
+) -> None:
+    rows = scored.rows
+    if np.mean(columns.loss - columns.local_loss) < max(MIN_BASELINE_LOSS, 0.05 * np.mean(columns.loss)):
+        reason = f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"
+        findings.skip(_SHARES, reason)
+        findings.details["budget"]["fix"] = "Give longer texts."
+        return
+    if np.mean(columns.gain) < COLLAPSED_NATS:
+        findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
+        return
+    findings.add("budget.local_excess", parts.local_excess(columns), rows)
+    bank, details = bank_of(study), findings.details["budget"]
+    place, excess = places.peak(scored.losses, label_nats)
+    findings.add("budget.peak_excess", excess, rows)
+    details["peak"] = place.name
+    details["tied_to_peak"] = places.tied(bank, place)
+    details["tied_to_opening"] = places.tied(bank, places.OPENING)
+
+
+def _why_no_labels(study: Study) -> str | None:
+    try:
+        labelled(study)
+    except CannotRunError as refusal:
+        return refusal.cause
+    return None

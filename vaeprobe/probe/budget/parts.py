@@ -1,0 +1,115 @@
+"""The chain rule that divides the gain: the label, then the opening, then the length, then the rest.
+
+    total = I(label; z) + I(opening; z | label) + I(length; z | opening, label) + rest
+
+The decoder's gains give the total and I(opening; z). The label's nats are taken from the opening only as far
+as they lie there: I(label; z) − I(label; z | opening).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vaeprobe.probe.budget.reading import Reading
+from vaeprobe.probe.gains import OPENING_WORDS
+from vaeprobe.probe.word_losses import WordLosses
+from vaeprobe.results import statistics
+from vaeprobe.results.statistics import Estimate, Floats
+
+PARTS = ("label", "opening", "length", "rest")
+
+
+class Columns(NamedTuple):
+    """Nats: arrays with one value a row, or their means."""
+
+    gain: Any
+    opening_gain: Any
+    label: Any
+    label_later: Any
+    length: Any
+    loss: Any  # the baseline's
+    local_loss: Any  # what of it the opening and the length take
+
+
+def columns(losses: WordLosses, reading: Reading) -> Columns:
+    gains = [base - loss for base, loss in zip(losses.baseline, losses.loss, strict=True)]
+
+    def opening(documents: list[Floats]) -> Floats:
+        return np.array([values[:-1][:OPENING_WORDS].sum() for values in documents])
+
+    def early_end(documents: list[Floats]) -> Floats:
+        """A text that ends within the opening shows its length at its end token."""
+        return np.array([values[-1] if len(values) <= OPENING_WORDS else 0 for values in documents])
+
+    return Columns(
+        gain=np.array([gain.sum() for gain in gains]),
+        opening_gain=opening(gains),
+        label=reading.label,
+        label_later=reading.label_later,
+        length=reading.length + early_end(gains),
+        loss=np.array([base.sum() for base in losses.baseline]),
+        local_loss=opening(losses.baseline) + early_end(losses.baseline) + reading.length_loss,
+    )
+
+
+def divided(rows: Columns) -> dict[str, Estimate]:
+    def part(name: str) -> Estimate:
+        return _estimate(lambda means, parts: parts[name], rows)
+
+    return {"total": statistics.mean(rows.gain), **{name: part(name) for name in PARTS}}
+
+
+def local_excess(rows: Columns) -> Estimate:
+    return _estimate(
+        lambda means, parts: excess(
+            parts["opening"] + parts["length"], means.gain, means.local_loss, means.loss
+        ),
+        rows,
+    )
+
+
+def removed(rows: Columns) -> Estimate:
+    return statistics.ratio(rows.gain, rows.loss)
+
+
+def excess(own_gain: float, gain: float, own_loss: float, loss: float) -> float:
+    """0 where a piece of the text has the share of the gain that it has of the loss, 1 where it has all."""
+    even = own_loss / loss
+    return (own_gain / gain - even) / (1 - even)
+
+
+def _chain_rule(means: Columns) -> dict[str, float]:
+    parts = {"label": means.label, "opening": means.opening_gain - means.label + means.label_later}
+    return parts | {
+        "length": means.length,
+        "rest": means.gain - means.opening_gain - means.label_later - means.length,
+    }
+
+
+def _within_the_gain(means: Columns) -> dict[str, float]:
+    """Information is not negative, and no reading of z counts for more than the decoder gains there."""
+    label, length = max(means.label, 0), max(means.length, 0)
+    label_later = min(max(means.label_later, 0), label)
+    label_early = min(label - label_later, max(means.opening_gain, 0))
+    later_gain = means.gain - means.opening_gain
+    kept = min(1, max(later_gain, 0) / max(label_later + length, 1e-12))
+    parts = {
+        "label": label_early + kept * label_later,
+        "opening": means.opening_gain - label_early,
+        "length": kept * length,
+    }
+    return parts | {"rest": means.gain - sum(parts.values())}
+
+
+def _estimate(function: Callable[[Columns, dict[str, float]], float], rows: Columns) -> Estimate:
+    """A part that is held at a bound would have no spread, so the interval is never narrower than without it."""
+
+    def under(rule: Callable[[Columns], dict[str, float]]) -> Estimate:
+        return statistics.of_means(lambda *means: function(Columns(*means), rule(Columns(*means))), *rows)
+
+    bounded, free = under(_within_the_gain), under(_chain_rule)
+    if bounded.per_document.std() >= free.per_document.std():
+        return bounded
+    return replace(statistics.mean(free.per_document - free.value + bounded.value), value=bounded.value)

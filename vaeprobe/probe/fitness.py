@@ -1,0 +1,80 @@
+"""Does the decoder model this text at all? No other number means much if it does not."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from vaeprobe import cache
+from vaeprobe.corpus import Row
+from vaeprobe.probe.study import Study
+from vaeprobe.probe.unfit_rows import unknown_words
+from vaeprobe.protocols import why_not
+from vaeprobe.results import statistics
+from vaeprobe.results.statistics import Floats
+
+SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
+OPERATIONS = 1e11
+COUNTED_ROWS = 2000
+UNIFORM_SLACK = 0.1  # nats a token
+# Of the way from a uniform guess to the tokens' frequencies. Any trained decoder goes all the way.
+LEAST_PROGRESS = 0.9
+MOST_UNKNOWN = 0.8  # of the words; the loss of <unk> alone is low and says nothing
+HARM_NATS = 0.1
+
+
+def fitness(study: Study) -> dict[str, Any] | None:
+    """Losses in nats a token, and under `fault` why the model is unfit. None if there is no decoder to run."""
+    if study.model is None or why_not(study.model, "score") or not study.info.has_text:
+        return None
+    least, most = SCORED_ROWS
+    counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())
+    rows = counted[: min(max(study.affordable(OPERATIONS, "decoder", 2), least), most)]
+    unknown_id = study.model.token_space.unknown_id
+    unknown, words = np.sum([unknown_words(study.target(row), unknown_id) for row in rows], axis=0)
+    tokens = max(sum(len(study.target(row).ids) for row in rows), 1)
+    own, swapped = _losses(study, rows)
+    loss, frequencies = float(own.sum()) / tokens, _frequency_loss(study, rows, counted) / tokens
+    uniform, advantage = math.log(study.model.token_space.size), statistics.mean(swapped - own)
+
+    fault = None
+    if loss > uniform - UNIFORM_SLACK:
+        fault = f"Its loss is {loss:.1f} nats a token, no better than a uniform guess ({uniform:.1f})."
+    elif unknown > MOST_UNKNOWN * words:
+        fault = f"{unknown / words:.0%} of the words are not in its vocabulary."
+    elif uniform - loss < LEAST_PROGRESS * (uniform - frequencies):
+        fault = (
+            f"Its loss is {loss:.1f} nats a token, far worse than guessing by the tokens' frequencies "
+            f"({frequencies:.1f})."
+        )
+    elif advantage.high is not None and advantage.high < -HARM_NATS:
+        fault = f"A text's own z costs the decoder {-advantage.value:.1f} nats more than another text's z."
+    figures = {"loss": loss, "uniform": uniform, "frequencies": frequencies, "most_swap_cost": advantage.high}
+    return {"fault": fault, "rows": len(rows), **figures}
+
+
+def _losses(study: Study, rows: list[Row]) -> Floats:
+    """[2, rows]: each row's loss with its own z, and with its neighbour's."""
+
+    def compute() -> cache.Arrays:
+        z, losses = study.latents(rows), np.zeros((len(rows), 2))
+        pairs = torch.stack([z, z.roll(1, 0)], 1)
+        for indices, chunk in study.documents(rows).chunks("Checking the fit", 2):
+            losses[indices] = chunk.score(study.model, pairs[indices]).sum(2).numpy()
+        return {"losses": losses.T}
+
+    return study.cached(("fitness", study.use, study.signature(rows)), compute)["losses"]
+
+
+def _frequency_loss(study: Study, rows: list[Row], counted: list[Row]) -> float:
+    """The rows' total loss under the frequencies in the other counted rows, smoothed by Witten and Bell's rule."""
+    counts = Counter(token for row in counted for token in study.target(row).ids)
+    spare, size, total = len(counts), study.model.token_space.size, counts.total()
+    loss = 0.0
+    for row in rows:
+        own = Counter(study.target(row).ids)
+        for token, times in own.items():
+            loss -= times * math.log((counts[token] - times + spare / size) / (total - own.total() + spare))
+    return loss

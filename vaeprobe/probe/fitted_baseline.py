@@ -1,0 +1,122 @@
+"""A baseline for a model whose own marginal cannot be estimated, fitted to the corpus.
+
+It is the decoder's marginal over the codes of other texts. That needs no prior, and it is exactly as good a
+language model as the decoder, so long as several codes explain each text. At a high rate none does, and it is
+interpolated with an n-gram model of the training rows.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from vaeprobe import cache
+from vaeprobe.corpus import Row
+from vaeprobe.engine import noise
+from vaeprobe.engine.importance import Documents, effective_by_document, marginal_losses, prefix_weights
+from vaeprobe.engine.ngrams import KneserNey
+from vaeprobe.files import digest
+from vaeprobe.probe.bank import bank_of, text_ids
+from vaeprobe.probe.study import PILOT_ROWS, Study
+from vaeprobe.results.statistics import Floats
+from vaeprobe.results.thresholds import MIN_EFFECTIVE_SAMPLES
+
+STRATA = 8
+NGRAM_WORDS = 10**6
+FEW_NGRAM_WORDS = 20_000
+FOLDS = 5  # without a training split
+
+
+class FittedBaseline:
+    def __init__(self, study: Study) -> None:
+        self._study, self._bank = study, bank_of(study)
+        self._has_training = "train" in study.corpus
+        split = study.read("train" if self._has_training else None)
+        self._training = split.shuffled[: int(NGRAM_WORDS / study.typical_length)]
+        self.fingerprint = digest(split.sha256, study.read().sha256, study.signature(self._bank.rows))
+
+    @property
+    def method(self) -> dict[str, Any]:
+        rows = len(self._training) if self._ngram_share else 0
+        return {"codes": len(self._bank.rows), "ngram_share": self._ngram_share, "ngram_rows": rows}
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._ngram_share or len(self._training) * self._study.typical_length >= FEW_NGRAM_WORDS:
+            return []
+        return [
+            f"The baseline was fitted to only {len(self._training):,} rows, so the gains are too high. "
+            "Add --train FILE, or give --baseline."
+        ]
+
+    def losses(self, rows: Sequence[Row], documents: Documents) -> tuple[Tensor, Floats]:
+        """Token losses [rows, steps], and each row's effective samples."""
+        weights = self._code_weights(rows, documents)
+        effective = effective_by_document(weights, documents).numpy()
+        if not self._ngram_share:
+            return marginal_losses(weights, STRATA), effective
+        return _interpolated(self._both(rows, weights), self._ngram_share), effective
+
+    def _code_weights(self, rows: Sequence[Row], documents: Documents) -> Tensor:
+        """`prefix_weights` of other texts' codes. Near codes explain a text best and are few, so the bank is
+        ranked by nearness and cut into strata of growing size, which each get as many draws."""
+        each = max(2, -(-self._study.marginal_samples // STRATA))
+        others = len(self._bank.rows) - self._bank.same_text(rows).sum(1)
+        ends = torch.from_numpy(np.geomspace(np.minimum(each, others / STRATA), others, STRATA, axis=1))
+        sizes = ends.diff(dim=1, prepend=torch.zeros(len(rows), 1))[..., None]  # [rows, strata, 1]
+        draws = noise.uniform(noise.streams(rows, self._study.settings.seed, "codes"), STRATA * each)
+        ranks = ends[..., None] - sizes * (torch.arange(each) + draws.view(-1, STRATA, each)) / each
+        chosen = self._bank.nearest(rows, len(self._bank.rows)).gather(1, ranks.long().flatten(1))
+        losses = documents.score(self._study.model, self._bank.codes[chosen])
+        return prefix_weights(losses, sizes.log().expand_as(ranks).flatten(1))
+
+    def _both(self, rows: Sequence[Row], weights: Tensor) -> Tensor:
+        """[2, rows, steps]: the losses under the other codes, and under the n-gram model."""
+        counted = [
+            self._ngrams[int(text) % len(self._ngrams)].losses([self._study.target(row).ids])[0]
+            for row, text in zip(rows, text_ids(rows), strict=True)
+        ]
+        ngram = pad_sequence([torch.from_numpy(losses) for losses in counted], batch_first=True)
+        return torch.stack([-weights.logsumexp(1).diff(dim=-1), ngram])
+
+    @cached_property
+    def _ngrams(self) -> list[KneserNey]:
+        """One model, or where the evaluated rows must teach it, one that has not seen each fold."""
+        ids = [self._study.target(row).ids for row in self._training]
+        size = self._study.model.token_space.size
+        if self._has_training:
+            return [KneserNey(ids, size)]
+        folds = text_ids(self._training) % FOLDS
+        return [KneserNey([ids[at] for at in np.flatnonzero(folds != fold)], size) for fold in range(FOLDS)]
+
+    @cached_property
+    def _ngram_share(self) -> float:
+        """0 where the codes suffice, else the share that predicts a few rows best."""
+        study = self._study
+        pilot = study.read().shuffled[:PILOT_ROWS]
+
+        def compute() -> cache.Arrays:
+            documents = study.documents(pilot)
+            weights = self._code_weights(pilot, documents)
+            if effective_by_document(weights, documents).mean() >= MIN_EFFECTIVE_SAMPLES:
+                return {"share": np.zeros(())}
+            both = self._both(pilot, weights)
+            best = minimize_scalar(lambda share: float(_interpolated(both, share).sum()), bounds=(0.01, 0.99))
+            return {"share": np.round(best.x, 2)}
+
+        key = ("n-gram share", self.fingerprint, study.marginal_samples, study.use)
+        return float(study.cached(key, compute)["share"])
+
+
+def fitted_baseline(study: Study) -> FittedBaseline:
+    baseline: FittedBaseline = study.shared("fitted baseline", lambda: FittedBaseline(study))
+    return baseline
+
+
+def _interpolated(losses: Tensor, share: float) -> Tensor:
+    return -(torch.tensor([1 - share, share]).log()[:, None, None] - losses).logsumexp(0)

@@ -1,0 +1,107 @@
+"""The rows that gains are measured on, and the choice of the baseline that they are measured against."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vaeprobe.corpus import Row
+from vaeprobe.errors import CannotRunError, InputError
+from vaeprobe.probe.fitted_baseline import fitted_baseline
+from vaeprobe.probe.study import DECODED_ROWS, MARGINAL_SAMPLES, PILOT_ROWS, Study
+from vaeprobe.probe.word_losses import WordLosses, word_losses
+from vaeprobe.protocols import info_of, why_not
+from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
+
+OPERATIONS = 3e12  # about half a minute on two cores
+MIN_DEFAULT_ROWS = 100
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    rows: list[Row]
+    baseline: str | None  # a kind that `word_losses` takes
+    losses: WordLosses
+    method: dict[str, Any]  # what a report says of the baseline
+    warnings: list[str]
+
+
+def scored_rows(study: Study) -> ScoredRows:
+    scored: ScoredRows = study.shared("scored rows", lambda: _score(study))
+    return scored
+
+
+def default_row_count(study: Study) -> int:
+    return min(max(study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES), MIN_DEFAULT_ROWS), DECODED_ROWS)
+
+
+def whole_length(study: Study, row: Row) -> int:
+    """A row's words, or 0 if the model cuts it short: its end cannot be scored then."""
+    tokens = study.target(row)
+    return 0 if tokens.truncated else len(tokens.words)
+
+
+def _score(study: Study) -> ScoredRows:
+    asked = study.rows(default_row_count(study))
+    rows, warnings = [row for row in asked if whole_length(study, row)], []
+    if not rows:
+        raise CannotRunError("every row is longer than the model's limit", "Give shorter documents.")
+    if len(rows) < len(asked):
+        warnings.append(
+            f"Gains leave out {len(asked) - len(rows):,} of {len(asked):,} rows that the model cannot read whole."
+        )
+    baseline = _choose_baseline(study, rows)
+    losses = word_losses(study, rows, baseline)
+    method: dict[str, Any] = {"baseline": baseline, "use": study.use}
+    if baseline == "model":
+        method["baseline_path"] = info_of(study.baseline).path
+        method["baseline_sha256"] = info_of(study.baseline).sha256
+    if baseline in ("self", "fitted"):
+        method["samples"] = study.marginal_samples
+    if baseline == "fitted":
+        fitted = fitted_baseline(study)
+        method |= fitted.method
+        warnings += fitted.warnings
+    if baseline == "self" and (effective := losses.effective_samples.mean()) < LOW_EFFECTIVE_SAMPLES:
+        warnings.append(
+            f"The own marginal rests on {effective:.1f} effective samples of {study.marginal_samples}, which pushes "
+            "gain towards early positions. Raise --samples, or give --baseline."
+        )
+    return ScoredRows(rows, baseline, losses, method, warnings)
+
+
+def _choose_baseline(study: Study, rows: list[Row]) -> str | None:
+    info = study.info
+    if study.baseline is not None:
+        _check_language_model(study, rows)
+        return "model"
+    if not info.has_latent:
+        return None
+    # Without a KL term, the prior says nothing about the codes.
+    if info.prior is not None and info.regularised and study.posterior(rows[:1]).logvar is not None:
+        effective = word_losses(study, rows[:PILOT_ROWS], "self").effective_samples.mean()
+        if effective >= MIN_EFFECTIVE_SAMPLES:
+            return "self"
+    return "others" if info.sees_source and len(rows) > 1 else "fitted"
+
+
+def _check_language_model(study: Study, rows: list[Row]) -> None:
+    baseline, name = study.baseline, info_of(study.baseline).path or "The baseline"
+    fix = "Train a matching one with `probe train LSTM-LM --like CHECKPOINT`."
+    if info_of(baseline).has_latent or why_not(baseline, "score"):
+        raise InputError(f"{name} is not a language model, so it cannot be the baseline.", fix)
+    own, other = study.model.token_space, baseline.token_space
+    texts = [row.text for row in rows[:PILOT_ROWS]]
+    same_hash = own.sha256 == other.sha256 or None in (own.sha256, other.sha256)
+    if (
+        own.size != other.size
+        or not same_hash
+        or any(_ids(baseline, t) != _ids(study.model, t) for t in texts)
+    ):
+        raise InputError(
+            f"{name} has another vocabulary than the model ({other.size:,} and {own.size:,} entries), "
+            "so their losses cannot be compared.",
+            fix,
+        )
+
+
+def _ids(model: Any, text: str) -> list[int]:
+    return list(model.tokenize(text).ids)
