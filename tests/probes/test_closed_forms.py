@@ -59,7 +59,7 @@ def test_the_bound_matches_the_closed_form(full):
     bound = run.metrics["likelihood.iw_nll"]
     assert bound.value == pytest.approx(exact, abs=0.01 if full else 0.1)
     assert run.details["likelihood"]["bound_rows"] == (480 if full else 68)
-    assert run.value("likelihood.elbo_nll") > bound.high
+    assert run.value("likelihood.elbo_nll") > bound.value + 0.5
     assert run.value("likelihood.iw_ppl") == pytest.approx(math.exp(bound.value / 4))
     assert run.value("likelihood.elbo_nll") == pytest.approx(
         run.value("likelihood.rate") + run.value("likelihood.reconstruction")

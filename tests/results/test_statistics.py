@@ -46,7 +46,13 @@ def test_macro_f1_is_scikit_learns_with_the_spread_of_its_bootstrap():
     assert estimate.value == pytest.approx(f1_score(truth, predicted, average="macro"))
     spread = bootstrap(lambda a, b: f1_score(a, b, average="macro"), truth, predicted).standard_error
     assert (estimate.high - estimate.low) / 2 == pytest.approx(1.96 * spread, rel=0.1)
-    assert 0.99 < statistics.macro_f1(truth, [truth]).low < 1
+
+
+def test_a_perfect_f1_is_as_certain_as_its_rarest_class_allows():
+    even, uneven = np.arange(100) % 2, (np.arange(100) < 5).astype(int)
+    wilson = stats.binomtest(100, 100).proportion_ci(method="wilson")
+    assert statistics.macro_f1(even, [even]).low == pytest.approx(wilson.low)
+    assert statistics.macro_f1(uneven, [uneven]).low < 0.85
 
 
 def test_the_variance_split_is_a_one_way_anova():

@@ -1,5 +1,7 @@
 """Reports made of given per-document values, so that the right decision is known."""
 
+import numpy as np
+
 from vaeprobe.corpus import Corpus
 from vaeprobe.results import Checkpoint, Data, Report, Run, statistics
 from vaeprobe.settings import Settings
@@ -17,6 +19,12 @@ def report_of(values, name="a.pt", metric=FIRST, seed=None, more=None, data="d" 
     for other, value in (more or {}).items():
         run.add_value(other, value)
     return Report([], [run], vars(Settings(**settings)), {"vaeprobe": "0"})
+
+
+def rows_with(copies):
+    """As many rows of each text as `copies` says, and each row's text by number."""
+    texts = np.repeat(np.arange(len(copies)), copies)
+    return Corpus.of(test=[f"text {number}" for number in texts])["test"].rows, texts
 
 
 def share(hits, rows=1000):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -108,6 +108,15 @@ class Corpus:
             return lambda: _split_in_memory(name, splits[name])
 
         return cls(source, {name: reader(name) for name in splits})
+
+
+def text_identity(text: str) -> str:
+    """Equal for copies of a text, also where they differ in case or spacing."""
+    return "".join(text.casefold().split())
+
+
+def distinct_texts(rows: Iterable[Row]) -> int:
+    return len({text_identity(row.text) for row in rows})
 
 
 def hash64(text: str) -> int:

@@ -15,7 +15,7 @@ from vaeprobe.engine.importance import effective_samples, expected_losses, log_w
 from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.protocols import END, why_not
 from vaeprobe.results import Findings, statistics
-from vaeprobe.results.statistics import Estimate, Floats
+from vaeprobe.results.statistics import Floats
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
 BOUND_SAMPLES = 500
@@ -68,7 +68,7 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     if isinstance(study.model, BagModel):
         findings.skipped["likelihood.active_units"] = "the latent is a bag of words"
     elif len(rows) > 1:
-        findings.add_value("likelihood.active_units", int((means.var(0) > ACTIVE_VARIANCE).sum()), len(rows))
+        findings.add_value("likelihood.active_units", int((means.var(0) > ACTIVE_VARIANCE).sum()), rows)
     else:
         findings.skipped["likelihood.active_units"] = "one row has no variance"
     if posterior.logvar is None:
@@ -127,7 +127,7 @@ def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -
     estimate = statistics.mean(study.cached(("information", study.signature(rows)), compute)["values"])
     estimate = replace(estimate, value=max(estimate.value, 0.0))  # noise can take a true 0 below it
     findings.add("likelihood.mutual_information", estimate.within(0, ceiling), rows)
-    findings.add_value("likelihood.mutual_information_ceiling", ceiling, len(rows))
+    findings.add_value("likelihood.mutual_information_ceiling", ceiling, rows)
 
 
 def _reconstruction(study: Study, rows: list[Row], samples: int | None) -> Floats:
@@ -148,8 +148,8 @@ def _add_bound(findings: Findings, study: Study, rows: list[Row], elbo: Floats) 
     findings.details["likelihood"]["has_end_token"] = END in targets[0].word_index
     findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
     per_token = statistics.ratio(bound, tokens)
-    findings.add("likelihood.iw_ppl", _exp(per_token), rows)
-    findings.add("likelihood.iw_ppl_word", _exp(statistics.ratio(bound, words)), rows)
+    findings.add("likelihood.iw_ppl", statistics.exp(per_token), rows)
+    findings.add("likelihood.iw_ppl_word", statistics.exp(statistics.ratio(bound, words)), rows)
     if per_token.value > (uniform := math.log(study.model.token_space.size)):
         findings.warnings.append(
             f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
@@ -173,23 +173,13 @@ def _bound(findings: Findings, study: Study, rows: list[Row], elbo: Floats) -> F
 
     bound, own_elbo, effective = study.cached(("bound", samples, study.signature(subset)), compute)["result"]
     findings.details["likelihood"] |= {"samples": samples, "bound_rows": len(subset)}
-    findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), len(subset))
+    findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), subset)
     if median < LOW_EFFECTIVE_SAMPLES:
         findings.warnings.append(
             f"Only {median:.1f} of {samples} importance samples are effective, so the likelihood bound is loose."
         )
-    gaps = own_elbo - bound
-    values: Floats = bound if len(subset) == len(rows) else elbo - gaps.mean()
-    if len(subset) < len(rows):  # each of these rows stands for several, which widens the interval to match
-        values[: len(subset)] -= (gaps - gaps.mean()) * len(rows) / len(subset)
+    values: Floats = bound if len(subset) == len(rows) else statistics.less_gap(elbo, own_elbo - bound)
     return values
-
-
-def _exp(estimate: Estimate) -> Estimate:
-    with np.errstate(all="ignore"):  # an overflow is reported as not finite
-        value = float(np.exp(estimate.value))
-        low, high = (None if end is None else float(np.exp(end)) for end in (estimate.low, estimate.high))
-        return Estimate(value, low, high, value * (1 + estimate.per_document - estimate.value))
 
 
 def _blocks(count: int) -> list[slice]:

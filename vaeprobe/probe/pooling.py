@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from vaeprobe import cache
+from vaeprobe.corpus.documents import distinct_texts
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.engine.encoding import encoder_batch_tokens
@@ -26,10 +27,11 @@ def measure(study: Study) -> Findings:
     study.require("states")
     if not study.info.max_pooled:
         raise CannotRunError("the encoder does not max-pool")
-    texts = [row.text for row in study.rows(ENCODED_ROWS)]
-    if len(texts) < MIN_ROWS:
+    rows = study.rows(ENCODED_ROWS)
+    texts = [row.text for row in rows]
+    if (distinct := distinct_texts(rows)) < MIN_ROWS:
         raise CannotRunError(
-            f"{len(texts)} rows are too few to call a component fixed", f"Give {MIN_ROWS} or more."
+            f"{distinct} distinct rows are too few to call a component fixed", f"Give {MIN_ROWS} or more."
         )
     arrays = study.cached(("peaks", texts), lambda: _count_peaks(study, texts))
     from_start, from_end = arrays["from_start"] / len(texts), arrays["from_end"] / len(texts)
@@ -43,7 +45,7 @@ def measure(study: Study) -> Findings:
         "fixed_from_end": sum(at_end.values()),
     }
     for name, count in counts.items():
-        findings.add_value(f"pooling.{name}", count, len(texts))
+        findings.add_value(f"pooling.{name}", count, rows)
     findings.details["pooling"] = {
         "fixed_from_start": {str(position): count for position, count in sorted(at_start.items())},
         "fixed_from_end": {str(position): count for position, count in sorted(at_end.items())},

@@ -39,9 +39,9 @@ def measure(study: Study) -> Findings:
         findings.skip(("samples.distinct", "samples.self_bleu"), "one row has no variety to measure")
         return findings
     for suffix, texts in (("", outputs), ("_sources", [row.text for row in rows])):
-        findings.add_value(f"samples.distinct{suffix}", len(set(texts)) / len(texts), len(rows))
+        findings.add_value(f"samples.distinct{suffix}", len(set(texts)) / len(texts), rows)
         findings.add_value(
-            f"samples.self_bleu{suffix}", self_bleu([study.words(text) for text in texts]), len(rows)
+            f"samples.self_bleu{suffix}", self_bleu([study.words(text) for text in texts]), rows
         )
     return findings
 

@@ -60,7 +60,10 @@ def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
     counts = sorted({run.metrics[lines[0].name].n or 0 for run in runs if lines[0].name in run.metrics} - {0})
     if counts:
         tables.append(
-            Paragraph(f"{' or '.join(f'{count:,}' for count in counts)} rows; ± is a 95% interval.", "note")
+            Paragraph(
+                f"{' or '.join(f'{count:,}' for count in counts)} distinct texts; ± is a 95% interval.",
+                "note",
+            )
         )
     return tables
 
@@ -83,7 +86,7 @@ def _one_run(run: Run, lines: Sequence[Line]) -> Table:
                 f"{metric.n:,}" if metric.n else "",
             ]
         )
-    return Table(["", "value", *["95% interval"] * has_intervals, *beside, "rows"], rows)
+    return Table(["", "value", *["95% interval"] * has_intervals, *beside, "texts"], rows)
 
 
 def about(run: Run, runs: Sequence[Run], sentence: str) -> Paragraph:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vaeprobe.results import copies
 from vaeprobe.results.report import Metric, Run
-from vaeprobe.results.statistics import Z_95, Floats, t_95
+from vaeprobe.results.statistics import Floats, t_95
 
 Part = tuple[float, int]  # a variance, and its degrees of freedom
 
@@ -47,7 +48,7 @@ def welch_margin(parts: list[Part]) -> float:
     if variance == 0 or not math.isfinite(variance):
         return variance
     freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
-    return t_95(max(int(freedom + 1e-6), 1)) * math.sqrt(variance)
+    return t_95(freedom) * math.sqrt(variance)
 
 
 def variance_of_mean(values: Floats) -> Part:
@@ -55,30 +56,37 @@ def variance_of_mean(values: Floats) -> Part:
 
 
 def _over_documents(before: Run, after: Run, name: str) -> Part | None:
-    """Each document moves the difference by its pull on one mean less its pull on the other.
+    """Each text moves the difference by its pull on one mean less its pull on the other.
 
-    On equal rows this is the paired t-test. It also holds where one set of rows is part of the other.
+    On equal, distinct rows this is the paired t-test. It also holds where one set of rows is part of the other.
     """
-    sides = [run.per_document.get(name) for run in (before, after)]
-    if any(side is None or len(side.values) < 2 for side in sides):
+    if name not in before.per_document or name not in after.per_document:
         return None
-    slots: dict[str, int] = {}
-    places, pulls = [], []
-    for sign, run in ((-1, before), (1, after)):
+    hashes, values, text_of = [], [], dict[str, str]()
+    for run in (before, after):
         side = run.per_document[name]
-        values = np.array(side.values, dtype=np.float64)
-        places += [slots.setdefault(key, len(slots)) for key in run.row_hashes[side.rows]]
-        pulls.append(sign * (values - values.mean()) / math.sqrt(len(values) * (len(values) - 1)))
-    by_document = np.bincount(places, np.concatenate(pulls))
-    return float(by_document @ by_document), min(map(len, pulls)) - 1
+        hashes.append(run.row_hashes[side.rows])
+        values.append(np.array(side.values, dtype=np.float64))
+        # A report from before `text_hashes` learns from the other one which of its rows are copies.
+        text_of.update(zip(hashes[-1], run.text_hashes.get(side.rows, ()), strict=False))
+    numbers = copies.numbered(text_of.get(key, key) for keys in hashes for key in keys)
+    texts = np.split(numbers, [len(hashes[0])])
+    freedom = min(len(np.unique(own)) for own in texts) - 1
+    if freedom < 1:
+        return None
+    count = int(numbers.max()) + 1
+    old, new = (copies.pulls(*side, count) for side in zip(values, texts, strict=True))
+    sizes = np.maximum(*(np.bincount(own, minlength=count) for own in texts))
+    return copies.variance(new - old, sizes), freedom
 
 
 def _from_interval(metric: Metric) -> Part | None:
     """For a report whose per-document values were removed."""
     if metric.low is None or metric.high is None:
         return None
-    error = (metric.high - metric.low) / 2 / Z_95
-    return error * error, max((metric.n or 2) - 1, 1)
+    freedom = max((metric.n or 2) - 1, 1)
+    error = (metric.high - metric.low) / 2 / t_95(freedom)
+    return error * error, freedom
 
 
 def _over_subsamples(run: Run, name: str) -> Part | None:

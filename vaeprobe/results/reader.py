@@ -20,7 +20,7 @@ Built = TypeVar("Built")
 
 SNIFFED_BYTES = 4096
 _WRITE_ONE = "Write one with `probe report CHECKPOINT --json report.json`."
-_BULK = ("per_document", "row_hashes")  # too long for the validator, so `_check_rows` reads them
+_BULK = ("per_document", "row_hashes", "text_hashes")  # too long for the validator; see `_check_rows`
 
 
 @cache
@@ -109,12 +109,17 @@ def _validate(document: dict[str, Any], path: str | Path) -> None:
             raise damaged(path, f"at runs/{index}, {fault}")
 
 
-def _check_rows(per_document: Any, row_hashes: Any) -> str | None:
+def _check_rows(per_document: Any, row_hashes: Any, text_hashes: Any) -> str | None:
     def holds(items: Any, *types: type) -> bool:
         return isinstance(items, list) and set(map(type, items)) <= set(types)
 
     if not isinstance(row_hashes, dict) or not all(holds(hashes, str) for hashes in row_hashes.values()):
         return "`row_hashes` is not lists of hashes"
+    if not isinstance(text_hashes, dict) or not all(
+        holds(hashes, str) and len(hashes) == len(row_hashes.get(key, ()))
+        for key, hashes in text_hashes.items()
+    ):
+        return "`text_hashes` does not match its `row_hashes`"
     if not isinstance(per_document, dict):
         return "`per_document` is not an object"
     for name, entry in per_document.items():

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.corpus.documents import Row
+from vaeprobe.corpus.documents import Row, distinct_texts, hash64, text_identity
 from vaeprobe.files import digest
 from vaeprobe.results.statistics import Estimate
 
@@ -18,7 +18,7 @@ NOT_FINITE = "it is not finite"
 
 @dataclass(frozen=True)
 class Metric:
-    """A value, its 95% interval where it has one, and the number of rows behind it."""
+    """A value, its 95% interval where it has one, and the number of distinct texts behind it."""
 
     value: float
     low: float | None = None
@@ -43,8 +43,11 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     per_document: dict[str, PerDocument] = field(default_factory=dict)
     row_hashes: dict[str, list[str]] = field(default_factory=dict)
+    text_hashes: dict[str, list[str]] = field(default_factory=dict)  # likewise, where a text is repeated
 
     def add(self, name: str, estimate: Estimate, rows: Sequence[Row]) -> None:
+        """An estimate with one per-document value for each of `rows`. Copies of a text count once."""
+        estimate = estimate.by_text(rows)
         numbers = (estimate.value, estimate.low, estimate.high)
         if not all(number is None or math.isfinite(number) for number in numbers):
             self.skipped[name] = NOT_FINITE
@@ -52,13 +55,16 @@ class Findings:
         hashes = [f"{row.key:016x}" for row in rows]
         key = digest(hashes)[:12]
         self.row_hashes[key] = hashes
-        self.metrics[name] = Metric(*numbers, len(rows))
+        self.metrics[name] = Metric(*numbers, count := distinct_texts(rows))
+        if count < len(rows) and key not in self.text_hashes:
+            self.text_hashes[key] = [f"{hash64(text_identity(row.text)):016x}" for row in rows]
         self.per_document[name] = PerDocument(
             key, [_rounded(value) for value in estimate.per_document.tolist()]
         )
 
-    def add_value(self, name: str, value: float, n: int | None = None) -> None:
-        """A count or other number that has no interval."""
+    def add_value(self, name: str, value: float, n: Sequence[Row] | int | None = None) -> None:
+        """A count or other number that has no interval. `n` is the rows behind it, or a number of draws."""
+        n = distinct_texts(n) if isinstance(n, Sequence) else n
         if math.isfinite(value):
             self.metrics[name] = Metric(value if isinstance(value, int) else float(value), n=n)
         else:
@@ -71,7 +77,7 @@ class Findings:
         self.skipped.update(dict.fromkeys(names, reason))
 
     def merge(self, other: "Findings") -> None:
-        for name in ("metrics", "series", "details", "skipped", "per_document", "row_hashes"):
+        for name in ("metrics", "series", "details", "skipped", "per_document", "row_hashes", "text_hashes"):
             getattr(self, name).update(getattr(other, name))
         self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
 

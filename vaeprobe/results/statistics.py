@@ -3,18 +3,38 @@
 Every estimate keeps one value per document whose mean is the estimate. For a mean these are the
 observations; for a ratio or an F1 they are its linearisation (the delta method). So any two estimates can be
 compared document by document without the model.
+
+The estimators take every row for a draw of its own. `Estimate.by_text`, which `Findings.add` calls, then widens
+the interval to what the distinct texts allow.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from vaeprobe.corpus.documents import Row, text_identity
+from vaeprobe.results import copies
+from vaeprobe.results.copies import Floats as Floats
+from vaeprobe.results.copies import Texts
+
 Z_95 = 1.959963984540054
+FEW_OUTCOMES = 15  # with fewer errors, or fewer hits, an F1 is too skewed for Student's interval
+
+Ends = tuple[float, float] | tuple[None, None]
+Interval = Callable[[float, Floats, Texts], Ends]  # from the value, the per-document values and their texts
+
+
+def _student(value: float, data: Floats, texts: Texts) -> Ends:
+    if not (freedom := int(texts.max())):
+        return None, None
+    with np.errstate(all="ignore"):  # an overflow is reported as not finite
+        margin = t_95(freedom) * math.sqrt(copies.variance_of_mean(data, texts))
+    return value - margin, value + margin
 
 
 @dataclass(frozen=True)
@@ -23,38 +43,65 @@ class Estimate:
     low: float | None
     high: float | None
     per_document: Floats
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    interval: Interval = field(default=_student, repr=False, compare=False)
 
     def within(self, least: float, most: float = math.inf) -> "Estimate":
         """Cut the interval to the values that the quantity can take."""
         if self.low is None or self.high is None:
             return self
-        return replace(
-            self, low=min(max(self.low, least), self.value), high=max(min(self.high, most), self.value)
-        )
+        low, high = min(max(self.low, least), self.value), max(min(self.high, most), self.value)
+        bounds = max(least, self.bounds[0]), min(most, self.bounds[1])
+        return replace(self, low=low, high=high, bounds=bounds)
+
+    def by_text(self, rows: Sequence[Row]) -> "Estimate":
+        """The same value, with an interval that repeating a text does not narrow."""
+        texts = texts_of(rows)
+        if self.low is None or self.high is None or texts.max() + 1 == len(texts):
+            return self
+        low, high = self.interval(self.value, self.per_document, texts)
+        if low is None or high is None:
+            return replace(self, low=None, high=None)
+        return replace(self, low=min(low, self.low), high=max(high, self.high)).within(*self.bounds)
 
 
-def t_95(degrees_of_freedom: int) -> float:
+def texts_of(rows: Sequence[Row]) -> Texts:
+    return copies.numbered(text_identity(row.text) for row in rows)
+
+
+def t_95(degrees_of_freedom: float, tries: int = 1) -> float:
+    """With several tries, the 5% is shared among them (Bonferroni)."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, 1 - 0.025 / tries))
 
 
 def mean(values: ArrayLike) -> Estimate:
     """A mean with Student's interval."""
     data = np.asarray(values, dtype=np.float64)
-    value = float(data.mean())
-    if len(data) < 2:
-        return Estimate(value, None, None, data)
-    with np.errstate(all="ignore"):  # an overflow is reported as not finite
-        margin = t_95(len(data) - 1) * float(data.std(ddof=1)) / math.sqrt(len(data))
-    return Estimate(value, value - margin, value + margin, data)
+    return _estimate(float(data.mean()), data, _student)
 
 
 def share(hits: ArrayLike) -> Estimate:
     """A share with Wilson's interval, which stays honest near 0 and 1."""
     data = np.asarray(hits, dtype=np.float64)
-    value = float(data.mean())
-    return Estimate(value, *_wilson(value, len(data)), data).within(0, 1)
+    return _estimate(float(data.mean()), data, _share_interval).within(0, 1)
+
+
+def exp(estimate: Estimate) -> Estimate:
+    """The exponential of an estimate and of its interval: a perplexity from a loss."""
+
+    def raised(*numbers: float | None) -> Any:
+        with np.errstate(all="ignore"):  # an overflow is reported as not finite
+            return tuple(None if number is None else float(np.exp(number)) for number in numbers)
+
+    def interval(_value: float, _data: Floats, texts: Texts) -> Any:
+        return raised(*estimate.interval(estimate.value, estimate.per_document, texts))
+
+    value, low, high = raised(estimate.value, estimate.low, estimate.high)
+    with np.errstate(all="ignore"):
+        data = value * (1 + estimate.per_document - estimate.value)
+    return Estimate(value, low, high, data, raised(*estimate.bounds), interval)
 
 
 def of_means(function: Callable[..., Any], *columns: ArrayLike) -> Estimate:
@@ -74,6 +121,16 @@ def ratio(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
     return of_means(lambda top, bottom: top / bottom, numerators, denominators)
 
 
+def less_gap(values: Floats, gaps: Floats) -> Floats:
+    """Per-document values for the mean of `values` less that of `gaps`, which only the first rows have."""
+    some = len(gaps)
+    # Each of these rows stands for several, and their spread is known only as well as so few allow.
+    stretch = len(values) / math.sqrt(some * (some - 1)) * t_95(some - 1) / t_95(len(values) - 1)
+    result: Floats = values - gaps.mean()
+    result[:some] -= (gaps - gaps.mean()) * stretch
+    return result
+
+
 def macro_f1(truth: NDArray[np.int64], predictions: Sequence[NDArray[np.int64]]) -> Estimate:
     """Macro F1, averaged over several classifiers' predictions. As in scikit-learn, a class counts
     when it occurs in the truth or in the predictions."""
@@ -89,11 +146,11 @@ def macro_f1(truth: NDArray[np.int64], predictions: Sequence[NDArray[np.int64]])
         f1 = 2 * np.bincount(truth[right], minlength=classes) / len(truth) / mass
         influence = (2 * right - f1[truth]) / mass[truth] - f1[predicted] / mass[predicted]
         values += (f1.sum() + influence) / present
-    estimate = mean(values / len(predictions))
-    if estimate.value > 1 - 1e-12 or estimate.value < 1e-12:  # no spread, yet not certain
-        value = float(round(estimate.value))
-        return Estimate(value, *_wilson(value, len(truth)), estimate.per_document).within(0, 1)
-    return estimate.within(0, 1)
+    values /= len(predictions)
+    value = float(values.mean())
+    if abs(value - round(value)) < 1e-12:
+        value = float(round(value))
+    return _estimate(value, values, partial(_f1_interval, truth)).within(0, 1)
 
 
 def variance_split(scores: Floats) -> tuple[float | None, float | None]:
@@ -104,7 +161,39 @@ def variance_split(scores: Floats) -> tuple[float | None, float | None]:
     return within, between
 
 
-def _wilson(value: float, count: int) -> tuple[float, float]:
+def _estimate(value: float, data: Floats, interval: Interval) -> Estimate:
+    low, high = interval(value, data, np.arange(len(data))) if len(data) else (None, None)
+    return Estimate(value, low, high, data, interval=interval)
+
+
+def _share_interval(value: float, data: Floats, texts: Texts) -> Ends:
+    return _wilson(value, min(copies.effective_count(texts), _trials(value, data, texts)))
+
+
+def _f1_interval(truth: NDArray[np.int64], value: float, data: Floats, texts: Texts) -> Ends:
+    """Student's, joined by Wilson's where few errors or few hits show too little of the spread."""
+    # Every class weighs alike, so the rare ones decide how many rows the score is worth.
+    weights = 1 / np.bincount(truth)[truth]
+    by_text = np.bincount(texts, weights / weights.sum())
+    trials = min(1 / float(by_text @ by_text), _trials(value, data, texts))
+    low, high = _student(value, data, texts)
+    if low is None or high is None:
+        return _wilson(value, trials)
+    if trials * min(value, 1 - value) >= FEW_OUTCOMES:
+        return low, high
+    least, most = _wilson(value, trials)
+    return min(low, least), max(high, most)
+
+
+def _trials(value: float, data: Floats, texts: Texts) -> float:
+    """The number of independent trials whose share would vary as much as this mean does."""
+    if not texts.any() or not 0 < value < 1:
+        return math.inf
+    spread = copies.variance_of_mean(data, texts) * (1 - 1 / copies.effective_count(texts))
+    return value * (1 - value) / spread if spread else math.inf
+
+
+def _wilson(value: float, count: float) -> tuple[float, float]:
     pull = Z_95**2 / count
     centre = (value + pull / 2) / (1 + pull)
     margin = Z_95 * math.sqrt(value * (1 - value) / count + pull / (4 * count)) / (1 + pull)

@@ -9,7 +9,7 @@ from vaeprobe.files import write_text
 from vaeprobe.results.report import FORMAT_VERSION, Report
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
-_OPTIONAL_KEYS = ("settings", "versions")
+_OPTIONAL_KEYS = ("settings", "versions", "text_hashes")
 
 
 def to_json(report: Report) -> str:

@@ -67,12 +67,12 @@ def disentanglement(study: Study, request: Request) -> Findings:
             advance(1)
 
     findings = Findings(warnings=data.warnings, details={"use": use(study), "factors": factors})
-    findings.add_value("explore.mig", float(np.mean([each["gap"] for each in factors.values()])), len(rows))
+    findings.add_value("explore.mig", float(np.mean([each["gap"] for each in factors.values()])), rows)
     findings.add(
         "explore.dci_informativeness", statistics.mean(np.mean(hits, axis=0)).within(0, 1), data.test
     )
     majority = float(np.mean([each["majority"] for each in factors.values()]))
-    findings.add_value("explore.dci_majority", majority, len(data.test))
+    findings.add_value("explore.dci_majority", majority, data.test)
     # A forest's importances sum to 1 even when it has learnt nothing, so each is weighted by its skill.
     skill = [
         max(0, each["accuracy"] - each["majority"]) / max(1 - each["majority"], 1e-9)
@@ -84,8 +84,8 @@ def disentanglement(study: Study, request: Request) -> Findings:
             ("explore.dci_disentanglement", "explore.dci_completeness"), "no factor can be read from z"
         )
     else:
-        findings.add_value("explore.dci_disentanglement", concentration(matrix.T), training)
-        findings.add_value("explore.dci_completeness", concentration(matrix), training)
+        findings.add_value("explore.dci_disentanglement", concentration(matrix.T), train)
+        findings.add_value("explore.dci_completeness", concentration(matrix), train)
     return findings
 
 

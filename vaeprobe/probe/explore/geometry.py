@@ -58,7 +58,7 @@ def neighbours(study: Study, request: Request) -> Findings:
         same = [value == values[near[0]] for value, near in zip(values, found, strict=True)]
         findings.add(f"explore.neighbour_{name}", statistics.share(same), rows)
         alike = sum(count * (count - 1) for count in Counter(values).values())
-        findings.add_value(f"explore.random_{name}", alike / (len(rows) * (len(rows) - 1)), len(rows))
+        findings.add_value(f"explore.random_{name}", alike / (len(rows) * (len(rows) - 1)), rows)
     return findings
 
 
@@ -80,7 +80,7 @@ def draw_map(study: Study, request: Request) -> Findings:
 
         axes = PCA(2, svd_solver="full").fit(points)
         places = axes.transform(points)
-        findings.add_value("explore.map_variance", float(axes.explained_variance_ratio_.sum()), len(rows))
+        findings.add_value("explore.map_variance", float(axes.explained_variance_ratio_.sum()), rows)
     x, y = ([float(f"{value:.5g}") for value in axis] for axis in places.T)
     findings.details = {
         "use": use(study),

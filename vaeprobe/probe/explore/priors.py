@@ -33,11 +33,11 @@ def sample(study: Study, request: Request) -> Findings:
     # Both measures of variety depend on the number of texts, so the corpus must have as many.
     groups = {"sample": texts} | ({"corpus": [row.text for row in rows]} if len(rows) == count else {})
     for name, group in groups.items():
-        words = [study.words(text) for text in group]
-        findings.add_value(f"explore.{name}_distinct", len(set(group)) / count, count)
-        findings.add_value(f"explore.{name}_length", sum(map(len, words)) / count, count)
+        words, behind = [study.words(text) for text in group], rows if name == "corpus" else count
+        findings.add_value(f"explore.{name}_distinct", len(set(group)) / count, behind)
+        findings.add_value(f"explore.{name}_length", sum(map(len, words)) / count, behind)
         if count > 1:
-            findings.add_value(f"explore.{name}_self_bleu", self_bleu(words), count)
+            findings.add_value(f"explore.{name}_self_bleu", self_bleu(words), behind)
     return findings
 
 
@@ -53,8 +53,8 @@ def prior_distance(study: Study, request: Request) -> Findings:
     full = len(rows) >= ROWS_PER_DIMENSION * z.shape[1]
     matched = noise.normal(noise.streams(rows, study.settings.seed, "prior"), z.shape[1:])
     for suffix, points in (("", z), ("_floor", matched)):
-        findings.add_value(f"explore.prior_kl{suffix}", _gaussian_kl(points, full), len(rows))
-        findings.add_value(f"explore.prior_mmd{suffix}", _mmd(points), len(rows))
+        findings.add_value(f"explore.prior_kl{suffix}", _gaussian_kl(points, full), rows)
+        findings.add_value(f"explore.prior_mmd{suffix}", _mmd(points), rows)
     findings.add_series("explore.prior_mean", z.mean(0).tolist())
     findings.add_series("explore.prior_spread", z.std(0).tolist())
     findings.details["covariance"] = "full" if full else "diagonal"

@@ -164,7 +164,7 @@ def _add_distances(
         return
     posterior = study.posterior(rows)
     apart = float(distance(posterior, rows_of(posterior, [*range(1, len(rows)), 0])).mean())
-    findings.add_value("saliency.document_distance", apart, len(rows))
+    findings.add_value("saliency.document_distance", apart, rows)
     if in_nats and apart < FAINT_DISTANCE and not study.settings.text:
         findings.warnings.append(
             f"Posteriors are only {apart:.3f} nats apart, so the shares of saliency divide next to nothing."
