@@ -16,7 +16,7 @@ def test_the_rows_that_ssl_scored(checkpoints):
     report = vaeprobe.ssl(checkpoints, per_class="5", limit=160)
     first, second = (run.checkpoint.name for run in report.runs)
     page = as_text(report, "html")
-    assert f"{first}: Scored on 160 rows" in page and f"{second}: Scored on 150 rows" in page
+    assert f"{first}: Scored on 160 distinct" in page and f"{second}: Scored on 150 distinct" in page
 
 
 def test_the_rows_that_content_learned_from(checkpoints):

@@ -8,10 +8,9 @@ from vaeprobe.probe.classifiers.bag_of_words import BagOfWords, bag_of_words
 from vaeprobe.probe.classifiers.pretrained import Pretrained, load_pretrained
 from vaeprobe.probe.labels import Labelled, classes_of, labelled
 from vaeprobe.probe.study import DECODED_ROWS, Study
-from vaeprobe.results import Findings, statistics
+from vaeprobe.results import Findings, chance, statistics
 
 MAX_CONFUSION_CLASSES = 50
-USELESS_MARGIN = 0.05
 
 
 def measure(study: Study) -> Findings:
@@ -42,7 +41,8 @@ def measure(study: Study) -> Findings:
 
     rows, truth = data.test, data.codes(data.test)
     predicted = classifier.predict(study.reconstructions(rows))
-    ceiling = statistics.macro_f1(truth, [classifier.predict([row.text for row in rows])])
+    on_sources = classifier.predict([row.text for row in rows])
+    ceiling = statistics.macro_f1(truth, [on_sources])
     findings = Findings(warnings=list(data.warnings), details={"agreement": details})
     findings.add("agreement.f1", statistics.macro_f1(truth, [predicted]), rows)
     findings.add("agreement.classifier_f1", ceiling, rows)
@@ -51,9 +51,10 @@ def measure(study: Study) -> Findings:
     if count <= MAX_CONFUSION_CLASSES:  # [source label][label of the reconstruction]
         confusion = np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
         details |= {"classes": data.classes, "confusion": confusion.tolist()}
-    if ceiling.value < 1 / count + USELESS_MARGIN:
+    if chance.lead(truth, [on_sources], rows).slight:
         findings.warnings.append(
-            f"The classifier is near chance on the sources themselves (F1 {ceiling.value:.2f}), so agreement says "
-            "nothing about the model. Check the labels, --train and --label-map."
+            f"The classifier is near chance on the sources themselves (F1 {ceiling.value:.2f}, chance "
+            f"{chance.level(truth, on_sources):.2f}), so agreement says nothing about the model. "
+            "Check the labels, --train and --label-map."
         )
     return findings

@@ -10,7 +10,7 @@ from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
 from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.probe.labels import labelled
 from vaeprobe.probe.study import Study
-from vaeprobe.results import Findings, statistics
+from vaeprobe.results import Findings, chance, statistics
 
 SHOWN_CLASSES = 20
 _LABEL_METRICS = tuple(
@@ -41,13 +41,12 @@ def measure(study: Study) -> Findings:
     findings.warnings += data.warnings
     counts = Counter(row.label for row in data.train)
     shares = np.array(list(counts.values())) / len(data.train)
-    findings.add_value("dataset.label_entropy", float(-shares @ np.log(shares)), len(data.train))
+    findings.add_value("dataset.label_entropy", float(-shares @ np.log(shares)), data.train)
     findings.details["dataset"] |= {"classes": len(counts), "labels": dict(counts.most_common(SHOWN_CLASSES))}
     texts, truth = [row.text for row in data.test], data.codes(data.test)
-    whole, opening = (
-        statistics.macro_f1(truth, [bag_of_words(study, data, words).predict(texts)])
-        for words in (None, OPENING_WORDS)
-    )
+    answers = [bag_of_words(study, data, words).predict(texts) for words in (None, OPENING_WORDS)]
+    whole, opening = (statistics.macro_f1(truth, [each]) for each in answers)
+    findings.details["dataset"]["near_chance"] = chance.lead(truth, answers[:1], data.test).slight
     findings.add("dataset.f1_all_words", whole, data.test)
     findings.add("dataset.f1_first_three", opening, data.test)
     findings.add("dataset.f1_ratio", statistics.ratio(opening.per_document, whole.per_document), data.test)

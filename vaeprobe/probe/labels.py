@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from vaeprobe.corpus import Row, hold_out
 from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.errors import CannotRunError, InputError
+from vaeprobe.probe import label_faults
 from vaeprobe.probe.study import Study
+from vaeprobe.results.label_check import NO_LABELS
 
 HELD_OUT = {"train": 0.7, "test": 0.3}
 
@@ -30,14 +32,17 @@ def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     """The training rows and the evaluated rows. A corpus without a training split is divided by the seed."""
     train, test, warnings = study.shared("labelled", lambda: _divide(study))
     test = test[: study.row_count(default_rows)]
-    classes = sorted({str(row.label) for row in train})
+    counts = label_faults.counted(train)
+    classes = sorted(counts)
+    if label_faults.are_continuous(counts):
+        raise CannotRunError(label_faults.scores_fault(counts))
     if len(classes) < 2:
         raise CannotRunError(f"the training rows have only one class ({classes[0]!r})", "Give two or more.")
     seen = classes_of(test)
     if unseen := sorted(set(seen) - set(classes)):
         raise CannotRunError(
-            f"the {study.settings.split} rows have labels that no training row has: {_listed(unseen)}",
-            "Spell the labels alike in both files, or remove those rows.",
+            f"the {study.settings.split} rows have labels that no training row has: {_listed(unseen)}; "
+            f"{label_faults.remedy(unseen[0], counts)}"
         )
     if len(classes) > MAX_CLASSES:
         raise CannotRunError(
@@ -45,14 +50,18 @@ def labelled(study: Study, default_rows: int | None = None) -> Labelled:
             "If the wrong column was read, pick another with --label-column.",
         )
     if absent := sorted(set(classes) - set(seen)):
-        warnings = [*warnings, f"No evaluated row has the label {_listed(absent)}, so F1 is not comparable."]
+        warning = f"No evaluated row has the label {_listed(absent)}, so F1 is not comparable"
+        warnings = [
+            *warnings,
+            f"{warning}{label_faults.if_rare(min(absent, key=counts.__getitem__), counts)}.",
+        ]
     return Labelled(train, test, classes, warnings)
 
 
 def classes_of(rows: Sequence[Row]) -> list[str]:
     """The labels of evaluated rows, of which there must be two or more."""
     if rows[0].label is None:
-        raise CannotRunError("the evaluated rows have no labels", "Give a corpus with a label column.")
+        raise CannotRunError(NO_LABELS, "Give a corpus with a label column.")
     classes = sorted({str(row.label) for row in rows})
     if len(classes) < 2:
         raise CannotRunError(

@@ -10,6 +10,7 @@ from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.probe.unfit_rows import plain_words
 from vaeprobe.protocols import StepDecoder
 from vaeprobe.results import Findings, statistics
+from vaeprobe.results.label_check import NO_LABELS
 
 POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000
@@ -29,12 +30,12 @@ def measure(study: Study) -> Findings:
     if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
         _add_matches(findings, "_other", sources, outputs[1:] + outputs[:1], rows)
     _add_label_only(findings, study)
-    findings.warnings += _spelling_warnings(sources, outputs)
+    findings.warnings += _spelling_warnings(sources, outputs, rows)
 
     findings.add("memorization.empty", statistics.share([not output for output in outputs]), rows)
     findings.add("memorization.source_length", statistics.mean([len(words) for words in sources]), rows)
     findings.add("memorization.output_length", statistics.mean([len(words) for words in outputs]), rows)
-    findings.add_value("memorization.distinct", len(set(texts)) / len(texts), len(rows))
+    findings.add_value("memorization.distinct", len(set(texts)) / len(texts), rows)
     findings.details["memorization"] = {
         "use": study.use,
         "decode": study.decoding(),
@@ -58,12 +59,12 @@ def _matches(sources: Sequence[Words], outputs: Sequence[Words]) -> dict[str, li
     }
 
 
-def _spelling_warnings(sources: list[Words], outputs: list[Words]) -> Iterator[str]:
+def _spelling_warnings(sources: list[Words], outputs: list[Words], rows: list[Row]) -> Iterator[str]:
     """Outputs that are written otherwise than their sources would make a model look as if it kept nothing."""
     written = _matches(sources, outputs)
     plain = _matches(*([plain_words(" ".join(words)) for words in side] for side in (sources, outputs)))
     for name in ("first_word", "length"):
-        hidden = statistics.mean(np.array(plain[name], float) - written[name])
+        hidden = statistics.mean(np.array(plain[name], float) - written[name]).by_text(rows)
         if (hidden.low or 0) > HIDDEN_MATCHES:
             yield (
                 f"The {name.replace('_', ' ')} is kept {np.mean(written[name]):.0%} of the time as written, but "
@@ -98,7 +99,7 @@ def _add_label_only(findings: Findings, study: Study) -> None:
     names = ("memorization.first_word_label_only", "memorization.length_label_only")
     rows = study.rows(ENCODED_ROWS)
     if rows[0].label is None:
-        findings.skip(names, "the evaluated rows have no labels")
+        findings.skip(names, NO_LABELS)
         return
     if "train" in study.corpus and study.read("train").labelled:
         folds = [

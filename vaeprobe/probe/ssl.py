@@ -1,6 +1,7 @@
 """How well z and μ predict the label, from a few labels to all (Bosc & Vincent, section 5 and appendix E)."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from torch import Tensor
@@ -9,11 +10,12 @@ from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.errors import CannotRunError
+from vaeprobe.probe import label_faults
 from vaeprobe.probe.classifiers import logistic, mlp
 from vaeprobe.probe.labels import Labelled, labelled
 from vaeprobe.probe.study import ENCODED_ROWS, Study
 from vaeprobe.progress import stage
-from vaeprobe.results import Findings, statistics
+from vaeprobe.results import Findings, chance, statistics
 from vaeprobe.results.thresholds import MISLEADING_GAP
 
 REGIMES = ("5", "50", "500", "5000", "all")
@@ -30,7 +32,13 @@ def measure(study: Study) -> Findings:
     uses = ("z", "mu") if study.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
     findings = Findings(warnings=list(data.warnings))
-    findings.details["ssl"] = {"classes": data.classes, "regimes": list(regimes), "uses": list(uses), "c": {}}
+    findings.details["ssl"] = {
+        "classes": data.classes,
+        "regimes": list(regimes),
+        "uses": list(uses),
+        "c": {},
+        "leads": {},
+    }
     prefixes = (*uses, "gap") if len(uses) == 2 else uses
 
     refusals = {regime: reason for regime in regimes if (reason := _why_not(study, data, regime))}
@@ -44,7 +52,7 @@ def measure(study: Study) -> Findings:
         if len(uses) == 2:
             gap = statistics.mean(estimates["mu"].per_document - estimates["z"].per_document)
             findings.add(f"ssl.gap.f1_{regime}", gap, data.test)
-    findings.add_value("ssl.chance", 1 / len(data.classes))
+    findings.add_value("ssl.chance", chance.even_level(data.codes(data.test)), data.test)
     _warn_of_gap(findings, regimes)
     return findings
 
@@ -59,14 +67,14 @@ def subsamples(data: Labelled, per_class: int, seed: int) -> list[list[Row]]:
 
 
 def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
-    counts = np.bincount(data.codes(data.train))
+    counts = label_faults.counted(data.train)
+    rarest = min(data.classes, key=counts.__getitem__)
     needed = MIN_LABELS_FOR_ALL if regime == "all" else int(regime)
-    if regime == "all" and counts.max() < needed:
+    if regime == "all" and max(counts.values()) < needed:
         return f"no class has {needed} training rows"
-    if regime != "all" and counts.min() < needed:
-        return (
-            f"the class {data.classes[counts.argmin()]!r} has {counts.min():,} training rows, not {needed:,}"
-        )
+    if regime != "all" and counts[rarest] < needed:
+        rows_of_it = f"{counts[rarest]:,} training row{'s' * (counts[rarest] != 1)}"
+        return f"the class {rarest!r} has {rows_of_it}, not {needed:,}{label_faults.if_rare(rarest, counts)}"
     if not study.overview or study.settings.full or study.settings.per_class:
         return None
     # One report must stay quick whatever the model's size.
@@ -115,11 +123,14 @@ def _add_regime(
     rows_key = [(study.signature(rows), data.codes(rows).tolist()) for rows in (*parts, data.test)]
     arrays = study.cached(("ssl", regime, use, rows_key), compute)
     name, truth = f"ssl.{use}.f1_{regime}", data.codes(data.test)
-    estimate = statistics.macro_f1(truth, list(arrays["predictions"]))
+    predictions = list(arrays["predictions"])
+    estimate = statistics.macro_f1(truth, predictions)
     findings.add(name, estimate, data.test)
-    findings.add_series(name, [statistics.macro_f1(truth, [each]).value for each in arrays["predictions"]])
+    findings.add_series(name, [statistics.macro_f1(truth, [each]).value for each in predictions])
+    findings.add_series(f"ssl.{use}.chance_{regime}", [chance.level(truth, each) for each in predictions])
     findings.add_series(f"ssl.{use}.validation_{regime}", arrays["validation"])
     findings.details["ssl"]["c"][name] = arrays["c"].tolist()
+    findings.details["ssl"]["leads"][name] = asdict(chance.lead(truth, predictions, data.test))
     return estimate
 
 

@@ -41,7 +41,8 @@ def _meaning(run: Run) -> str:
     ratio, whole = run.value("dataset.f1_ratio"), run.value("dataset.f1_all_words")
     if ratio is None or whole is None:
         return "Without usable labels, a VAE on this corpus is judged by position and memorization alone."
-    if whole < 1 / run.details["dataset"]["classes"] + limits.LABEL_MARGIN:
+    details = run.details["dataset"]  # older reports give only the number of classes
+    if details.get("near_chance", whole < 1 / details["classes"] + limits.LABEL_MARGIN):
         return "Even all the words hardly predict the label, so label scores say little about a VAE on this corpus."
     if ratio > limits.GIVEAWAY_RATIO:
         return (

@@ -4,9 +4,10 @@ from typing import Any
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Table
 from vaeprobe.reporting.tables import MISSING, about, method_notes, number, with_margin
 from vaeprobe.results import Report, Run
-from vaeprobe.results import thresholds as limits
+from vaeprobe.results.label_check import best_score, chance_of, predicts_label
 
 TITLE = "Label prediction: what do z and μ know of the label?"
+UNBALANCED_CHANCE = 0.03
 _SYMBOLS = {"z": "z", "mu": "μ", "gap": "μ − z"}
 
 
@@ -18,13 +19,17 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     for run in runs:
         prefix = f"{run.checkpoint.name} " if len(runs) > 1 else ""
         for use in [*uses, "gap"] if len(uses) == 2 else uses:
-            metrics = [run.metrics.get(f"ssl.{use}.f1_{regime}") for regime in regimes]
+            names = [f"ssl.{use}.f1_{regime}" for regime in regimes]
+            metrics = [run.metrics.get(name) for name in names]
             rows.append([prefix + _SYMBOLS[use], *map(with_margin, metrics)])
             if use != "gap":
                 values = (
                     [getattr(metric, end, None) for metric in metrics] for end in ("value", "low", "high")
                 )
                 curves.append(Curve(prefix + _SYMBOLS[use], *values))
+            if use != "gap" and _unbalanced(run):
+                levels = (chance_of(run, name) if name in run.metrics else None for name in names)
+                rows.append(["  chance", *map(number, levels)])
     alone = len(report.probes) == 1
     yield Chart(
         "ssl", "Label prediction", "labels", "macro F1", regimes, curves, in_terminal=alone and len(runs) == 1
@@ -38,10 +43,16 @@ def view(runs: list[Run], report: Report) -> Iterator[Block]:
     yield from method_notes(runs, _method)
 
 
+def _unbalanced(run: Run) -> bool:
+    """Chance is then not what a reader expects, and differs from one regime to the next."""
+    expected = 1 / len(run.details["ssl"]["classes"])
+    return abs(run.metrics["ssl.chance"].value - expected) > UNBALANCED_CHANCE
+
+
 def _method(run: Run) -> str:
     count = next(metric.n for name, metric in run.metrics.items() if name.startswith("ssl."))
     return (
-        f"Scored on {count:,} rows; ± is a 95% interval. "
+        f"Scored on {count:,} distinct texts; ± is a 95% interval. "
         "Logistic regression on five subsamples, and an MLP for all labels."
     )
 
@@ -78,11 +89,11 @@ def _by_model(groups: list[dict[str, Any]], uses: list[str], regimes: list[str])
 
 
 def _meaning(run: Run, use: str) -> str:
-    best = max(
-        (m for name, m in run.metrics.items() if name.startswith(f"ssl.{use}.")), key=lambda m: m.value
-    )
-    chance = run.metrics["ssl.chance"].value
-    verb = "predicts" if (best.low or 0) > chance + limits.LABEL_MARGIN else "does not clearly predict"
+    name = best_score(run, use)
+    if name is None:
+        return f"{_SYMBOLS[use]} was not measured."
+    verb = "predicts" if predicts_label(run, use) else "does not clearly predict"
     return (
-        f"{_SYMBOLS[use]} {verb} the label: F1 up to {best.value:.2f}, where guessing reaches {chance:.2f}."
+        f"{_SYMBOLS[use]} {verb} the label: F1 {run.metrics[name].value:.2f}, "
+        f"where chance is {chance_of(run, name):.2f}."
     )
