@@ -65,7 +65,7 @@ def test_results_depend_on_neither_row_order_nor_batch_size(saved, tmp_path):
 def test_limit_picks_the_same_rows_for_any_seed(saved):
     runs = [vaeprobe.memorization(saved, limit=30, seed=seed).runs[0] for seed in (0, 1)]
     assert runs[0].row_hashes == runs[1].row_hashes
-    assert runs[0].metrics["memorization.first_word"].n == 30
+    assert len(runs[0].per_document["memorization.first_word"].values) == 30
 
 
 class TestDefaults:
@@ -83,8 +83,9 @@ class TestDefaults:
         )
         monkeypatch.chdir(tmp_path)
         run = probe("ssl", "--use", "z", "--json", "-").json["runs"][0]
-        assert (run["data"]["split"], run["metrics"]["ssl.z.f1_5"]["n"]) == ("valid", 40)
-        assert probe("ssl", "--full", "--json", "-").json["runs"][0]["metrics"]["ssl.z.f1_5"]["n"] == 100
+        assert (run["data"]["split"], len(run["per_document"]["ssl.z.f1_5"]["values"])) == ("valid", 40)
+        run = probe("ssl", "--full", "--json", "-").json["runs"][0]
+        assert len(run["per_document"]["ssl.z.f1_5"]["values"]) == 100
 
     def test_paths_in_a_config_are_relative_to_it(self, probe, saved, tmp_path):
         (tmp_path / "my.toml").write_text('checkpoint = "runs/one/model.pt"\ndata = "corpus/valid.tsv"\n')

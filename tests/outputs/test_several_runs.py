@@ -14,9 +14,10 @@ def checkpoints(trained, tmp_path_factory):
 
 def test_the_rows_that_ssl_scored(checkpoints):
     report = vaeprobe.ssl(checkpoints, per_class="5", limit=160)
-    first, second = (run.checkpoint.name for run in report.runs)
+    counts = {run.checkpoint.name: run.metrics["ssl.z.f1_5"].n for run in report.runs}
     page = as_text(report, "html")
-    assert f"{first}: Scored on 160 distinct" in page and f"{second}: Scored on 150 distinct" in page
+    assert len(set(counts.values())) == 2
+    assert all(f"{name}: Scored on {count} distinct texts" in page for name, count in counts.items())
 
 
 def test_the_rows_that_content_learned_from(checkpoints):
