@@ -63,7 +63,9 @@ class Result(NamedTuple):
     def harmful(self) -> bool:
         """A memorising model passes the default gate, or a model that does not memorise is called `local`."""
         right = VIEWS[self.view].right
-        return self.verdict in DEFAULT_VERDICTS if right == ("local",) else self.verdict == "local" not in right
+        return (
+            self.verdict in DEFAULT_VERDICTS if right == ("local",) else self.verdict == "local" not in right
+        )
 
 
 def routes(model: GlimpseVae, corpus: vaeprobe.Corpus) -> Iterator[tuple[str, Any, vaeprobe.Corpus]]:
@@ -100,14 +102,18 @@ def judged(model: Any, corpus: vaeprobe.Corpus) -> tuple[str | None, dict[str, f
 def results(name: str, data: Path, out: Path, most: int | None) -> Iterator[Result]:
     corpus, decoder = vaeprobe.read_corpus(data / name), CORPORA[name].decoder
     rows = corpus["train"].shuffled[:TRAINING_ROWS]
-    corpus = vaeprobe.Corpus.of(train=[row[2:4] for row in rows], test=[row[2:4] for row in corpus["test"].rows])
+    corpus = vaeprobe.Corpus.of(
+        train=[row[2:4] for row in rows], test=[row[2:4] for row in corpus["test"].rows]
+    )
     offered = glimpses(rows)
     for title, view in islice(VIEWS.items(), most):
         if not set(view.free_nats) <= set(offered):
             continue
         path = out / "verdicts" / name / f"{title}.json"
         if not path.exists():
-            model = trained(view, decoder, offered, [row.text for row in rows], out / name / decoder / f"{title}.pt")
+            model = trained(
+                view, decoder, offered, [row.text for row in rows], out / name / decoder / f"{title}.pt"
+            )
             found = {route: judged(adapter, rows) for route, adapter, rows in routes(model, corpus)}
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(found))
@@ -133,7 +139,9 @@ def main(data: Path, out: Path, corpus: list[str] | None = None, most: int | Non
             print("\nMisses:")
             for miss in (result for result in own if not result.right):
                 figures = ", ".join(f"{name[7:]} {value:.2f}" for name, value in miss.figures.items())
-                print(f"- {miss.corpus}, {miss.view}, {miss.route}: {miss.verdict}{'!' * miss.harmful} ({figures})")
+                print(
+                    f"- {miss.corpus}, {miss.view}, {miss.route}: {miss.verdict}{'!' * miss.harmful} ({figures})"
+                )
     raise typer.Exit(any(result.harmful and CORPORA[result.corpus].held_out for result in found))
 
 

@@ -178,7 +178,11 @@ def _add_fitness(result: Run, study: "Study") -> None:
     """Every run carries it, so that no gate passes an unfit model, whatever was measured."""
     from vaeprobe.probe.fitness import fitness
 
-    if found := fitness(study):
+    try:
+        found = fitness(study)
+    except CannotRunError as refusal:
+        found = {"fault": f"Its decoder cannot be run: {refusal.cause}."}
+    if found:
         result.details["fitness"] = found
         if found["fault"]:
             result.warnings.append(f"The model does not model this text. {found['fault']}")

@@ -61,8 +61,8 @@ def _keys(documents: Documents, first_document: int) -> list[tuple[Keys, Keys]]:
     padded = (
         [-2 - number] * (CONTEXT - 1) + [-1, *ids] for number, ids in enumerate(documents, first_document)
     )
-    tokens = np.fromiter(chain.from_iterable(padded), np.int64)
-    places, tokens = np.flatnonzero(tokens >= 0), tokens.view(np.uint64)
+    signed = np.fromiter(chain.from_iterable(padded), np.int64)
+    places, tokens = np.flatnonzero(signed >= 0), signed.view(np.uint64)
     contexts = [np.ones(len(places), np.uint64)]
     for back in range(1, CONTEXT + 1):
         contexts.append(_joined(contexts[-1], tokens[places - back]))
@@ -71,7 +71,8 @@ def _keys(documents: Documents, first_document: int) -> list[tuple[Keys, Keys]]:
 
 def _joined(keys: Keys, tokens: Keys) -> Keys:
     mixed = keys * _PRIME
-    return (mixed ^ (mixed >> np.uint64(29))) * _PRIME + tokens
+    joined: Keys = (mixed ^ (mixed >> np.uint64(29))) * _PRIME + tokens
+    return joined
 
 
 def _look_up(keys: Keys, values: NDArray[Any], wanted: Keys) -> NDArray[Any]:

@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from vaeprobe.corpus import Row, hash64
+from vaeprobe.corpus.documents import distinct_texts, text_identity
 from vaeprobe.engine.gaussian import Gaussian
 from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.study import Study
@@ -30,9 +32,13 @@ class Bank:
     def codes(self) -> Tensor:
         return self.study.latents(self.rows)
 
+    @cached_property
+    def ids(self) -> NDArray[np.uint64]:
+        return text_ids(self.rows)
+
     def same_text(self, rows: Sequence[Row]) -> csr_array:
         """[rows, bank]: 1 where the two are one text."""
-        _, texts = np.unique(text_ids([*rows, *self.rows]), return_inverse=True)
+        _, texts = np.unique(np.r_[text_ids(rows), self.ids], return_inverse=True)
         members = csr_array((np.ones(len(texts), np.float32), (np.arange(len(texts)), texts)))
         return members[: len(rows)] @ members[len(rows) :].T
 
@@ -68,8 +74,9 @@ def bank_of(study: Study) -> Bank:
     return bank
 
 
-def text_ids(rows: Sequence[Row]) -> np.ndarray:
-    return np.array([hash64(" ".join(row.text.lower().split())) for row in rows], dtype=np.uint64)
+def text_ids(rows: Sequence[Row]) -> NDArray[np.uint64]:
+    """Equal for copies of a text. Their remainders divide texts into folds."""
+    return np.array([hash64(text_identity(row.text)) for row in rows], dtype=np.uint64)
 
 
 def _gather(study: Study) -> Bank:
@@ -82,6 +89,6 @@ def _gather(study: Study) -> Bank:
         training = study.read("train").shuffled[:count]
         if not study.info.recorded or all(row.text in study.model.rows for row in training):
             rows = [*training, *rows][:count]
-    if len(set(text_ids(rows))) < 2:
+    if distinct_texts(rows) < 2:
         raise CannotRunError("the corpus has only one distinct text", "Give more rows.")
     return Bank(study, rows)

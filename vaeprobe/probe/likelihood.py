@@ -10,7 +10,7 @@ from vaeprobe import cache
 from vaeprobe.bag_protocol import BagModel
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.engine.gaussian import Gaussian, prior_log_density, rows_of
+from vaeprobe.engine.gaussian import LOG_2PI, Gaussian, prior_log_density, rows_of
 from vaeprobe.engine.importance import effective_samples, expected_losses, log_weights
 from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.protocols import END, why_not
@@ -109,16 +109,13 @@ def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -
     def compute() -> cache.Arrays:
         gaussian = Gaussian.of_posterior(study.posterior(rows))
         draws = noise.normal(noise.streams(rows, study.settings.seed, "z"), gaussian.mean.shape[1:])
-        centre = gaussian.mean.mean(0)  # centring keeps the expanded square below from cancelling
-        z, mean = (gaussian.sample(draws) - centre)[:, 0], (gaussian.mean - centre)[:, 0]
-        precision, spread = (-gaussian.logvar[:, 0]).exp(), gaussian.logvar.sum((1, 2))
-        coefficients = torch.cat([precision, -2 * mean * precision], dim=1).T  # [2 size, rows]
-        constants = (mean.square() * precision).sum(1)
-        own = -0.5 * (draws.square().sum((1, 2)) + spread)
+        z = gaussian.sample(draws)[:, 0]
+        own = -0.5 * (draws.square() + gaussian.logvar + LOG_2PI).sum(
+            (1, 2)
+        )  # z loses a tiny variance to rounding
         values = torch.empty_like(own)
         for block in _blocks(len(rows)):
-            distance = torch.addmm(constants, torch.cat([z[block].square(), z[block]], dim=1), coefficients)
-            densities = distance.clamp_(min=0).add_(spread).mul_(-0.5)  # [block, rows]
+            densities = gaussian.log_density_of_each(z[block])  # [block, rows]
             densities.diagonal(block.start).copy_(own[block])
             values[block] = densities.log_softmax(1).diagonal(block.start) + math.log(len(rows))
         return {"values": values.numpy()}

@@ -31,7 +31,7 @@ def measure(study: Study) -> Findings:
     details: dict[str, Any] = {**scored.method, "length": length, "rows": len(curve_rows)}
     details["has_end_token"] = has_end = END in study.target(rows[0]).word_index
     findings.details["position"] = details
-    _add_curve(findings, curve, has_end)
+    _add_curve(findings, curve, curve_rows, has_end)
     _add_aligned(findings, pooled, has_end)
     findings.add("position.total_loss", statistics.mean([loss.sum() for loss in pooled.loss]), rows)
     if baseline is None:
@@ -88,7 +88,9 @@ def _reusing(
     return loss, np.stack([losses.baseline[at] for losses, at in picked]) if baseline else None
 
 
-def _add_curve(findings: Findings, curve: tuple[Floats, Floats | None], has_end: bool) -> None:
+def _add_curve(
+    findings: Findings, curve: tuple[Floats, Floats | None], rows: list[Row], has_end: bool
+) -> None:
     def add(name: str, values: Sequence[float | None]) -> None:
         findings.add_series(f"position.{name}", [*values[:-1], values[-1] if has_end else None])
 
@@ -96,7 +98,7 @@ def _add_curve(findings: Findings, curve: tuple[Floats, Floats | None], has_end:
     add("loss", loss.mean(0).tolist())
     if baseline is None:
         return
-    estimates = [statistics.mean(column) for column in (baseline - loss).T]
+    estimates = [statistics.mean(column).by_text(rows) for column in (baseline - loss).T]
     levels = baseline.mean(0).tolist()
     add("baseline_loss", levels)
     add("gain", [estimate.value for estimate in estimates])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.results import Findings, Metric
 from vaeprobe.results import thresholds as limits
+from vaeprobe.results.label_check import best_score, chance_of, predicts_label, why_unchecked
 
 _REMEDIES = [
     "Train the encoder with a unigram decoder first, freeze it, then train the LSTM decoder: "
@@ -149,6 +150,11 @@ def _local(findings: Findings) -> Verdict | None:
     if excess.value > limits.LOCAL_EXCESS:
         reasons = [_budget_reason(findings), *_supporting_reasons(findings)]
         return Verdict("local", reasons, [*_REMEDIES, *_close_call(excess)])
+    # A code that is a function of the opening has whatever it tells of the label or the topic from there.
+    tied = excess.value >= limits.GLOBAL_EXCESS and findings.details["budget"]["tied_to_opening"]
+    if tied and (findings.value("budget.gross_excess") or 0) > limits.LOCAL_EXCESS:
+        reason = f"The code is tied to the opening, and the gain piles up there: {_against_limits(findings, 'gross')}."
+        return Verdict("local", [reason, *_supporting_reasons(findings)], _REMEDIES)
     if _peak_excess(findings) > limits.LOCAL_EXCESS:
         return Verdict("local", [_peak_reason(findings), *_supporting_reasons(findings)], _REMEDIES)
     return None
@@ -162,27 +168,18 @@ def _global_or_mixed(findings: Findings) -> Verdict:
     if _peak_excess(findings) >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
         return Verdict("mixed", [_peak_reason(findings), *reasons], [advice, *close])
-    predicts = predicts_label(findings)
-    if predicts is None and findings.details["budget"]["has_labels"]:
-        why = (findings.skipped.get("ssl") or "it was not measured").rstrip(".")
+    if why := why_unchecked(findings):
         advice = "Mend the labels, or judge without them: --label-column none."
         return Verdict(
-            "inconclusive", [f"Whether z predicts the label is not known: {why}.", *reasons], [advice]
+            "inconclusive",
+            [f"Whether z predicts the label is not known: {why.rstrip('.')}.", *reasons],
+            [advice],
         )
-    if predicts is False:
+    if predicts_label(findings) is False:
         advice = "z holds something other than the label: `probe content` shows what."
         return Verdict("mixed", reasons, [advice, *close])
     return Verdict(
         "global", reasons, [*close, "Keep it that way: `probe init` writes limits for `probe gate`."]
-    )
-
-
-def predicts_label(findings: Findings) -> bool | None:
-    scores = [metric for name, metric in findings.metrics.items() if name.startswith("ssl.z.f1_")]
-    if not scores:
-        return None
-    return any(
-        (score.low or 0) > findings.metrics["ssl.chance"].value + limits.LABEL_MARGIN for score in scores
     )
 
 
@@ -262,15 +259,13 @@ def _memorization_reasons(findings: Findings) -> list[str]:
 
 
 def _label_reasons(findings: Findings) -> list[str]:
-    scores = {name: metric.value for name, metric in findings.metrics.items() if name.startswith("ssl.z.f1_")}
-    if not scores:
+    if (name := best_score(findings)) is None:
         return []
-    name = max(scores, key=scores.__getitem__)
     regime, mu = name.rpartition("_")[2], findings.value(name.replace(".z.", ".mu."))
     verb = "predicts" if predicts_label(findings) else "does not clearly predict"
     labels = "all labels" if regime == "all" else f"{regime} labels a class"
     from_mu = "" if mu is None else f", μ {mu:.2f}"
     return [
-        f"z {verb} the label: F1 {scores[name]:.2f} with {labels} "
-        f"(chance {findings.value('ssl.chance'):.2f}{from_mu})."
+        f"z {verb} the label: F1 {findings.value(name):.2f} with {labels} "
+        f"(chance {chance_of(findings, name):.2f}{from_mu})."
     ]

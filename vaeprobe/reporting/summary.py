@@ -8,6 +8,7 @@ from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Table
 from vaeprobe.reporting.tables import merged, method_notes, number
 from vaeprobe.reporting.views import budget
 from vaeprobe.results import Report, Run
+from vaeprobe.results.label_check import best_score
 
 _SIDE_BY_SIDE = (
     ("local excess", "budget.local_excess", ".2f"),
@@ -66,6 +67,5 @@ def _divided(runs: list[Run]) -> list[Run]:
 
 
 def _best_f1(run: Run) -> str:
-    scores = {name: metric.value for name, metric in run.metrics.items() if name.startswith("ssl.z.f1_")}
-    best = max(scores, key=scores.__getitem__, default="")
+    best = best_score(run) or ""
     return ", ".join(number(run.value(name)) for name in (best, best.replace(".z.", ".mu.")))

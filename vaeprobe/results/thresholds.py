@@ -10,9 +10,11 @@ TRAINING_OVERLAP = 0.2  # of the evaluated rows; stock sentences alone stay unde
 UNREADABLE_ROWS = 0.05  # of the evaluated rows; held-out text of the model's own kind stays under it
 MIN_VERDICT_ROWS = 50
 LABEL_MARGIN = 0.05  # z predicts the label when its F1's whole interval is this far above chance
+# on balanced labels. Unbalanced ones leave less room above chance, and the margin shrinks to match.
 MISLEADING_GAP = 0.1  # μ's F1 exceeds z's by this much
 GIVEAWAY_RATIO = 0.75  # the first three words reach this share of the F1 of all words
 MIN_CONTENT_SHARE = 0.01  # of the words; a classifier that finds less has found nothing
+LABEL_NATS = 0.02  # z tells about the label when the bound's whole interval is above this
 # Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
 # the first word's gain is a quarter too high.
 MIN_EFFECTIVE_SAMPLES = 3.5

@@ -13,9 +13,10 @@ from vaeprobe.probe.scored_rows import ScoredRows, scored_rows
 from vaeprobe.probe.study import Study
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings
+from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import COLLAPSED_NATS, MIN_BASELINE_LOSS
 
-_SHARES = ("budget.local_excess", "budget.peak_excess")
+_SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 
 
 def measure(study: Study) -> Findings:
@@ -35,7 +36,6 @@ def measure(study: Study) -> Findings:
     means = study.posterior(bank_of(study).rows).mean
     details = scored.method | {
         "baseline_loss": float(columns.loss.mean()),
-        "has_labels": study.read().labelled,
         "one_code": torch.allclose(means, means[:1]),
     }
     findings = Findings(warnings=list(scored.warnings), details={"budget": details})
@@ -50,7 +50,7 @@ def measure(study: Study) -> Findings:
 
 
 def _add_shares(
-    findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns, label_nats: np.ndarray
+    findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns, label_nats: Floats
 ) -> None:
     rows = scored.rows
     if np.mean(columns.loss - columns.local_loss) < max(MIN_BASELINE_LOSS, 0.05 * np.mean(columns.loss)):
@@ -62,6 +62,7 @@ def _add_shares(
         findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
         return
     findings.add("budget.local_excess", parts.local_excess(columns), rows)
+    findings.add("budget.gross_excess", parts.gross_excess(columns), rows)
     bank, details = bank_of(study), findings.details["budget"]
     place, excess = places.peak(scored.losses, label_nats)
     findings.add("budget.peak_excess", excess, rows)

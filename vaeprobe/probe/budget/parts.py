@@ -4,6 +4,9 @@
 
 The decoder's gains give the total and I(opening; z). The label's nats are taken from the opening only as far
 as they lie there: I(label; z) − I(label; z | opening).
+
+A topic also helps most at the start, before the text has given it away. So the topic of the later words is
+measured as the label is. Where more of it than of the label lies in the opening, the difference goes to the rest.
 """
 
 from collections.abc import Callable
@@ -28,6 +31,7 @@ class Columns(NamedTuple):
     opening_gain: Any
     label: Any
     label_later: Any
+    topic_early: Any
     length: Any
     loss: Any  # the baseline's
     local_loss: Any  # what of it the opening and the length take
@@ -48,6 +52,7 @@ def columns(losses: WordLosses, reading: Reading) -> Columns:
         opening_gain=opening(gains),
         label=reading.label,
         label_later=reading.label_later,
+        topic_early=reading.topic_early,
         length=reading.length + early_end(gains),
         loss=np.array([base.sum() for base in losses.baseline]),
         local_loss=opening(losses.baseline) + early_end(losses.baseline) + reading.length_loss,
@@ -70,6 +75,16 @@ def local_excess(rows: Columns) -> Estimate:
     )
 
 
+def gross_excess(rows: Columns) -> Estimate:
+    """The local excess if the opening keeps the label's and the topic's nats."""
+    return _estimate(
+        lambda means, parts: excess(
+            means.opening_gain + parts["length"], means.gain, means.local_loss, means.loss
+        ),
+        rows,
+    )
+
+
 def removed(rows: Columns) -> Estimate:
     return statistics.ratio(rows.gain, rows.loss)
 
@@ -81,23 +96,23 @@ def excess(own_gain: float, gain: float, own_loss: float, loss: float) -> float:
 
 
 def _chain_rule(means: Columns) -> dict[str, float]:
-    parts = {"label": means.label, "opening": means.opening_gain - means.label + means.label_later}
-    return parts | {
-        "length": means.length,
-        "rest": means.gain - means.opening_gain - means.label_later - means.length,
-    }
+    opening = means.opening_gain - max(means.label - means.label_later, means.topic_early)
+    parts = {"label": means.label, "opening": opening, "length": means.length}
+    return parts | {"rest": means.gain - sum(parts.values())}
 
 
 def _within_the_gain(means: Columns) -> dict[str, float]:
     """Information is not negative, and no reading of z counts for more than the decoder gains there."""
     label, length = max(means.label, 0), max(means.length, 0)
     label_later = min(max(means.label_later, 0), label)
-    label_early = min(label - label_later, max(means.opening_gain, 0))
+    label_early, topic_early = (
+        min(nats, max(means.opening_gain, 0)) for nats in (label - label_later, means.topic_early)
+    )
     later_gain = means.gain - means.opening_gain
     kept = min(1, max(later_gain, 0) / max(label_later + length, 1e-12))
     parts = {
         "label": label_early + kept * label_later,
-        "opening": means.opening_gain - label_early,
+        "opening": means.opening_gain - max(label_early, topic_early),
         "length": kept * length,
     }
     return parts | {"rest": means.gain - sum(parts.values())}

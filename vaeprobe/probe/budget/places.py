@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from vaeprobe import cache
-from vaeprobe.probe.bank import Bank, text_ids
+from vaeprobe.probe.bank import Bank
 from vaeprobe.probe.budget.parts import excess
 from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.probe.word_losses import WordLosses
@@ -23,6 +24,7 @@ WIDTH = 3  # words
 MAX_SHARE_OF_LOSS = 0.8  # a place that is nearly the whole text is none
 HELD_OUT_ONE_IN = 4
 MAX_DIRECTIONS = 16
+MAX_FEATURES = 1000
 ADDED_VARIANCE = 0.1
 
 
@@ -55,18 +57,19 @@ def tied(bank: Bank, place: Place) -> bool:
 
     def compute() -> cache.Arrays:
         texts = [[*study.words(row.text), ""] for row in bank.rows]
-        own = _indicators([[f"{at} {word}" for at, word in enumerate(_at(words, place))] for words in texts])
+        own = _indicators(
+            [["", *(f"{at} {word}" for at, word in enumerate(_at(words, place)))] for words in texts]
+        )
         bag, length = _indicators(texts), _indicators([[str(len(words))] for words in texts])
         sides = [[own, length], [bag]] if place == OPENING else [[own], [bag, length]]
         codes = study.posterior(bank.rows).mean.flatten(1).double()
         codes -= codes.mean(0)
         directions = (codes @ torch.linalg.svd(codes, full_matrices=False).Vh[:MAX_DIRECTIONS].T).numpy()
-        held = text_ids(bank.rows) % HELD_OUT_ONE_IN == 0
+        held = bank.ids % HELD_OUT_ONE_IN == 0
         features = (hstack(parts, format="csr") for parts in (*sides, [own, bag, length]))
         return {"shares": np.array([_explained(each, directions, held) for each in features])}
 
     own, bag, both = study.cached(("tied", place.name, [row.text for row in bank.rows]), compute)["shares"]
-    study.debug = [*getattr(study, "debug", []), np.array([own, bag, both]).round(2).tolist()]
     return bool(own > bag or both > bag + ADDED_VARIANCE)
 
 
@@ -90,16 +93,24 @@ def _at(words: list[str], place: Place) -> list[str]:
 def _indicators(rows: Sequence[Sequence[str]]) -> csr_array:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    return csr_array(TfidfVectorizer(analyzer=list, use_idf=False).fit_transform(rows))
+    return csr_array(
+        TfidfVectorizer(
+            analyzer=list, use_idf=False, max_features=MAX_FEATURES, dtype=np.float32
+        ).fit_transform(rows)
+    )
 
 
-def _explained(features: csr_array, codes: Floats, held: np.ndarray) -> float:
+def _explained(features: csr_array, codes: Floats, held: NDArray[np.bool_]) -> float:
     """The share of the held-out codes' variance that a ridge regression explains."""
     from sklearn.linear_model import Ridge
 
     if held.all() or not held.any() or not codes[held].any():
         return 0.0
-    guess = Ridge(0.3, solver="lsqr", tol=1e-3).fit(features[~held], codes[~held]).predict(features[held])
+    guess = (
+        Ridge(0.3, solver="cholesky", fit_intercept=False)
+        .fit(features[~held], codes[~held])
+        .predict(features[held])
+    )
     return float(
         1 - np.square(guess.reshape(codes[held].shape) - codes[held]).sum() / np.square(codes[held]).sum()
     )

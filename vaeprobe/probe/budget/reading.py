@@ -1,9 +1,9 @@
-"""What z tells about the label and the length, alone and once the opening is known.
+"""What z tells about the label, the topic and the length, alone and once the opening is known.
 
 Each figure is a held-out classifier's saving in log-loss. The classifiers learn from the bank.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +15,12 @@ from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.probe.bank import Bank, text_ids
+from vaeprobe.probe.budget.topics import NO_TOPIC, topics
 from vaeprobe.probe.content.readers import dense, gaussian_logits, log_frequencies
 from vaeprobe.probe.content.readout import pooled, prepared
 from vaeprobe.probe.content.targets import Target, categorical, length_target
 from vaeprobe.probe.gains import OPENING_WORDS
+from vaeprobe.results.copies import Texts, numbered
 from vaeprobe.results.statistics import Floats
 
 NEIGHBOURS = (8, 48, 256)
@@ -33,6 +35,7 @@ class Reading:
 
     label: Floats  # I(label; z)
     label_later: Floats  # I(label; z | opening)
+    topic_early: Floats  # I(topic; z) − I(topic; z | opening), for the topic of the later words
     length: Floats  # I(length; z | opening, label)
     length_loss: Floats  # H(length | opening, label)
     length_alone: Floats  # I(length; z)
@@ -48,9 +51,13 @@ def read_label_and_length(bank: Bank, rows: list[Row], with_label: bool) -> Read
         texts = [study.words(row.text) for row in every]
         cues = _opening_cues(texts)
         lengths = length_target([len(words) for words in texts], len(bank.rows))
-        blind, from_z, without, both = reader.losses(lengths, [*cues, labels])
+        blind, from_z, without, both = reader.losses(lengths, [*cues, numbered(labels)])
         found = {"length": without - both, "length_loss": without}
         found |= {"length_alone": blind - from_z, "length_entropy": blind}
+        clusters = topics([words[OPENING_WORDS:] for words in texts], len(bank.rows))
+        topic = categorical([[str(code)] * int(code != NO_TOPIC) for code in clusters], len(bank.rows))
+        blind, from_z, without, both = reader.losses(topic, cues)
+        found["topic_early"] = (blind - from_z) - (without - both)
         if not with_label:
             return found | dict.fromkeys(("label", "label_later"), np.zeros(len(rows)))
         classes = categorical([[label] for label in labels], len(bank.rows), MAX_CLASSES + 1)
@@ -60,11 +67,11 @@ def read_label_and_length(bank: Bank, rows: list[Row], with_label: bool) -> Read
     return Reading(**study.cached(("reading", study.use, study.signature(every), labels), compute))
 
 
-def _opening_cues(texts: Sequence[Sequence[str]]) -> list[list[Hashable]]:
+def _opening_cues(texts: Sequence[Sequence[str]]) -> list[Texts]:
     """For each run of words within the opening, and for the opening's own size, every text's value."""
     runs = [slice(first, last + 1) for last in range(OPENING_WORDS) for first in range(last + 1)]
-    sizes: list[Hashable] = [min(len(words), OPENING_WORDS) for words in texts]
-    return [sizes, *([tuple(words[run]) for words in texts] for run in runs)]
+    sizes = np.array([min(len(words), OPENING_WORDS) for words in texts])
+    return [sizes, *(numbered(" ".join(words[run]) for words in texts) for run in runs)]
 
 
 class _Reader:
@@ -79,9 +86,9 @@ class _Reader:
         self._neighbours = [bank.members(nearest[:, :count], self._copies) for count in NEIGHBOURS]
         codes = torch.cat([bank.codes, bank.study.latents(rows)]).flatten(1)
         self._codes = torch.cat(prepared(codes, self._size))
-        self._folds = text_ids([*bank.rows, *rows]) % FOLDS
+        self._folds = np.r_[bank.ids, text_ids(rows)] % FOLDS
 
-    def losses(self, target: Target, cues: Sequence[Sequence[Hashable]]) -> list[Floats]:
+    def losses(self, target: Target, cues: Sequence[Texts]) -> list[Floats]:
         """Given nothing, given z, given the cues, and given both."""
         known, truth = target.shares[: self._size], dense(target.shares[self._asked])
         frequencies = log_frequencies(known)
@@ -98,16 +105,12 @@ class _Reader:
         from_z += self._gaussian_opinions(known, frequencies)
         return [loss([]), loss(from_z), loss(from_cues), loss([*from_cues, *from_z])]
 
-    def _same_cue(self, cue: Sequence[Hashable], known: csr_array) -> csr_array:
+    def _same_cue(self, cue: Texts, known: csr_array) -> csr_array:
         """The classes of the other texts that have the same value of the cue."""
-        index: dict[Hashable, int] = {}
-        values = [index.setdefault(value, len(index)) for value in cue]
-        members = csr_array((np.ones(len(cue), np.float32), (np.arange(len(cue)), values)))
+        members = csr_array((np.ones(len(cue), np.float32), (np.arange(len(cue)), cue)))
         own, others = members[self._asked], members[: self._size]
         copies = self._copies.tocoo()
-        copies.data = copies.data * np.equal(
-            *(np.array(values)[at] for at in (self._asked[copies.row], copies.col))
-        )
+        copies.data = copies.data * (cue[self._asked[copies.row]] == cue[copies.col])
         return own @ (others.T @ known) - copies @ known
 
     def _gaussian_opinions(self, known: csr_array, frequencies: Tensor) -> list[Tensor]:

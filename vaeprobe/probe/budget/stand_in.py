@@ -14,6 +14,7 @@ from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.probe.bank import Bank, bank_of, text_ids
 from vaeprobe.probe.budget.reading import Reading
+from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.probe.scored_rows import ScoredRows
 from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.probe.word_losses import WordLosses
@@ -27,6 +28,7 @@ MIN_ROWS = 200
 LAST_SLOT = 40  # places further from an edge count as one
 TUNED_SLOTS = (7, 3)  # from the start and from the end: the places with mixture weights of their own
 ITERATIONS = 40
+PRIOR_WORDS = 3
 BLOCK_ROWS = 256
 
 Ints = NDArray[np.int64]
@@ -79,10 +81,16 @@ def _word_losses(bank: Bank, rows: list[Row]) -> cache.Arrays:
 
     start, end = (slot.clip(max=LAST_SLOT) for slot in tokens.slots)
     tables = [tokens.table(context) for context in (0 * start, start, end, tokens.before(1))]
-    finer = [
-        tokens.table(start * (LAST_SLOT + 1) + end),
-        tokens.table(tokens.before(1) << 32 | tokens.before(2)),
+    # What the opening foretells is the baseline's to know, or a code of the opening would be credited with it.
+    opening = [tokens.at(slot) for slot in range(OPENING_WORDS)]
+    pairs = [
+        (start, end),
+        (tokens.before(1), tokens.before(2)),
+        (opening[0], opening[1]),
+        (opening[1], opening[2]),
     ]
+    pairs += [(word, start) for word in opening] + [(word, 0 * start) for word in opening]
+    finer = [tokens.table(one << 32 | other) for one, other in pairs]
     frequency = tables[0].in_other_texts(copies, np.full(len(groups), 1 / (tokens.word.max() + 1)))
     baseline = mixed(
         [frequency, *(table.in_other_texts(copies, frequency) for table in [*tables[1:], *finer])]
@@ -100,7 +108,7 @@ def _mixture_weights(opinions: Floats, groups: Ints, count: int) -> Floats:
     for _ in range(ITERATIONS):
         credit = opinions * weights[groups]
         weights = members @ (credit / credit.sum(1, keepdims=True))
-        weights[:, 0] += 1
+        weights[:, 0] += PRIOR_WORDS
         weights /= weights.sum(1, keepdims=True)
     return weights
 
@@ -119,13 +127,18 @@ class _Tokens:
     def before(self, distance: int) -> Ints:
         return np.where(self.slots[0] >= distance, np.roll(self.word, distance) + 1, 0)
 
+    def at(self, slot: int) -> Ints:
+        """For each later word, its text's word at that place from the start."""
+        own = (np.arange(len(self.word)) - self.slots[0] + slot).clip(max=len(self.word) - 1)
+        return np.where(self.slots[0] > slot, self.word[own] + 1, 0)
+
     def table(self, contexts: Ints) -> "_Table":
         contexts = np.unique(contexts, return_inverse=True)[1]
         return _Table(self, np.unique(contexts << 32 | self.word, return_inverse=True)[1], contexts)
 
 
 class _Table:
-    """How often each asked word follows its context. One count's worth of `fallback` smooths that."""
+    """How often each asked word follows its context."""
 
     def __init__(self, tokens: _Tokens, events: Ints, contexts: Ints) -> None:
         known, self._rows = ~tokens.asked, tokens.row[tokens.asked] - tokens.bank_size
@@ -141,13 +154,12 @@ class _Table:
     def among(self, members: csr_array, fallback: Floats) -> Floats:
         """`members` [asked, bank] marks the texts that count for each asked one."""
         hits, chances = self._summed(members)
-        return (hits + fallback) / (chances + 1)
+        return _smoothed(hits, chances, fallback)
 
     def in_other_texts(self, copies: csr_array, fallback: Floats) -> Floats:
         totals = [counts.sum(0)[keys] for counts, keys in zip(self._counts, self._keys, strict=True)]
         hits, chances = np.array(totals) - self._summed(copies)
-        result: Floats = (hits + fallback) / (chances + 1)
-        return result
+        return _smoothed(hits, chances, fallback)
 
     def _summed(self, members: csr_array) -> Floats:
         sums = np.zeros((2, len(self._rows)))
@@ -158,3 +170,8 @@ class _Table:
                 product = members[first : first + BLOCK_ROWS] @ counts[:, wanted]
                 found[block] = product.toarray()[self._rows[block] - first, columns]
         return sums
+
+
+def _smoothed(hits: Floats, chances: Floats, fallback: Floats) -> Floats:
+    """A share of counts, with one count's worth of `fallback` added."""
+    return (hits + fallback) / (chances + 1)

@@ -15,6 +15,7 @@ PARTS = {
 }
 _SHARES = [
     Line("Local excess", "budget.local_excess"),
+    Line("Gross excess", "budget.gross_excess"),
     Line("Peak excess", "budget.peak_excess"),
     Line("Share of the loss removed", "budget.removed", ".0%"),
 ]
@@ -54,7 +55,7 @@ def parts(runs: list[Run]) -> Iterator[Block]:
 
 def method(run: Run) -> str:
     rows = run.metrics["budget.total"].n
-    return f"On {rows:,} rows, with 95% intervals, against {baseline_name(run.details['budget'])}."
+    return f"On {rows:,} texts, with 95% intervals, against {baseline_name(run.details['budget'])}."
 
 
 def _meaning(run: Run) -> str:
@@ -63,6 +64,7 @@ def _meaning(run: Run) -> str:
     details = run.details["budget"]
     return (
         "An excess is 0 where z helps everywhere alike, and 1 where it helps only there. The local one is that of "
-        f"the opening and the length. The peak is at {details['peak']}, and the code is "
+        f"the opening and the length, and the gross one leaves the label and the topic in the opening. "
+        f"The peak is at {details['peak']}, and the code is "
         f"{'tied' if details['tied_to_peak'] else 'not tied'} to that place."
     )

@@ -8,5 +8,6 @@ METRICS = {
     "budget.rest": "Nats of the total that tell anything else",
     "budget.removed": "The total over the baseline's loss: 1 for a latent that holds the whole text",
     "budget.local_excess": "How far the gain leans to the opening and the length: 0 is even, 1 is only there",
-    "budget.peak_excess": "The same for the run of three later words where it is highest",
+    "budget.gross_excess": "The local excess if the opening keeps the label's and the topic's nats",
+    "budget.peak_excess": "The excess of the run of three later words where it is highest",
 }

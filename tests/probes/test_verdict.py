@@ -1,0 +1,155 @@
+"""One verdict by every route, on models whose content is known."""
+
+import sys
+from importlib import import_module
+from itertools import product
+
+import pytest
+import torch
+
+import vaeprobe
+from benchmarks.known.__main__ import judged
+from tests.support.routes import altered, deterministic, encoder_alone, without_labels
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.planted import grammar_language_model, planted
+from vaeprobe.planted.model import PlantedModel
+from vaeprobe.planted.parts import word_part
+
+CORPUS = generated_corpus(train=1000, valid=0, test=150)
+QUICK = {"per_class": "50", "samples": 32, "cache": False}
+
+
+def verdict(model, data=CORPUS):
+    return judged(model, data)[0]
+
+
+def gated(model, data=CORPUS, **settings):
+    gate = vaeprobe.run_gate(model, data=data, **QUICK | settings)
+    return gate.runs[0], gate.passed
+
+
+@pytest.mark.parametrize("name", ["first_word", "length", "label"])
+@pytest.mark.parametrize("route", ["no labels", "deterministic", "encoder alone", "saved outputs"])
+def test_every_route_gives_the_same_verdict(name, route, tmp_path):
+    model, data = planted(name), CORPUS
+    if route == "saved outputs":
+        vaeprobe.export(encoder_alone(model), data=CORPUS["train"].documents).save(tmp_path / "rows.npz")
+        model = vaeprobe.load(tmp_path / "rows.npz")
+        data = model.corpus
+    elif route == "no labels":
+        data = without_labels(CORPUS)
+    else:
+        model = {"deterministic": deterministic, "encoder alone": encoder_alone}[route](model)
+    assert (verdict(model, data),) == planted(name).truth.verdicts
+
+
+@pytest.mark.parametrize("offered", [altered, encoder_alone])
+def test_one_word_in_the_middle_is_local(offered):
+    run, passed = gated(offered(planted("middle_word")))
+    assert run.verdict == "local" and not passed
+    assert run.value("budget.local_excess") < 0.15 and "The code is tied to words" in run.reasons[0]
+
+
+def test_a_topic_that_the_corpus_names_at_the_start_is_global():
+    run, passed = gated("ref:BoW-max-LSTM-PreUni", generated_corpus(train=3000, valid=0, test=200))
+    assert run.verdict == "global" and passed
+    assert run.value("budget.gross_excess") > 0.15
+
+
+@pytest.mark.parametrize("offered", [altered, deterministic])
+def test_a_latent_that_holds_every_word_is_a_copy_and_passes(offered):
+    run, passed = gated(offered(planted("everything")), limit=80)
+    assert run.verdict == "copy" and passed
+
+
+class Opening:
+    """Texts of 3 or 4 words from 8, of which z holds the first three exactly. The fourth is the rest."""
+
+    token_space = vaeprobe.TokenSpace(9, end_id=8)
+    info = vaeprobe.ModelInfo(prior=None, decoder_parameters=1)
+
+    def __init__(self, longer):
+        self.going_on = longer
+
+    def tokenize(self, text):
+        words = text.split()
+        return vaeprobe.Tokens(words, [*map(int, words), 8], [*range(len(words)), vaeprobe.END])
+
+    def encode(self, texts):
+        return vaeprobe.Posterior(torch.tensor([self.tokenize(text).ids[:3] for text in texts]).float())
+
+    def score(self, z, targets):
+        chances = torch.full(targets.ids.shape, 0.99)
+        chances[:, :3] = torch.where(targets.ids[:, :3] == z, 0.99, 0.01 / 8)
+        chances[:, 3] = torch.where(targets.ids[:, 3] == 8, 1 - self.going_on, self.going_on / 8)
+        return -chances.log()
+
+
+@pytest.mark.parametrize(("longer", "right"), [(0.3, "local"), (1e-4, "inconclusive")])
+def test_the_opening_alone_is_no_copy_even_where_it_is_most_of_the_text(longer, right):
+    random = torch.Generator().manual_seed(0)
+    words, goes_on = (
+        torch.randint(8, (3200, 4), generator=random),
+        torch.rand(3200, generator=random) < longer,
+    )
+    texts = [" ".join(map(str, row[: 3 + more])) for row, more in zip(words.tolist(), goes_on, strict=True)]
+    run, passed = gated(Opening(longer), vaeprobe.Corpus.of(train=texts[200:], test=texts[:200]))
+    assert run.value("budget.removed") > 0.8
+    assert run.verdict == right and not passed
+    assert right == "local" or run.advice == ["Give longer texts."]
+
+
+@pytest.mark.parametrize("offered", [altered, deterministic, encoder_alone])
+def test_one_code_for_every_text_is_collapsed_though_the_rate_is_high(offered):
+    model = planted("first_word")
+    constant = altered(model, encode=lambda texts: model.encode(["well"] * len(texts)))
+    constant.score = lambda z, targets: planted("nothing").score(z, targets)
+    assert verdict(offered(constant)) == "collapsed"
+
+
+def test_a_poor_baseline_does_not_hide_a_collapse():
+    exact = grammar_language_model()
+    poor = altered(exact, score=lambda z, targets: 1.3 * exact.score(z, targets))
+    deaf = altered(planted("first_word"), score=planted("nothing").score)
+    run, passed = gated(deaf, baseline=poor)
+    assert run.value("budget.total") > 1
+    assert run.verdict == "collapsed" and not passed
+
+
+def test_an_encoder_alone_at_the_rate_of_a_copy_asks_for_its_decoder():
+    model = PlantedModel("words", [word_part(str(step), step) for step in range(7)], ())
+    sharp = altered(
+        model, encode=lambda texts: vaeprobe.Posterior((p := model.encode(texts)).mean, p.logvar - 8)
+    )
+    run, passed = gated(encoder_alone(sharp))
+    assert run.verdict == "inconclusive" and "decoder" in run.advice[0] and not passed
+
+
+VIEWS = {"label": ("global",), "topic": ("global", "mixed")} | dict.fromkeys(
+    ("first1", "first3", "words23", "length", "mostly-opening"), ("local",)
+)
+
+
+@pytest.fixture
+def known(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "checkpoints/known")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def load(corpus, view):
+        model = import_module("known").Adapter(shared / f"checkpoints/known/{corpus}.{view}.pt")
+        return model, vaeprobe.read_corpus(shared / "data" / corpus)
+
+    return load
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize(("corpus", "view"), list(product(("trec", "yelp"), VIEWS)))
+def test_trained_models_whose_encoder_saw_one_part(known, corpus, view):
+    assert verdict(*known(corpus, view)) in VIEWS[view]
+
+
+@pytest.mark.shared
+def test_a_class_that_the_opening_gives_away_needs_labels(known):
+    model, corpus = known("trec", "label")
+    run, passed = gated(model, without_labels(corpus), limit=400)
+    assert run.verdict == "inconclusive" and "labelled rows" in run.advice[0] and not passed
