@@ -30,6 +30,11 @@ def gpt2_tokenizer(adds_bos=False):
     return tokenizer
 
 
+def qwen_tokenizer():
+    vocab, merges = _merges()
+    return hf.Qwen2Tokenizer(vocab=dict(vocab), merges=list(merges))
+
+
 def bart_tokenizer():
     vocab, merges = _merges()
     names = ["<s>", "<pad>", "</s>", "<unk>", *sorted(vocab, key=vocab.get), "<mask>"]
@@ -81,25 +86,35 @@ def gpt2(extra_tokens=0, **settings):
     return _randomised(hf.GPT2LMHeadModel(config))
 
 
-def llama():
+def llama(config_type=hf.LlamaConfig):
     sizes = {"hidden_size": WIDTH, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4}
-    config = hf.LlamaConfig(vocab_size=len(gpt2_tokenizer()), num_key_value_heads=2, **sizes)
-    return _randomised(hf.LlamaForCausalLM(config))
+    config = config_type(vocab_size=len(gpt2_tokenizer()), num_key_value_heads=2, **sizes)
+    return _randomised(hf.AutoModelForCausalLM.from_config(config))
 
 
-def t5():
+def qwen():
+    return llama(hf.Qwen2Config)
+
+
+def t5(config_type=hf.T5Config):
     sizes = {"d_model": WIDTH, "d_kv": 8, "d_ff": 24, "num_layers": 2, "num_heads": 2}
-    config = hf.T5Config(vocab_size=len(t5_tokenizer()) + 3, decoder_start_token_id=0, **sizes)
-    return _randomised(hf.T5ForConditionalGeneration(config))
+    config = config_type(vocab_size=len(t5_tokenizer()) + 3, decoder_start_token_id=0, **sizes)
+    return _randomised(hf.AutoModelForSeq2SeqLM.from_config(config))
 
 
-def bart():
+def bart(config_type=hf.BartConfig, **settings):
     halves = {"layers": 1, "attention_heads": 2, "ffn_dim": 24}
     sizes = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in halves.items()}
-    config = hf.BartConfig(
-        vocab_size=len(bart_tokenizer()), d_model=WIDTH, max_position_embeddings=64, **sizes
+    config = config_type(
+        vocab_size=len(bart_tokenizer()), d_model=WIDTH, max_position_embeddings=64, **sizes, **settings
     )
-    return _randomised(hf.BartForConditionalGeneration(config))
+    return _randomised(hf.AutoModelForSeq2SeqLM.from_config(config))
+
+
+def amend(path, **fields):
+    """Change a JSON file's fields; None removes one."""
+    content = json.loads(path.read_text()) | fields
+    path.write_text(json.dumps({k: v for k, v in content.items() if k not in fields or v is not None}))
 
 
 def saved(folder, *parts):

@@ -1,11 +1,14 @@
 """Models and tokenizers that a checkpoint only names: a local folder, or a Hugging Face Hub repository."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters.as_saved import restore_output_layer, restore_steps
 from vaeprobe.adapters.claims import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import require_finite, some
@@ -55,6 +58,7 @@ class Pretrained:
     folder: Path  # holds config.json
     revision: str | None  # the commit of a repository; None for a folder
     trust_remote_code: bool = False
+    stock: bool = False  # it was trained on the stock classes, whatever code it brings
 
     @classmethod
     def find(cls, name: object, source: Source, option: str) -> "Pretrained":
@@ -93,6 +97,14 @@ class Pretrained:
             {path for pattern in _MODEL_FILES for path in self.folder.glob(pattern) if path.is_file()}
         )
 
+    def saved(self, name: str) -> dict[str, Any]:
+        """One of its JSON files as written; empty if it has none."""
+        return read_json(self.folder / name) if (self.folder / name).is_file() else {}
+
+    @property
+    def brings_code(self) -> bool:
+        return any("auto_map" in self.saved(name) for name in _CONFIGS)
+
     def __str__(self) -> str:
         return f"{self.name} (revision {self.revision[:12]})" if self.revision else self.name
 
@@ -106,14 +118,21 @@ class Pretrained:
         # Without its files, a tokenizer loads all the same, with only the special tokens.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise InputError(f"{self.name} has no tokenizer files.", "Save the tokenizer into that folder.")
+        file = self.folder / "tokenizer.json"
+        is_stock = type(tokenizer).__module__.startswith("transformers.")
+        if is_stock and hasattr(tokenizer, "backend_tokenizer") and file.is_file():
+            with self._reading("tokenizer"):
+                restore_steps(tokenizer, file)
         return tokenizer
 
-    def model(self, loader: str, allow_unused: bool = False) -> Any:
+    def model(self, loader: str, allow_unused: bool = False, **options: Any) -> Any:
         """In float32, with no weight missing. `allow_unused` lets the files hold more, such as a head."""
         import torch
 
         with stage(f"Loading {self.name}"):
-            model, report = self._load(loader, "weights", dtype=torch.float32, output_loading_info=True)
+            model, report = self._load(
+                loader, "weights", dtype=torch.float32, output_loading_info=True, **options
+            )
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
             raise InputError(f"{self.name} lacks these keys: {some(missing)}.", "Use the complete model.")
         if report["unexpected_keys"] and not allow_unused:
@@ -122,6 +141,7 @@ class Pretrained:
                 f"{some(report['unexpected_keys'])}.",
                 "Ignoring them could change the numbers. Wrap the model yourself and pass --adapter.",
             )
+        restore_output_layer(self.name, model, self.saved("config.json"))
         for key, tensor in model.named_parameters():
             require_finite(self.name, key, tensor)
         return model
@@ -130,17 +150,21 @@ class Pretrained:
         import transformers
 
         # Without its own code, such a model may load as the stock class and compute something else.
-        configs = [self.folder / name for name in _CONFIGS if (self.folder / name).is_file()]
-        if not self.trust_remote_code and any("auto_map" in read_json(path) for path in configs):
+        if self.brings_code and not (self.trust_remote_code or self.stock):
             raise InputError(
                 f"{self.name} comes with its own Python code, which loading it would run.",
                 "If you have read and trust that code, add --trust-remote-code.",
             )
+        with self._reading(what):
+            return getattr(transformers, loader).from_pretrained(
+                self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
+            )
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
         try:
             with quietly():
-                return getattr(transformers, loader).from_pretrained(
-                    self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
-                )
+                yield
         except (ProbeError, MemoryError):
             raise
         except Exception as error:  # any file of the model may be damaged, in any way

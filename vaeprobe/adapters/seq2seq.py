@@ -1,6 +1,9 @@
 """A plain T5 or BART, or another sequence-to-sequence model, as a deterministic autoencoder."""
 
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.source import Source, read_json
@@ -47,9 +50,22 @@ def load(source: Source) -> TransformerAdapter:
             "and their mean stands in for z."
         ],
     )
-    return TransformerAdapter(
-        PooledEncoder(model.get_encoder(), tokenizer), LatentDecoder(model, tokenizer), info
-    )
+    decoder = LatentDecoder(model, tokenizer)
+    _check_start(source, model, tokenizer, decoder.start_ids)
+    return TransformerAdapter(PooledEncoder(model.get_encoder(), tokenizer), decoder, info)
+
+
+def _check_start(source: Source, model: Any, tokenizer: Any, start_ids: list[int]) -> None:
+    """mBART and PLBART train from the target's last token, a language code, whatever the config says."""
+    shift = getattr(model, "prepare_decoder_input_ids_from_labels", None)
+    if shift and getattr(model.config, "pad_token_id", None) is not None:  # it raises without one
+        trained = shift(torch.tensor([tokenizer("a")["input_ids"]]))[0, : len(start_ids)].tolist()
+        if trained != start_ids:
+            raise InputError(
+                f"In training, the decoder of {source.name} starts from the token ids {trained}, but its "
+                f"config gives {start_ids}.",
+                "Correct decoder_start_token_id in config.json, or wrap the model and pass --adapter.",
+            )
 
 
 def _folder(source: Source) -> Path:
