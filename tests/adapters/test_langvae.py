@@ -3,6 +3,8 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+import transformers as hf
+from tokenizers import Tokenizer
 from torch import nn
 from transformers import DynamicCache
 
@@ -34,7 +36,7 @@ def save(root, decoder, heads, head_size, adds_bos=False, preset=None, extra_wid
 
 def greedy_logits(decoder, slots, heads, z):
     """The whole prefix in one pass under an explicit mask, with no cache carried between steps."""
-    path = [0]
+    path = [decoder.config.bos_token_id]
     for steps in range(1, MAX_LEN + 1):
         cache = DynamicCache()
         for index, layer in enumerate(slots):
@@ -105,13 +107,66 @@ def test_what_cannot_be_read_is_named(tmp_path):
         load(folder)
 
 
-@pytest.mark.parametrize("preset", [-1, {"normalize": "false"}, {"pooling_method": ["mean"]}])
+@pytest.mark.parametrize("preset", [-1, {"normalize": "false"}, {"pooling_method": ["mean"]}, {"layer": 3}])
 def test_a_preset_that_langvae_never_writes(tmp_path, preset):
     folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
-    config = folder / "encoder_cfg.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"automodel_preset": preset}))
+    tiny.amend(folder / "encoder_cfg.json", automodel_preset=preset)
     with pytest.raises(InputError, match="does not write"):
         load(folder)
+
+
+def test_a_setting_of_a_fork_is_not_ignored(tmp_path):
+    folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
+    tiny.amend(folder / "decoder_cfg.json", teacher_forcing=True)
+    with pytest.raises(InputError, match=r"does not write \(teacher_forcing\)"):
+        load(folder)
+
+
+def test_a_run_without_a_kl_term(tmp_path):
+    folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
+    for beta in (0.0, 1.0):
+        (folder / "training_config.json").write_text(json.dumps({"start_beta": 0.0, "max_beta": beta}))
+        assert load(folder).info.regularised == bool(beta)
+
+
+def test_a_qwen_decoder_gets_no_added_spaces(tmp_path):
+    folder = save(tmp_path, tiny.qwen(), 2, 4)[0]
+    tiny.saved(tmp_path / "bases" / "lm", tiny.qwen_tokenizer())
+    tiny.amend(tmp_path / "bases" / "lm" / "config.json", bos_token_id=7)
+    model, own = load(folder), Tokenizer.from_file(str(tmp_path / "bases" / "lm" / "tokenizer.json"))
+    assert model.token_space.start_id == 7
+    for text in ("a's,19.", *TEXTS):
+        assert model.tokenize(text).ids == own.encode(text).ids[:MAX_LEN]
+    assert model.tokenizer.decode(model.tokenize("a's,19").ids) == "a's,19"
+
+
+@pytest.mark.parametrize(("legacy", "after_special"), [(True, ["▁", "a"]), (False, ["a"])])
+def test_a_sentencepiece_decoder_always_gets_the_prefix(tmp_path, legacy, after_special):
+    folder = save(tmp_path, tiny.llama(), 2, 4)[0]
+    vocab = {piece: index for index, piece in enumerate(["<unk>", "<s>", "</s>", "▁", "a"])}
+    base = tiny.saved(tmp_path / "bases" / "lm", hf.LlamaTokenizer(vocab=vocab, add_prefix_space=False))
+    tiny.amend(base / "tokenizer_config.json", legacy=legacy)
+    tokenizer = load(folder).tokenizer
+    assert tokenizer.tokenize("a</s>a") == ["▁", "a", "</s>", *after_special]
+    assert tokenizer.decode([3, 4, 3, 4]) == "a a"
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_an_encoder_with_its_own_code_runs_on_the_stock_class(tmp_path, trusted):
+    folder, head, _ = save(tmp_path, tiny.gpt2(), 2, 8, preset={"cls": "AutoModel"})
+    encoder, tokenizer = tiny.qwen(), tiny.qwen_tokenizer()
+    base = tiny.saved(tmp_path / "bases" / "stella", encoder, tokenizer)
+    (base / "own.py").write_text("raise RuntimeError('its own code ran')")
+    tiny.amend(base / "config.json", auto_map={"AutoModel": "own.Model"}, is_causal=False)
+    tiny.amend(base / "tokenizer_config.json", auto_map={"AutoTokenizer": [None, "own.Tokenizer"]})
+    model = load(folder, options={"encoder_model": str(base)}, trust_remote_code=trusted)
+    states = encoder.model(tokenizer(" a red mat", return_tensors="pt").input_ids).last_hidden_state[0]
+    assert_same(model.encode(["a red mat", TEXTS[0]]).mean[0], head(states.mean(0))[:3])
+    assert "stock classes" in model.info.notes[-1]
+
+    tiny.amend(base / "config.json", model_type="only-its-own")
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        load(folder, options={"encoder_model": str(base)})
 
 
 def test_a_hub_name(tmp_path, monkeypatch):

@@ -12,12 +12,13 @@ from torch.nn import functional
 
 from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained
+from vaeprobe.adapters.langvae.bases import base_config, decoder_tokenizer, find_base
 from vaeprobe.adapters.locating import LANGVAE_FILES
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
 from vaeprobe.adapters.transformer.encoder import PooledEncoder, Pooling
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
-from vaeprobe.adapters.weights import Weights, load_strictly, read_weights
+from vaeprobe.adapters.weights import Weights, load_strictly, read_weights, some
 from vaeprobe.errors import InputError
 from vaeprobe.files import digest
 from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
@@ -32,7 +33,9 @@ _PRESET: dict[str, tuple[object, ...]] = {  # the default comes first
     "pooling_method": tuple(_POOLINGS),
     "normalize": (False, True, None),
 }
+_FIELDS = {"model_path", "latent_size", "caching", "automodel_preset", "max_len", "conditional", "device_map"}
 _WRAP = "Wrap the model yourself and pass --adapter."
+_OTHER = "Name the run's own with --set decoder_model=NAME."
 
 
 class _Head(nn.Module):
@@ -74,23 +77,29 @@ class LangVaeAdapter:
         self.memory = memory.to(info.device).eval()
         self.base = base
         self.info = info
-        self.tokenizer = base.tokenizer(add_prefix_space=True)
-        start_id = config.bos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
+        self.config = config
+        self.tokenizer = decoder_tokenizer(base)
+        # As in LangVAE, id 0 also gives way to the config's.
+        start_id = self.tokenizer.bos_token_id or getattr(config, "bos_token_id", None)
+        if start_id is None:
+            raise InputError(
+                f"{base.name} has no start token, so LangVAE cannot have decoded with it.", _OTHER
+            )
+        self.step_limit = memory.slots - 1 - self.tokenizer.num_special_tokens_to_add()
         self.unscored = len(leading_specials(self.tokenizer))  # a BOS that the tokenizer adds is no word
         self.subwords = Subwords(
             self.tokenizer,
             size=config.vocab_size,
             start_id=start_id,
             end_id=None,
-            max_tokens=memory.slots - 1 - self.unscored,
+            max_tokens=self.step_limit,
         )
-        self.step_limit = memory.slots - 1 - self.unscored
         self.token_space = replace(self.subwords.space, max_steps=self.step_limit)
 
     @cached_property
     def decoder(self) -> Any:
         """Loaded on first use: it may have billions of weights, and encoding needs none of them."""
-        return self.base.model("AutoModelForCausalLM").to(self.info.device).eval()
+        return self.base.model("AutoModelForCausalLM", config=self.config).to(self.info.device).eval()
 
     def tokenize(self, text: str) -> Tokens:
         return self.subwords.tokenize(text)
@@ -159,9 +168,9 @@ def load(source: Source) -> LangVaeAdapter:
     source.allow_options(["encoder_model", "decoder_model"])
     reading, writing, head_weights, memory_weights = _read_folder(source)
     preset, max_len = _settings(source, reading, writing)
-    reader = Pretrained.find(reading.get("model_path"), source, "encoder_model")
-    writer = Pretrained.find(writing.get("model_path"), source, "decoder_model")
-    config, width = writer.config(), reader.config().hidden_size
+    reader, writer = find_base(reading, source, "encoder_model"), find_base(writing, source, "decoder_model")
+    config, reader_config = base_config(writer), base_config(reader)
+    width = reader_config.hidden_size
     outputs, inputs = head_weights.shape("linear.weight")
     if writing.get("conditional") or inputs > width:
         raise InputError(
@@ -177,28 +186,37 @@ def load(source: Source) -> LangVaeAdapter:
     load_strictly(head, head_weights)
     load_strictly(memory, memory_weights)
     encoder = PooledEncoder(
-        reader.model(preset["cls"], allow_unused=True),
+        reader.model(preset["cls"], allow_unused=True, config=reader_config),
         reader.tokenizer(),
         head,
         _POOLINGS[preset["pooling_method"]],
     )
     sha256 = digest(head_weights.sha256, memory_weights.sha256)
+    training = _folder(source) / "training_config.json"
+    schedule = read_json(training) if training.is_file() else {}
+    regularised = bool(schedule.get("max_beta") != 0 or schedule.get("start_beta"))
     info = ModelInfo(
         family=FAMILY,
         device=source.device,
+        regularised=regularised,
         teacher_forced=False,
         encoder_parameters=weights_per_token(encoder.model),
-        decoder_parameters=_decoder_size(config, source),
+        decoder_parameters=_decoder_size(config, writer),
         path=source.name,
         sha256=sha256,
-        fingerprint=digest(FAMILY, sha256, reader.identity, writer.identity, preset, max_len),
-        files=[_folder(source) / name for name in LANGVAE_FILES],
+        fingerprint=digest(FAMILY, sha256, reader.identity, writer.identity, preset, max_len, regularised),
+        files=[*(_folder(source) / name for name in LANGVAE_FILES), *([training] if schedule else [])],
         architecture=f"LangVAE-{Path(reader.name).name}-{Path(writer.name).name}",
         hyperparameters={"d": outputs // 2, "max_len": max_len},
         notes=[
             f"Base models: {reader} and {writer}. The checkpoint does not say which revisions it was "
             "trained on.",
             f"Texts are cut to {max_len} tokens, with no end token. Decoding is always greedy.",
+            *(
+                f"{base.name} runs on the stock classes, as in LangVAE, and not on its own code."
+                for base in (reader, writer)
+                if base.stock and base.brings_code
+            ),
         ],
         warnings=[
             "LangVAE's scores are not teacher-forced: each is the probability of the source's token "
@@ -211,8 +229,18 @@ def load(source: Source) -> LangVaeAdapter:
 
 def _settings(source: Source, reading: dict[str, Any], writing: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """How the encoder pools, and the decoder's length."""
+    if unknown := (reading.keys() | writing.keys()) - _FIELDS:
+        raise InputError(
+            f"{source.name} has settings that LangVAE 0.6 does not write ({some(unknown)}).",
+            f"Ignoring them could change the numbers. {_WRAP}",
+        )
     saved, max_len = reading.get("automodel_preset") or {}, writing.get("max_len")
-    if isinstance(saved, dict) and isinstance(max_len, int) and max_len > 0:
+    if (
+        isinstance(saved, dict)
+        and saved.keys() <= _PRESET.keys()
+        and isinstance(max_len, int)
+        and max_len > 0
+    ):
         preset = {name: saved.get(name, choices[0]) for name, choices in _PRESET.items()}
         if all(preset[name] in choices for name, choices in _PRESET.items()):
             return preset, max_len
@@ -242,9 +270,9 @@ def _read_folder(source: Source) -> tuple[dict[str, Any], dict[str, Any], Weight
     return reading, writing, head, memory
 
 
-def _decoder_size(config: Any, source: Source) -> int:
+def _decoder_size(config: Any, base: Pretrained) -> int:
     from transformers import AutoModelForCausalLM
 
     with torch.device("meta"), quietly():
-        empty = AutoModelForCausalLM.from_config(config, trust_remote_code=source.trust_remote_code)
+        empty = AutoModelForCausalLM.from_config(config, trust_remote_code=base.trust_remote_code)
     return weights_per_token(empty)
