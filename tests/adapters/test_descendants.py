@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from tests.adapters.builders import TEXTS, assert_same, he, load
+from tests.adapters.builders import TEXTS, WORDS, assert_same, he, load
 from vaeprobe.errors import InputError
 
 FLOOR = 1 / (2 * math.pi * math.e)
@@ -76,6 +76,43 @@ def test_a_folder_named_like_du_vae_is_not_taken_for_plain(tmp_path):
     he(folder)
     with pytest.raises(InputError, match="named like a DU-VAE"):
         load(folder, options={"pooling": "last"})
+
+
+@pytest.mark.parametrize(
+    ("logged", "regularised"),
+    [
+        ({"beta": 0.0, "kl_start": 1.0, "warm_up": 10}, False),  # Li's text_beta.py
+        ({"beta": 0.5, "kl_start": 0.0, "warm_up": 0}, True),
+        ({"kl_start": 0.0, "warm_up": 0}, False),  # text_anneal_fb.py
+        ({"kl_start": 0.0, "warm_up": -1}, False),
+        ({"kl_start": 0.0, "warm_up": 10}, True),
+        ({"kl_start": 0.0, "warm_up": 0, "delta_rate": 0.0, "gamma": 0.0}, True),  # DU-VAE
+    ],
+)
+def test_each_script_weights_the_kl_in_its_own_way(tmp_path, logged, regularised):
+    he(tmp_path, **logged)
+    assert load(tmp_path).info.regularised == regularised
+
+
+@pytest.mark.parametrize("change", [{"beta": 0.5}, {"fix_var": 0.1}, {"cycle": 10}, {"p_drop": 0.5}])
+def test_runs_with_another_objective_are_not_seeds_of_one_model(tmp_path, change):
+    off = {"fix_var": -1, "cycle": 0, "p_drop": 0}
+    he(tmp_path, **off)
+    plain = load(tmp_path).info.hyperparameters
+    he(tmp_path, **off | change)
+    assert plain == {"d": 3, "hidden": 8} and load(tmp_path).info.hyperparameters == plain | change
+
+
+@pytest.mark.parametrize(
+    ("logged", "labels_are_words"),
+    [({"label": True}, False), ({"label": False}, True), ({"label": True, "decay_epoch": 2}, True)],
+)
+def test_the_log_says_whether_labels_were_read_as_words(tmp_path, logged, labels_are_words):
+    he(tmp_path, **logged)
+    (tmp_path / "train.txt").write_text(f"{WORDS[1]}\t{' '.join(WORDS)}\n")  # one size either way
+    model = load(tmp_path, vocab=tmp_path / "train.txt")
+    assert model.tokenize(" ".join(WORDS[:2])).ids == ([5, 4, 2] if labels_are_words else [4, 5, 2])
+    assert any("first word" in warning for warning in model.info.warnings) == labels_are_words
 
 
 def test_a_flow_is_refused_by_name(tmp_path):

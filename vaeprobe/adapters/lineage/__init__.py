@@ -17,7 +17,18 @@ from vaeprobe.reference_models.config import Pooling, VaeConfig
 FAMILY = "he-li-bosc"
 OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", *descendants.OPTIONS)
 _DATA_FIELDS = {"train": "train_data", "valid": "val_data", "test": "test_data"}
-_HYPERPARAMETERS = ("target_kl", "kl_start", "warm_up", "lr", "opt", "aggressive", "gamma", "delta_rate")
+_HYPERPARAMETERS = (
+    "target_kl",
+    "kl_start",
+    "warm_up",
+    "lr",
+    "opt",
+    "aggressive",
+    "gamma",
+    "delta_rate",
+    "beta",
+)
+_OFF_AT = {"fix_var": -1, "iw_train_nsamples": -1, "cycle": 0, "p_drop": 0}  # listed only when they are on
 
 
 def detects(source: Source) -> bool:
@@ -78,12 +89,12 @@ def load(source: Source) -> ReferenceAdapter:
         f"Settings: {log.path}."
         if log
         else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set, "
-        "and the posterior is taken not to be that of DU-VAE or delta-VAE, which only a log shows."
+        "and it is taken to be a VAE, not an autoencoder, a DU-VAE or a delta-VAE, which only a log shows."
     )
     info = ModelInfo(
         family=FAMILY,
         device=source.device,
-        regularised=not (arguments.get("kl_start") == 0 and arguments.get("warm_up") == 0),
+        regularised=_has_kl_term(arguments),
         path=source.name,
         sha256=weights.sha256,
         fingerprint=digest(
@@ -100,8 +111,8 @@ def load(source: Source) -> ReferenceAdapter:
         hyperparameters={"d": config.latent_size, "hidden": config.decoder_size}
         | {
             key: arguments[key]
-            for key in _HYPERPARAMETERS
-            if isinstance(arguments.get(key), int | float | str)
+            for key in (*_HYPERPARAMETERS, *_OFF_AT)
+            if isinstance(arguments.get(key), int | float | str) and arguments[key] != _OFF_AT.get(key)
         },
         seed=seed if isinstance(seed, int) else None,
         vocabulary_certain=words.certain,
@@ -112,8 +123,19 @@ def load(source: Source) -> ReferenceAdapter:
             *pooling_notes,
             *([adjustment.note] if adjustment else []),
         ],
+        warnings=words.warnings,
     )
     return adapter_with(pooling, info)
+
+
+def _has_kl_term(arguments: dict[str, Any]) -> bool:
+    """Every script logs kl_start and warm_up, but each weights the KL in its own way."""
+    if "beta" in arguments:  # Li's text_beta.py, which uses neither
+        return bool(arguments["beta"] != 0)
+    if "delta_rate" in arguments:  # DU-VAE, where no warm-up means weight 1
+        return True
+    warm_up = arguments.get("warm_up")
+    return not (arguments.get("kl_start") == 0 and isinstance(warm_up, int | float) and warm_up <= 0)
 
 
 def _find_log(source: Source) -> TrainingLog | None:

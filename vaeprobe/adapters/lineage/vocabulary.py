@@ -1,9 +1,10 @@
 """These runs save no vocabulary: it is a file named in the log, or the training file's words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vaeprobe.adapters.lineage.log import TrainingLog
 from vaeprobe.adapters.source import Source
@@ -21,10 +22,12 @@ class FoundVocabulary:
     path: Path
     certain: bool
     note: str
+    warnings: Sequence[str] = ()
 
 
 def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> FoundVocabulary:
     arguments = log.arguments if log else {}
+    whole_lines = _reads_whole_lines(arguments)
     named = source.locate(arguments.get("vocab_file"))
     if source.vocab is not None:
         if not source.vocab.is_file():
@@ -32,7 +35,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
         certain = False
         with suppress(InputError):  # the given file may stand in for a logged one that cannot be read
             certain = named is not None and read_text(named, _FIX) == read_text(source.vocab, _FIX)
-        return _read(source.vocab, size, certain, "as given")
+        return _read(source.vocab, size, certain, "as given", whole_lines)
 
     candidates = [(named, True, "named in the log")]
     candidates.append((source.locate(arguments.get("train_data")), False, "named in the log"))
@@ -48,7 +51,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
     for path, certain, origin in dict.fromkeys(candidates):
         if path is not None and path.is_file():
             try:
-                return _read(path, size, certain, origin)
+                return _read(path, size, certain, origin, whole_lines)
             except InputError as error:
                 if certain:
                     raise
@@ -60,7 +63,13 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
     raise InputError(f"{source.name} has {size:,} words but no vocabulary: {detail}.", _FIX)
 
 
-def _read(path: Path, size: int, certain: bool, origin: str) -> FoundVocabulary:
+def _reads_whole_lines(arguments: dict[str, Any]) -> bool:
+    """Whether training took a label for a word. Li's lm.py does so even with label=True; Bosc's does not."""
+    is_lis_lm = "decay_epoch" in arguments and not {"kl_start", "export_avg_loss_per_ts"} & arguments.keys()
+    return is_lis_lm or arguments.get("label") is False
+
+
+def _read(path: Path, size: int, certain: bool, origin: str, whole_lines: bool) -> FoundVocabulary:
     lines = read_text(path, _FIX).removesuffix("\n").split("\n")
     entries = [line.strip() for line in lines]
     if {START, END, UNKNOWN} <= set(entries):
@@ -73,10 +82,15 @@ def _read(path: Path, size: int, certain: bool, origin: str) -> FoundVocabulary:
         return FoundVocabulary(Vocabulary(entries), path, certain, f"Vocabulary: {path} ({origin}).")
 
     sizes = []
-    for words in _rebuilt(lines):
+    for words, labels_are_words in _rebuilt(lines, whole_lines):
         if len(words) == size:
+            note = f"Vocabulary: rebuilt from {path} ({origin})."
+            warning = (
+                f"Training read each label of {path} as its text's first word. Texts without one are "
+                "unlike the model's own, so their losses are too high."
+            )
             return FoundVocabulary(
-                Vocabulary(words), path, False, f"Vocabulary: rebuilt from {path} ({origin})."
+                Vocabulary(words), path, False, note, [warning] if labels_are_words else []
             )
         sizes.append(len(words))
     raise InputError(
@@ -86,13 +100,16 @@ def _read(path: Path, size: int, certain: bool, origin: str) -> FoundVocabulary:
     )
 
 
-def _rebuilt(lines: list[str]) -> Iterator[list[str]]:
-    """The specials, then each word in order of first appearance: with a label column, and without."""
+def _rebuilt(lines: list[str], whole_lines: bool) -> Iterator[tuple[list[str], bool]]:
+    """The specials, then each word in order of first appearance, and whether labels count as words.
+
+    Where the labels also occur in the texts, both readings have one size, so the logged one comes first.
+    """
     readings = [lines]
     if all("\t" in line for line in lines if line.strip()):
-        readings.insert(0, [line.split("\t")[1] for line in lines if "\t" in line])
+        readings.insert(1 if whole_lines else 0, [line.split("\t")[1] for line in lines if "\t" in line])
     for texts in readings:
         words = dict.fromkeys(SPECIALS)
         for text in texts:
             words.update(dict.fromkeys(text.split()))
-        yield list(words)
+        yield list(words), texts is lines and len(readings) > 1
