@@ -101,6 +101,27 @@ def test_saved_settings_shape_the_posterior(tmp_path):
         assert (posterior.logvar == 0).all() == lowers
 
 
+@pytest.mark.parametrize(
+    ("arguments", "embedding"),
+    [
+        ({"use_pretrained_model": True, "latent_as_gpt_emb": 0}, 1),
+        ({"use_deterministic_connect": True, "fb_mode": 1}, 1),
+        ({"num_s2s_bert_layer": 1, "fb_mode": 2}, 0),
+        ({"num_s2s_bert_layer": 1, "use_pretrained_model": True}, 1),
+    ],
+)
+def test_switches_that_the_training_script_ignored(tmp_path, arguments, embedding):
+    run = Run(tmp_path, **arguments)
+    tiny.amend(tmp_path / "checkpoint-decoder-7" / "config.json", activation_function="relu")
+    assert_same(outputs(load(tmp_path)), (run.expected(text, embedding) for text in TEXTS))
+
+
+def test_a_label_conditional_run_is_refused(tmp_path):
+    Run(tmp_path, beta_cls=1.0)
+    with pytest.raises(InputError, match="label-conditional"):
+        load(tmp_path)
+
+
 def test_what_is_missing_is_named(tmp_path):
     Run(tmp_path)
     with pytest.raises(InputError, match="entries, the weights"):

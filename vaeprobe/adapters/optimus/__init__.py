@@ -9,6 +9,7 @@ from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.optimus.layout import PART, Half, read_step, steps_in
 from vaeprobe.adapters.optimus.networks import build_decoder, build_encoder
+from vaeprobe.adapters.optimus.settings import has_unit_variance, latent_paths, refuse_conditional
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.errors import InputError
@@ -19,7 +20,6 @@ from vaeprobe.quiet import quietly
 
 FAMILY = "optimus"
 OPTIONS = ("latent", "encoder_tokenizer", "decoder_tokenizer", "encoder_heads", "decoder_heads")
-_PATHS = {"embedding": "latent_as_gpt_emb", "memory": "latent_as_gpt_memory"}
 _SPECIALS = {"pad_token": "<PAD>", "bos_token": "<BOS>", "eos_token": "<EOS>"}  # added in this order
 _STOCK_TOKENIZERS = {28996: "bert-base-cased", 30522: "bert-base-uncased", 50260: "gpt2"}
 
@@ -56,7 +56,8 @@ def load(source: Source) -> TransformerAdapter:
         with built_for(saved.decoder.weights.path):
             gpt2, added, memory = build_decoder(saved.decoder, source, head.out_features // 2)
     arguments = saved.arguments
-    paths = _latent_paths(source, arguments)
+    refuse_conditional(source, arguments)
+    paths = latent_paths(source, arguments)
     words = _find_tokenizer(source, arguments, "encoder", saved.encoder, bert.config.vocab_size)
     pieces = _find_tokenizer(source, arguments, "decoder", saved.decoder, gpt2.config.vocab_size)
     lowers = bool(arguments.get("do_lower_case"))  # it overrides the vocabulary's own default
@@ -71,7 +72,7 @@ def load(source: Source) -> TransformerAdapter:
                 f"Name the run's own with --set {'en' if model is bert else 'de'}coder_tokenizer=NAME.",
             )
 
-    unit_variance = bool(arguments.get("use_deterministic_connect")) or arguments.get("fb_mode") == 2
+    unit_variance = has_unit_variance(arguments)
     regularised = bool(arguments.get("beta", 1) != 0)
     notes = [*saved.notes, f"z enters as {' and '.join(paths)}. Tokenizers: {words} and {pieces}."]
     if unit_variance:
@@ -118,20 +119,6 @@ def load(source: Source) -> TransformerAdapter:
         prefix_space=True,
     )
     return TransformerAdapter(encoder, decoder, info)
-
-
-def _latent_paths(source: Source, arguments: dict[str, Any]) -> list[str]:
-    ask = "Say how it was trained: --set latent=both|embedding|memory. The released models use both."
-    if given := source.choice("latent", ("both", *_PATHS)):
-        return list(_PATHS) if given == "both" else [given]
-    if not arguments:
-        raise InputError(
-            f"{source.name} has no saved arguments, and its weights do not show how z enters the decoder.",
-            ask,
-        )
-    if paths := [name for name, field in _PATHS.items() if arguments.get(field, True)]:
-        return paths
-    raise InputError(f"The saved arguments of {source.name} say that z never reaches the decoder.", ask)
 
 
 def _find_tokenizer(

@@ -16,7 +16,7 @@ _BUFFER = re.compile(r".*\.attn\.(masked_)?bias|embeddings\.position_ids")  # no
 _HEAD_SIZE = 64  # in every released BERT and GPT-2
 _STOCK_WIDTHS = (768, 1024, 1280, 1600)
 _BERT_SETTINGS = ("hidden_act", "layer_norm_eps")
-_GPT2_SETTINGS = ("activation_function", "layer_norm_epsilon")
+_GPT2_SETTINGS = ("layer_norm_epsilon",)  # its GPT-2 has one activation, whatever the config names
 
 
 class LayerMemory(nn.Module):
