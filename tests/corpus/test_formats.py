@@ -264,3 +264,9 @@ def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TSV.encode()))))
     corpus = read_corpus("-", split="valid")
     assert (corpus["valid"].documents, corpus.files) == (DOCUMENTS, {})
+
+
+def test_a_nul_that_json_spells_out_is_removed(read):
+    split = read('{"text": "we sailed at dawn\\u0000"}\n{"text": "we came back"}\n', "a.jsonl")
+    assert [document.text for document in split.documents] == ["we sailed at dawn", "we came back"]
+    assert split.notes == ("Removed the NUL characters of 1 text (line 1).",)

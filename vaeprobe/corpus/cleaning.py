@@ -26,6 +26,9 @@ _MENDS: dict[str, Callable[[str], str]] = {
     "Composed the accents of {} (Unicode NFC)": partial(unicodedata.normalize, "NFC"),
     "Replaced the no-break spaces of {} by spaces": partial(re.compile("[\xa0\u202f]").sub, " "),
     "Removed terminal colour codes from {}": lambda text: COLOUR_CODE.sub("", text).strip(),
+    "Removed the NUL characters of {}": lambda text: text.replace(
+        "\0", ""
+    ).strip(),  # JSON and Parquet hold them
     "Replaced half characters in {} by U+FFFD": _without_surrogates,
 }
 
@@ -37,7 +40,9 @@ def clean(texts: Sequence[str], places: Sequence[int], noun: str, origin: Origin
         problem = f"the {noun} is over the limit of {limit:,} characters"
         raise origin.error(problem, "Divide it into sentences or paragraphs.", place)
     cleaned = list(texts)
-    suspects = [index for index, text in enumerate(texts) if not text.isascii() or "\x1b" in text]
+    suspects = [
+        index for index, text in enumerate(texts) if not text.isascii() or "\x1b" in text or "\0" in text
+    ]
     for sentence, mend in _MENDS.items():
         changed = []
         for index in suspects:
