@@ -107,7 +107,7 @@ def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
 def test_an_array_that_is_only_a_header(tmp_path):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(
-        header, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**8)}
+        header, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**11)}
     )
     (tmp_path / "rows.npy").write_bytes(header.getvalue())
     with pytest.raises(vaeprobe.InputError, match="do not fit in memory"):

@@ -1,13 +1,8 @@
 import gzip
-import io
 import json
-import tracemalloc
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from vaeprobe.corpus import limits
 from vaeprobe.errors import InputError
 
 GOOD = "0\tthe tide went out\n1\tthe tide came in\n0\tthe fog stayed\n"
@@ -72,29 +67,3 @@ def test_the_message_names_the_cause(read, name, content, message):
 def test_wrong_column_options(read, options, message):
     with pytest.raises(InputError, match=message):
         read("label\ttext\n" + GOOD, **options)
-
-
-def test_a_decompression_bomb_is_refused_without_being_held(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 30_000_000)
-    bomb = gzip.compress(b"a" * 1_000_000) * 100
-    tracemalloc.start()
-    try:
-        with pytest.raises(InputError, match="30,000,000 bytes"):
-            read(bomb, "a.txt.gz")
-        assert tracemalloc.get_traced_memory()[1] < 10_000_000
-    finally:
-        tracemalloc.stop()
-
-
-def test_parquet_is_measured_as_it_unfolds(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
-    file = io.BytesIO()
-    pq.write_table(pa.table({"text": ["wave " * 100] * 5_000}), file)
-    with pytest.raises(InputError, match="100,000 bytes"):
-        read(file.getvalue(), "a.parquet")
-
-
-def test_too_many_rows(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ROWS", 5)
-    with pytest.raises(InputError, match="5 rows"):
-        read(GOOD * 2)

@@ -8,13 +8,21 @@ import lzma
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from vaeprobe.corpus.measuring import measure_bytes, measure_text
 from vaeprobe.corpus.table import Origin, count
 from vaeprobe.files import STANDARD_STREAM
 
 _CHUNK = 2**20
+_HEAD = 4096  # the bytes that tell the format and the encoding
+_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+}
 _BYTE_ORDER_MARKS = [  # UTF-32's marks come first, since one of them starts like UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -40,45 +48,58 @@ _SAVE_AS_UTF8 = "Save the file as UTF-8."
 def read_bytes(path: Path, origin: Origin) -> bytes:
     """The file's content, decompressed."""
     try:
-        if str(path) != STANDARD_STREAM:
-            origin.check_size(size=path.stat().st_size)
-            with path.open("rb") as file:
-                data = _read_within_limit(file, origin)
-        elif sys.stdin is None or sys.stdin.isatty():
-            raise origin.error("nothing is piped in", "Pipe the corpus in, or name a file.")
-        else:
-            data = _read_within_limit(sys.stdin.buffer, origin)
+        if str(path) == STANDARD_STREAM:
+            if sys.stdin is None or sys.stdin.isatty():
+                raise origin.error("nothing is piped in", "Pipe the corpus in, or name a file.")
+            return _content(_held(sys.stdin.buffer, origin), origin)
+        origin.check_size(size=path.stat().st_size)
+        with path.open("rb") as file:
+            return _content(file if path.is_file() else _held(file, origin), origin)
     except OSError as error:
         raise origin.error(f"cannot be read ({error.strerror or error})", "Check the path.") from error
-    return _decompress(data, origin)
 
 
-def _read_within_limit(stream: BinaryIO, origin: Origin) -> bytes:
+def _held(pipe: BinaryIO, origin: Origin) -> BinaryIO:
+    """A copy that can be read twice."""
     content = io.BytesIO()
-    while chunk := stream.read(_CHUNK):
+    while chunk := pipe.read(_CHUNK):
         content.write(chunk)
         origin.check_size(size=content.tell())
-    return content.getvalue()
+    content.seek(0)
+    return content
 
 
-def _decompress(data: bytes, origin: Origin) -> bytes:
-    stream: io.BufferedIOBase
-    if data.startswith(b"\x1f\x8b"):
-        stream = gzip.GzipFile(fileobj=io.BytesIO(data))
-    elif re.match(rb"BZh\d1AY&SY", data):
-        stream = bz2.BZ2File(io.BytesIO(data))
-    elif data.startswith(b"\xfd7zXZ\0"):
-        stream = lzma.LZMAFile(io.BytesIO(data))  # noqa: SIM115
-    else:
-        return data
+def _content(file: BinaryIO, origin: Origin) -> bytes:
+    head = _head(file)
+    unpack = next((unpack for magic, unpack in _COMPRESSIONS.items() if re.match(magic, head)), None)
+    if unpack is None:
+        return _measured(file, origin)
     try:
-        with stream:
-            while stream.read(_CHUNK):  # measure first, so that refusing takes no memory
-                origin.check_size(size=stream.tell())
-            stream.seek(0)
-            return stream.read()
+        with unpack(file) as stream:
+            return _measured(stream, origin)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise origin.error("the compressed data is damaged or cut short", "Copy the file again.") from error
+
+
+def _measured(stream: BinaryIO, origin: Origin) -> bytes:
+    """Measured first, so that refusing takes no memory."""
+    head = _head(stream)
+    if is_parquet(head, origin):
+        measure_bytes(stream, origin)
+    else:
+        measure_text(stream, _wide_encoding(head) or "utf-8", origin)
+    stream.seek(0)
+    return stream.read()
+
+
+def _head(stream: BinaryIO) -> bytes:
+    head = stream.read(_HEAD)
+    stream.seek(0)
+    return head
+
+
+def is_parquet(data: bytes, origin: Origin) -> bool:
+    return data.startswith(b"PAR1") and (origin.suffix == ".parquet" or b"\0" in data[:_HEAD])
 
 
 def decode(data: bytes, origin: Origin) -> str:
@@ -88,7 +109,7 @@ def decode(data: bytes, origin: Origin) -> str:
     if origin.suffix in {".yaml", ".yml"}:
         raise origin.error("this is YAML", _CONVERT)
     encoding = _wide_encoding(data)
-    if not encoding and len(re.findall(rb"[\0-\x08\x0e-\x1a]", data[:4096])) > 2 + len(data[:4096]) / 20:
+    if not encoding and len(re.findall(rb"[\0-\x08\x0e-\x1a]", data[:_HEAD])) > 2 + len(data[:_HEAD]) / 20:
         raise origin.error("this is a binary file, not text", _CONVERT)
     try:
         text = data.decode(encoding or "utf-8")
@@ -104,7 +125,6 @@ def decode(data: bytes, origin: Origin) -> str:
     if nuls := text.count("\0"):
         origin.notes.append(f"Removed {count(nuls, 'NUL character')}.")
         text = text.replace("\0", "")
-    origin.check_size(rows=text.count("\n"))
     return _without_code_fence(text.removesuffix("\x1a"), origin)
 
 
@@ -113,7 +133,7 @@ def _wide_encoding(data: bytes) -> str | None:
         if data.startswith(mark):
             return encoding
     # Without a mark, UTF-16 shows in the zero half of each Latin letter, space and line end.
-    head = data[:4096]
+    head = data[:_HEAD]
     even, odd = head[::2].count(0), head[1::2].count(0)
     if max(even, odd) > max(len(head) / 20, 10 * min(even, odd), 2):
         return "utf-16-le" if odd > even else "utf-16-be"

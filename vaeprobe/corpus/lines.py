@@ -21,10 +21,8 @@ def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
     lines = text.split("\n")
     while not lines[-1].strip():
         lines.pop()
-    if max(map(len, lines)) > limits.MAX_LINE_CHARACTERS:
-        number = next(n for n, line in enumerate(lines, 1) if len(line) > limits.MAX_LINE_CHARACTERS)
-        problem = f"it is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters a line"
-        raise origin.error(problem, "Put each document on a line of its own.", number)
+    longest = max(lines, key=len)
+    origin.check_line(len(longest), lines.index(longest) + 1)
 
     head = list(filter(str.strip, lines[:200]))
     if 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in head) >= max(len(head), 1):
@@ -121,6 +119,8 @@ def _parse_quoted(
     rows, starts = [], [skip + 1]
     try:
         for row in reader:
+            if len(row) > limits.MAX_COLUMNS:
+                origin.check_size(columns=len(row))
             rows.append(row)
             starts.append(skip + reader.line_num + 1)
     except csv.Error as error:
@@ -153,6 +153,7 @@ def _cells(
             spanning = [place for place, row in zip(places, rows, strict=True) if "\n" in "".join(row)]
             origin.note_rows("Read {} with a line break inside quotation marks", "row", spanning)
     else:
+        origin.check_size(columns=max(line.count(separator) for line in lines) + 1)
         rows, places = [line.split(separator) for line in lines[skip:]], range(skip + 1, len(lines) + 1)
     filled = list(map(bool, map(str.strip, map("".join, rows))))
     if all(filled):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vaeprobe.corpus import names
 from vaeprobe.corpus.cleaning import clean, refuse_printed_values
-from vaeprobe.corpus.decoding import decode, read_bytes
+from vaeprobe.corpus.decoding import decode, is_parquet, read_bytes
 from vaeprobe.corpus.documents import SPLITS, Document, Split
 from vaeprobe.corpus.labels import read_labels, spelled_like
 from vaeprobe.corpus.lines import read_lines
@@ -78,7 +78,7 @@ def _read_table(
     data = piped[path] if path in piped else read_bytes(path, origin)
     if str(path) == STANDARD_STREAM or not path.is_file():
         piped[path] = data
-    if data.startswith(b"PAR1") and (origin.suffix == ".parquet" or b"\0" in data):
+    if is_parquet(data, origin):
         return read_parquet(data, origin)
     text = decode(data, origin)
     del data

@@ -10,6 +10,7 @@ from typing import Any
 
 from vaeprobe.corpus import names
 from vaeprobe.corpus.lines import with_header
+from vaeprobe.corpus.measuring import measure_parquet
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count
 
 ClassNames = Mapping[str, Mapping[str, str]]  # column name: class number: class name
@@ -97,8 +98,8 @@ def _records_within(content: dict[str, Any], origin: Origin) -> list[Any]:
     if values and all(isinstance(value, dict) for value in values):
         if not any(map(names.is_known, content)):
             return values
-        origin.check_size(columns=len(values))
         indices = dict.fromkeys(chain.from_iterable(values))
+        origin.check_size(rows=len(indices), columns=len(values))
         return [{name: column.get(index) for name, column in content.items()} for index in indices]
     return [content]
 
@@ -182,13 +183,13 @@ def read_parquet(data: bytes, origin: Origin) -> tuple[Table, ClassNames]:
     origin.unit = "row"
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        meta, schema = file.metadata, file.schema_arrow
-        claimed = sum(meta.row_group(index).total_byte_size for index in range(meta.num_row_groups))
-        origin.check_size(size=claimed, rows=meta.num_rows, columns=len(schema))
+        schema = file.schema_arrow
+        origin.check_size(columns=len(schema))
+        measure_parquet(data, origin)
         values: dict[str, list[Any]] = {field.name: [] for field in schema if _is_plain(field.type)}
         size = 0
         for batch in file.iter_batches(batch_size=1024, columns=list(values), use_threads=False):
-            size += batch.nbytes  # repeated values are stored once, so the claimed size is too low
+            size += batch.nbytes  # other encodings than a dictionary show their size only here
             origin.check_size(size=size)
             for name, column in values.items():
                 column.extend(batch.column(name).to_pylist())

@@ -55,6 +55,11 @@ class Origin:
             if found > limit:
                 raise self.error(f"it is over the limit of {limit:,} {unit}", "Give a part of it.")
 
+    def check_line(self, length: int, at: int) -> None:
+        if length > limits.MAX_LINE_CHARACTERS:
+            problem = f"it is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters a line"
+            raise self.error(problem, "Put each document on a line of its own.", at)
+
 
 @dataclass(eq=False)
 class Column:

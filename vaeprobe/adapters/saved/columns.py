@@ -2,12 +2,14 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
+from numpy.lib import format as npy
 from torch import Tensor
 
 from vaeprobe.adapters.claims import check_unpacked_size
@@ -34,7 +36,7 @@ _SHAPE = (
 def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, Any]:
     """The columns by their usual names, all of one length."""
     if origin.suffix in (".npz", ".npy"):
-        saved = _arrays(path, allow_pickle)
+        saved = _arrays(path, allow_pickle, origin)
     else:
         text = decode(read_bytes(path, origin), origin)
         if not text.strip():
@@ -102,12 +104,15 @@ def _match(saved: Iterable[str], names: Sequence[str]) -> str | None:
     return next((keys[key] for name in names for key in (name, f"{name}s") if key in keys), None)
 
 
-def _arrays(path: Path, allow_pickle: bool) -> dict[str, Any]:
+def _arrays(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, Any]:
     check_unpacked_size(path)
     try:
+        origin.check_size(rows=_claimed_rows(path))
         with path.open("rb") as file:
             content = np.load(file, allow_pickle=allow_pickle)
             return {"mean": content} if isinstance(content, np.ndarray) else dict(content)
+    except InputError:
+        raise
     except MemoryError:
         raise InputError(f"The arrays that {path} lists do not fit in memory.", "Save fewer rows.") from None
     except Exception as error:  # damaged bytes surface as almost any exception type
@@ -117,6 +122,25 @@ def _arrays(path: Path, allow_pickle: bool) -> dict[str, Any]:
                 "Save texts as np.array(texts, dtype=str). Or, if you trust the file, add --allow-pickle.",
             ) from error
         raise InputError(f"{path} cannot be read as NumPy arrays.", "Save it again with np.savez.") from error
+
+
+def _claimed_rows(path: Path) -> int:
+    """From the arrays' headers. A row may take one byte or none, and hundreds once it is a document."""
+    with path.open("rb") as file:
+        head = file.read(npy.MAGIC_LEN)
+        file.seek(0)
+        if not head.startswith(b"PK"):
+            return _rows(file) if head.startswith(npy.MAGIC_PREFIX) else 0
+        with zipfile.ZipFile(file) as archive:
+            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            used = filter(None, (_match(members, names) for names in NAMES.values()))
+            return max((_rows(archive.open(members[name])) for name in used), default=0)
+
+
+def _rows(file: IO[bytes]) -> int:
+    first_version = npy.read_magic(file) == (1, 0)
+    shape = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)[0]
+    return int(shape[0]) if shape else 0
 
 
 def _records(text: str, origin: Origin) -> dict[str, Any]:
@@ -132,6 +156,7 @@ def _records(text: str, origin: Origin) -> dict[str, Any]:
             if not isinstance(records[-1], dict):
                 raise origin.error("this is not a JSON object", _SHAPE, place)
     names = dict.fromkeys(name for record in records for name, value in record.items() if value is not None)
+    origin.check_size(rows=len(records), columns=len(names))
     columns = {name: [record.get(name) for record in records] for name in names}
     if (name := _match(columns, NAMES["reconstruction"])) and None in columns[name]:
         raise origin.error(f"record {columns[name].index(None) + 1} has no `{name}`", 'An empty one is "".')
