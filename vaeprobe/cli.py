@@ -6,12 +6,13 @@ import sys
 import traceback
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from vaeprobe import commands
-from vaeprobe.errors import InputError, ProbeError, is_out_of_memory
+from vaeprobe.errors import InputError, ProbeError, is_out_of_memory, refused_by_system
+from vaeprobe.files import Outlet
 from vaeprobe.progress import shown_by
 from vaeprobe.reporting.bars import ProgressBars
 from vaeprobe.reporting.terminal import print_error
@@ -80,16 +81,21 @@ def _explained(error: Exception) -> ProbeError | None:
         return error
     if is_out_of_memory(error):
         return InputError("The memory ran out.", "Lower --limit, --samples or --beam-width, or free some.")
-    if isinstance(error, OSError) and error.strerror:
-        return InputError(
-            f"Cannot use {error.filename or 'a file or stream'}: {error.strerror}.",
-            "Check the path, its permissions and the free space.",
-        )
-    return None
+    return refused_by_system(error)
+
+
+def _sturdy(stream: TextIO | None) -> TextIO:
+    """Neither a narrow encoding nor a closed pipe may lose the report or change the exit code."""
+    if stream is None:  # closed before we started
+        return io.StringIO()
+    if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        outlet = io.BufferedWriter(Outlet(stream.fileno(), "w", closefd=False))
+        stream = io.TextIOWrapper(outlet, stream.encoding, line_buffering=True)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return stream
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a narrow encoding must not lose the report
+    sys.stdout, sys.stderr = _sturdy(sys.stdout), _sturdy(sys.stderr)
     sys.exit(run())

@@ -39,6 +39,15 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or bool(said)
 
 
+def refused_by_system(error: Exception) -> InputError | None:
+    if not isinstance(error, OSError) or not error.strerror:
+        return None
+    return InputError(
+        f"Cannot use {error.filename or 'a file or stream'}: {error.strerror}.",
+        "Check the path, its permissions and the free space.",
+    )
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A fix for a misspelt name: the nearest known one, or the whole list."""
     choices = sorted(known)

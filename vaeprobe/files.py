@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import io
 import json
 import os
 import secrets
@@ -10,13 +11,23 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from vaeprobe.errors import InputError
 
 STANDARD_STREAM = "-"
 MAX_TEXT_BYTES = 2**30
 _ELSEWHERE = "Choose another path."
+
+
+class Outlet(io.FileIO):
+    """A stream whose reader may leave, as `head` does. The work goes on, and keeps its files and exit code."""
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
 
 
 def file_sha256(path: Path) -> str:
@@ -64,7 +75,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path` only once it is complete and on disk."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            with path.open("wb") as file:
+            with io.BufferedWriter(Outlet(path, "w")) as file:
                 yield file
             return
         target = path.resolve()  # write through a link, not over it

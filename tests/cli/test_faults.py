@@ -5,11 +5,13 @@ import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 import vaeprobe
+from tests.support.reports import FIRST, report_of, share
 
 QUICK = ("likelihood", "ref:LSTM-LM", "--limit", 20)
 
@@ -82,6 +84,34 @@ def test_a_path_that_the_system_refuses(probe, tmp_path, monkeypatch, name, opti
     (tmp_path / "loop").symlink_to("loop")
     outcome = probe("position", "ref:LSTM-max-LSTM", option, name)
     assert outcome.code == 2 and name[:20] in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("most", "options", "code"),
+    [(0.2, ["--json", "-"], 1), (0.4, [], 0), (0.2, ["--json", "/dev/stdout"], 1), (40, [], 2)],
+)
+def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(tmp_path, most, options, code):
+    report_of(share(300)).save(tmp_path / "report.json")
+    (tmp_path / "probe.toml").write_text(f'[gate]\n"{FIRST}" = {{ max = {most} }}')
+    command = [sys.executable, "-m", "vaeprobe", "gate", "report.json", *options, "--junit", "j.xml"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    ended = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(Path(vaeprobe.__file__).parents[1])},
+        stdout=writer,
+        stderr=writer if code == 2 else subprocess.PIPE,
+    )
+    os.close(writer)
+    assert ended.returncode == code and not ended.stderr
+    assert (tmp_path / "j.xml").exists() == (code != 2)
+
+
+def test_standard_output_may_be_closed_from_the_start(tmp_path):
+    report_of(share(300)).save(tmp_path / "report.json")
+    ended = apart(lambda: os.close(1), "gate", tmp_path / "report.json", "--json", "-")
+    assert (ended.returncode, ended.stderr) == (1, "")
 
 
 def test_a_private_report_stays_private(probe, tmp_path):
