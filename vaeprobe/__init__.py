@@ -1,6 +1,7 @@
 """Find out what a text VAE has learned. Names are imported on first use, so `import vaeprobe` is instant."""
 
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from vaeprobe.version import __version__
@@ -33,7 +34,13 @@ __all__ = ["__version__", *_MODULES]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'vaeprobe' has no attribute {name!r}")
-    return getattr(import_module(f"vaeprobe.{_MODULES[name]}"), name)
+    from vaeprobe.arguments import checked
+
+    found = getattr(import_module(f"vaeprobe.{_MODULES[name]}"), name)
+    if isinstance(found, FunctionType):
+        found = checked(found)
+        found.__module__ = __name__  # where pickle must look it up
+    return globals().setdefault(name, found)
 
 
 def __dir__() -> list[str]:

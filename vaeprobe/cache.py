@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,15 @@ from vaeprobe.files import atomic_write, digest
 Arrays = Mapping[str, NDArray[Any]]
 
 _PATTERNS = ("*.vaeprobe.npz", ".*.vaeprobe.npz.*.partial")
+_LIBRARIES = (
+    "torch",
+    "transformers",
+    "tokenizers",
+    "nltk",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+)  # they move numbers
 
 
 def folder() -> Path:
@@ -30,7 +40,7 @@ def folder() -> Path:
 
 def fetch(key: object, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays stored under `key`, which must cover everything that can change them."""
-    path = folder() / f"{digest(_own_code(), key)}.vaeprobe.npz"
+    path = folder() / f"{digest(_software(), key)}.vaeprobe.npz"
     with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
         return dict(stored)
     arrays = compute()
@@ -72,9 +82,9 @@ def _entries() -> list[Path]:
 
 
 @cache
-def _own_code() -> str:
+def _software() -> str:
     """Our source and not only our version, since two installs from git can share a version number."""
-    code = hashlib.sha256()
+    code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         code.update(path.read_bytes())
     return code.hexdigest()

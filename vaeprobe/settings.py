@@ -1,8 +1,10 @@
 """The options that mean the same on the command line, in the config and in the library."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +68,8 @@ class Settings:
     @classmethod
     def parse(cls, values: Mapping[str, Any], origin: str = "") -> "Settings":
         """Check and convert values from a user; `origin` names the config file that they came from."""
-        return cls(
-            **{name: _parse(name, value, origin) for name, value in values.items() if value is not None}
-        )
+        used = {name: value for name, value in values.items() if value is not None or name not in NAMES}
+        return cls(**{name: _parse(name, value, origin) for name, value in used.items()})
 
 
 NAMES = tuple(item.name for item in fields(Settings))
@@ -88,7 +89,7 @@ def _parse(name: str, value: Any, origin: str) -> Any:
         return value
     if name in RANGES:
         low, high = RANGES[name]
-        if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value <= high:
+        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
             raise wrong(f"a whole number from {low} to {high:,}")
         return int(value)
     if name in _MAPPINGS:
@@ -118,7 +119,7 @@ def _parse(name: str, value: Any, origin: str) -> Any:
     if (
         name in CHOICES
         and value not in CHOICES[name]
-        and not (name == "device" and value.startswith("cuda:"))
+        and not (name == "device" and re.fullmatch("cuda:[0-9]{1,9}", value))
     ):
         raise InputError(f"{where} cannot be {value!r}.", suggest(value, CHOICES[name]))
     return value

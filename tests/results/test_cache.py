@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,8 +22,10 @@ def calls(monkeypatch):
     return made
 
 
-def test_a_cached_report_is_the_same_and_does_no_model_work(tmp_path, trained, calls):
-    model = vaeprobe.load(trained.save(tmp_path))
+def test_a_cached_report_is_the_same_and_does_no_model_work(tmp_path, trained, calls, monkeypatch):
+    model = trained.save(tmp_path)
+    loaded = vaeprobe.load(model)
+    monkeypatch.setattr("vaeprobe.api.loading.open_model", lambda *given: loaded)
     first = vaeprobe.report(model, **QUICK)
     assert set(calls) == {"encode", "score", "step", "states"}
     calls.clear()
@@ -69,9 +70,8 @@ def test_changed_files_are_noticed(tmp_path, trained, file):
     assert not np.allclose(vaeprobe.export(saved).mean, before)
 
 
-def test_a_model_without_a_fingerprint_is_not_cached(tmp_path, trained):
+def test_a_live_model_is_not_cached(tmp_path, trained):
     model = vaeprobe.load(trained.save(tmp_path))
-    model.info = replace(model.info, fingerprint=None)
     vaeprobe.memorization(model)
     assert cache.size() == (0, 0)
 
@@ -89,6 +89,13 @@ def test_a_damaged_entry_is_computed_again(damage):
         )
     assert cache.fetch("key", lambda: {"a": np.ones(2)})["a"].tolist() == [1, 1]
     assert cache.fetch("key", dict)["a"].tolist() == [1, 1]
+
+
+def test_another_version_of_a_library_gets_its_own_entries(monkeypatch):
+    cache.fetch("key", lambda: {"a": np.zeros(1)})
+    monkeypatch.setattr(cache, "version", lambda name: "0")
+    monkeypatch.setattr(cache, "_software", cache._software.__wrapped__)
+    assert cache.fetch("key", lambda: {"a": np.ones(1)})["a"] == 1
 
 
 def test_writers_at_once_leave_one_whole_entry():

@@ -66,6 +66,7 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
         settings = replace(job.settings, group=())
         verdict = not named and any(each.reasons for report in reports for each in report.runs)
         part = replace(job, checkpoints=[job.checkpoints[at] for at in live], settings=settings)
+        part.classifies = not wanted or "agreement" in wanted
         reports.append(run(part, probe_names(wanted), verdict=verdict))
         by_source |= {at: [each] for at, each in zip(live, reports[-1].standalone_runs(), strict=True)}
 
@@ -84,6 +85,8 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
 def as_report(source: Any, job: Job) -> Report | None:
     """The report that a source is or names, or None for a model."""
     if isinstance(source, Report):
+        if not source.runs:
+            raise InputError("The report holds no run.", "Give the result of a probe.")
         return source
     own_factory = ":" in (job.settings.adapter or "")  # its checkpoint may be any file
     return read_report(source) if isinstance(source, str) and is_report(source, not own_factory) else None
@@ -92,7 +95,7 @@ def as_report(source: Any, job: Job) -> Report | None:
 def probe_names(probes: Sequence[str] | str | None) -> list[str] | None:
     """Checked names of probes, from a list or from text with commas."""
     items = [probes] if isinstance(probes, str) else probes or []
-    names = list(dict.fromkeys(name.strip() for item in items for name in item.split(",")))
+    names = list(dict.fromkeys(name.strip() for item in items for name in str(item).split(",")))
     known = {metric.partition(".")[0] for metric in catalogue()}
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"There is no probe named {unknown[0]!r}.", suggest(unknown[0], known))

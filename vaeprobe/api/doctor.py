@@ -27,6 +27,7 @@ def examine(job: Job) -> list[Diagnosis]:
 
 
 def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
+    from vaeprobe.api.freshness import refresh
     from vaeprobe.probe.doctor import diagnose
 
     model, notes = checkpoint, list(job.notes)
@@ -35,6 +36,8 @@ def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
             model = loading.open_model(checkpoint, job.settings, job.corpus)
         except ProbeError as error:
             return _unloadable(checkpoint, job, error)
+    else:
+        refresh(model)
     job.protect(loading.files_of(model))
     if not texts:
         with suppress(InputError):  # the checks can do without the run's own data

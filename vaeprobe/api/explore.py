@@ -10,6 +10,7 @@ from typing import Any
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import run
 from vaeprobe.api.sentences import SentenceJob
+from vaeprobe.arguments import checked
 from vaeprobe.probe.explore import REQUEST, Request
 from vaeprobe.results import Report
 
@@ -26,11 +27,13 @@ __all__ = [
 ]
 
 
+@checked
 def interpolate(checkpoints: Any = None, *, steps: int = Request.steps, **settings: Any) -> Report:
     """Texts on the line between two codes, and how smoothly they change."""
     return _explore(Request("interpolate", steps=steps), checkpoints, settings)
 
 
+@checked
 def traverse(
     checkpoints: Any = None,
     *,
@@ -44,21 +47,25 @@ def traverse(
     return _explore(Request("traverse", steps, count, dimensions), checkpoints, settings)  # type: ignore[arg-type]
 
 
+@checked
 def arithmetic(checkpoints: Any = None, **settings: Any) -> Report:
     """Decode sums and differences of two or three sentences' codes."""
     return _explore(Request("arithmetic"), checkpoints, settings)
 
 
+@checked
 def neighbours(checkpoints: Any = None, *, count: int = Request.count, **settings: Any) -> Report:
     """The documents with the nearest codes, and what they have in common."""
     return _explore(Request("neighbours", count=count), checkpoints, settings)
 
 
+@checked
 def sample(checkpoints: Any = None, *, count: int = Request.count, **settings: Any) -> Report:
     """Texts from the prior, and how varied they are."""
     return _explore(Request("sample", count=count), checkpoints, settings)
 
 
+@checked
 def transfer(
     checkpoints: Any = None,
     *,
@@ -72,16 +79,19 @@ def transfer(
     return _explore(request, checkpoints, settings)
 
 
+@checked
 def map(checkpoints: Any = None, *, method: str = Request.method, **settings: Any) -> Report:
     """The codes in two dimensions, coloured by label, first word and length."""
     return _explore(Request("map", method=method), checkpoints, settings)
 
 
+@checked
 def prior(checkpoints: Any = None, **settings: Any) -> Report:
     """How far the aggregate posterior is from the prior."""
     return _explore(Request("prior"), checkpoints, settings)
 
 
+@checked
 def disentanglement(checkpoints: Any = None, **settings: Any) -> Report:
     """MIG and DCI over the label, the first word and the length."""
     return _explore(Request("disentanglement"), checkpoints, settings)

@@ -1,6 +1,7 @@
 """What to run on what: checkpoints, settings and data, resolved into one study per checkpoint."""
 
 import os
+import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
 from vaeprobe.config import Config
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import Corpus, Document
 from vaeprobe.errors import InputError
 from vaeprobe.files import check_outputs
 from vaeprobe.settings import Settings
@@ -29,6 +30,7 @@ class Job:
     outputs: list[Path] = field(default_factory=list)  # files to be written, which no input may be
     config: Config = field(default_factory=Config)
     inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
+    classifies: bool = False  # `settings.classifier` is used after other probes
 
     @cached_property
     def corpus(self) -> Corpus | None:
@@ -39,13 +41,17 @@ class Job:
 
     def studies(self) -> Iterator["Study"]:
         """One at a time, so that only one model is in memory."""
+        self.locate(self.checkpoints)
+        from vaeprobe.adapters import FAMILIES
+        from vaeprobe.api.freshness import UncachedStudy, refresh
         from vaeprobe.probe.precision import rounded
         from vaeprobe.probe.study import Study
         from vaeprobe.protocols import info_of
 
         baseline = self.given_baseline
+        refresh(baseline)
         recorded: dict[str, Corpus] = {}  # seeds of one run share their files
-        for checkpoint in self.checkpoints or [None]:
+        for number, checkpoint in enumerate(self.checkpoints or [None]):
             model = self._model(checkpoint)
             corpus = self.corpus or loading.recorded_corpus(model, self.settings)
             if corpus is None:
@@ -57,20 +63,36 @@ class Job:
                 )
             if corpus.files and self.corpus is None:
                 corpus = recorded.setdefault(repr((corpus.files, info_of(model).data_columns)), corpus)
+            if self.settings.train and "train" in corpus:
+                corpus["train"]  # and not only when a probe needs its labels
+            if self.classifies and not number:
+                loading.try_classifier(self.settings, corpus)
             if baseline is None and self.settings.baseline != "self":
                 own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
                 settings = replace(self.settings, adapter=None, set=own)
                 baseline = loading.open_model(self.settings.baseline, settings, corpus)
             self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
-            yield rounded(Study(model, corpus, self.settings, baseline))
+            # Only a model that our own code has just read is sure to be what its fingerprint says.
+            ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
+            kind = Study if ours and self.given_baseline is None else UncachedStudy
+            yield rounded(kind(model, corpus, self.settings, baseline))
+
+    def locate(self, checkpoints: Sequence[Any]) -> None:
+        """Refuse whatever is missing now, and not after the models that come before it were measured."""
+        if self.corpus is not None:
+            self.corpus[self.settings.split]  # splits are read on first use
+        loading.locate([name for name in checkpoints if isinstance(name, str)], self.settings)
 
     def protect(self, inputs: Sequence[Path]) -> None:
         self.inputs.update(inputs)
         check_outputs(self.outputs, inputs)
 
     def _model(self, checkpoint: Any) -> Any:
+        from vaeprobe.api.freshness import refresh
+
         if isinstance(checkpoint, str):
             return loading.open_model(checkpoint, self.settings, self.corpus)
+        refresh(checkpoint)
         return checkpoint
 
 
@@ -88,20 +110,14 @@ def plan(
     corpus, baseline = _take_corpus(options), _take_baseline(options)
     settings = config.settings(options)
     if corpus is not None:
-        corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**{settings.split: corpus})
+        corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**_one_split(settings.split, corpus))
         corpus = loading.with_training_file(corpus, settings.train)
     notes = [f"Config: {config.path}."] if config.path else []
 
     given = (
         checkpoints if isinstance(checkpoints, list | tuple) else [] if checkpoints is None else [checkpoints]
     )
-    models = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in given]
-    for model in models:
-        if not isinstance(model, str) and not any(hasattr(model, name) for name in ("encode", "generate")):
-            raise InputError(
-                f"A {type(model).__name__} is neither a path nor an adapter.",
-                "Give a path, or an object with `encode` (see docs/adapters.md).",
-            )
+    models = [as_model(item) for item in given]
     needs_none = command == "dataset" and (corpus is not None or settings.data is not None)
     if needs_none:
         models = []
@@ -122,10 +138,48 @@ def plan(
             "Give one --group MODEL or --group MODEL/VARIANT for each, in the same order.",
         )
 
-    job = Job(command, models, settings, corpus, baseline, notes, list(outputs), config)
+    job = Job(
+        command,
+        models,
+        settings,
+        corpus,
+        baseline,
+        notes,
+        list(outputs),
+        config,
+        classifies=command == "report",
+    )
     named = [Path(name) for name in (*models, config.path) if isinstance(name, str | Path)]
     job.protect([*named, *loading.named_files(settings)])
     return job
+
+
+def as_model(given: Any, methods: Sequence[str] = ("encode", "generate")) -> Any:
+    """A name as text, or an adapter that has one of the methods."""
+    model = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if isinstance(model, str) and "\0" in model:
+        raise InputError(f"A checkpoint cannot be named {model!r}.", "Check the path.")
+    if not isinstance(model, str) and (
+        isinstance(model, type) or not any(hasattr(model, name) for name in methods)
+    ):
+        raise InputError(
+            f"A {type(model).__name__} is neither a path nor an adapter.",
+            f"Give a path, or an object with `{methods[0]}` (see docs/adapters.md).",
+        )
+    return model
+
+
+def _one_split(name: str, items: Sequence[Any]) -> dict[str, Any]:
+    for number, item in enumerate(items, 1):
+        is_row = isinstance(item, list | tuple) and 0 < len(item) <= len(Document._fields)
+        if not isinstance(item, str) and not (
+            is_row and all(isinstance(each, list | tuple) for each in item[2:])
+        ):
+            raise InputError(
+                f"Document {number} of `data` cannot be {reprlib.repr(item)}.",
+                "Give a text, or (text, label), or (text, label, references).",
+            )
+    return {name: items}
 
 
 def _take_corpus(options: dict[str, Any]) -> Any:
@@ -133,4 +187,5 @@ def _take_corpus(options: dict[str, Any]) -> Any:
 
 
 def _take_baseline(options: dict[str, Any]) -> Any:
-    return None if isinstance(options.get("baseline"), str | os.PathLike | None) else options.pop("baseline")
+    named = isinstance(options.get("baseline"), str | os.PathLike | None)
+    return None if named else as_model(options.pop("baseline"), ("score",))

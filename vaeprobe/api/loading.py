@@ -1,6 +1,7 @@
 """From names and settings to models and corpora."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -26,7 +27,11 @@ def load(checkpoint: str | Path, **settings: Any) -> Any:
     `trust_remote_code`, and `data` where a vocabulary or a pooling must be worked out from text.
     """
     parsed = Settings.parse(settings)
-    return open_model(str(checkpoint), parsed, open_corpus(parsed))
+    model = open_model(os.fspath(checkpoint), parsed, open_corpus(parsed))
+    from vaeprobe.api.freshness import remember
+
+    remember(model)
+    return model
 
 
 def read_corpus(
@@ -99,6 +104,25 @@ def named_files(settings: Settings) -> list[Path]:
     named = {name: expanded(value) for name in PATHS if (value := getattr(settings, name))}
     classifier = named.get("classifier")
     return [*named.values(), *(classifier.glob("*") if classifier and os.path.isdir(classifier) else ())]  # noqa: PTH112
+
+
+def locate(checkpoints: Sequence[str], settings: Settings) -> None:
+    """Find the models that a job names, without reading any."""
+    from vaeprobe.adapters import FAMILIES, Source
+    from vaeprobe.adapters.locating import resolve
+
+    names = list(checkpoints) if settings.adapter in (None, *FAMILIES) else []  # a factory takes any name
+    for name in filter(None, [*names, *[settings.baseline] * (settings.baseline != "self")]):
+        resolve(Source(name, Path(name)))
+
+
+def try_classifier(settings: Settings, corpus: Corpus) -> None:
+    """Its probe may come last, so a wrong name or label map would otherwise show only after the others."""
+    classes = sorted({str(document.label) for document in corpus[settings.split].documents})
+    if settings.classifier and len(classes) > 1:
+        from vaeprobe.probe.classifiers.pretrained import load_pretrained
+
+        load_pretrained(settings.classifier, classes, settings.label_map, "cpu", settings.trust_remote_code)
 
 
 def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:

@@ -27,6 +27,7 @@ class SentenceJob(Job):
         from vaeprobe.probe.saliency import TRACER
 
         plain = replace(Job(**_fields(self)), settings=replace(self.settings, text=()))
+        plain.locate(self.checkpoints)
         for checkpoint in self.checkpoints:
             corpus = plain.corpus
             if corpus is None and self.settings.text:

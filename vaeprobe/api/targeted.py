@@ -12,6 +12,7 @@ from vaeprobe.settings import Settings
 def measure_metrics(job: Job, metrics: Sequence[str], verdict: bool) -> Report:
     """For a job of one checkpoint. What cannot be measured is in the run's `skipped`."""
     probes = list(dict.fromkeys(name.partition(".")[0] for name in metrics))
+    job = replace(job, classifies="agreement" in probes)
     labels = [name for name in metrics if name.startswith("ssl.") and ".f1_" in name]
     if verdict:  # with the settings untouched, so that the verdict is that of `probe report`
         report = run(job, probes, verdict=True, strict=False)

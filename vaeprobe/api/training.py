@@ -1,6 +1,7 @@
 """Training a reference model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,6 @@ from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
 
 if TYPE_CHECKING:
-    from vaeprobe.training.phase import Watcher
     from vaeprobe.training.run import Trained
 
 _SETTINGS = ("text_column", "label_column", "device", "vocab", "adapter", "set", "allow_pickle")
@@ -30,7 +30,7 @@ def train(
     phases: str | Path | None = None,
     overwrite: bool = False,
     max_minutes: float | None = None,
-    watch: "Watcher | None" = None,
+    watch: Callable[[Any], None] | None = None,
     **options: Any,
 ) -> "Trained":
     """Train a preset and write the checkpoint `out`. Calling again resumes, or finds the work done.
@@ -38,7 +38,7 @@ def train(
     The arguments are the options of `probe train`. `watch` is called with each note and each `Progress`.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    if unknown := [name for name in given if name not in (*_SETTINGS, *_OPTIONS)]:
+    if unknown := [name for name in options if name not in (*_SETTINGS, *_OPTIONS)]:
         raise InputError(f"Training has no option `{unknown[0]}`.", suggest(unknown[0], _SETTINGS + _OPTIONS))
     if max_minutes is not None and not max_minutes >= 0:
         raise InputError(f"--max-minutes cannot be {max_minutes}.", "Give a number of at least 0.")
@@ -46,6 +46,7 @@ def train(
         raise InputError("A checkpoint cannot go to standard output.", "Give a file name as --out.")
     settings = Settings.parse({name: given.pop(name, None) for name in _SETTINGS})
     chosen, path = TrainOptions(preset=preset, **given), expanded(out)
+    check_writable(path)
     columns = {name: value for name in ("text_column", "label_column") if (value := getattr(settings, name))}
     corpus = data if data is None or isinstance(data, Corpus) else _read(str(data), columns)
     inputs = [Path(settings.vocab)] if settings.vocab else []

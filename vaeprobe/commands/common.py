@@ -25,4 +25,4 @@ def job_from(command: str, checkpoints: Any, options: dict[str, Any], outputs: S
     if given.get("use") == "both" and command != "ssl":
         raise InputError("Only `probe ssl` takes --use both.", "Give --use z or --use mu.")
     config = read_config(given.pop("config", None))
-    return plan(command, checkpoints or None, given, config=config, outputs=outputs)
+    return plan(command, checkpoints, given, config=config, outputs=outputs)
