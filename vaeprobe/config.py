@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from vaeprobe.errors import InputError, suggest
 from vaeprobe.files import decode_text, expanded
 from vaeprobe.settings import NAMES, PATHS, Settings
 
+FILE_NAMES = ("probe.toml", "pyproject.toml")  # the first that holds a config is read
 MAX_CONFIG_BYTES = 2**20
 _NOT_PATHS = ("ref:", *NAMED_CORPORA)
 _MAY_BE_HUB_NAMES = ("checkpoint", "baseline", "classifier")
@@ -22,16 +23,19 @@ class Config:
     checkpoints: tuple[str, ...] = ()
     values: dict[str, Any] = field(default_factory=dict)  # checked fields of `Settings`
     gate: dict[str, Any] | None = None  # the [gate] table, unchecked
+    document: dict[str, Any] = field(
+        default_factory=dict
+    )  # the whole file, if the config is only a table of it
 
     def settings(self, given: dict[str, Any]) -> Settings:
         """What was given, over what is configured."""
-        given = {name: value for name, value in given.items() if value is not None}
-        values = dict(self.values)
-        if given.get("limit") or given.get("full"):  # two answers to one question
+        given = {name: value for name, value in given.items() if value is not None or name not in NAMES}
+        values, typed = dict(self.values), Settings.parse(given)
+        if typed.limit or typed.full:  # two answers to one question
             values.pop("limit", None)
             values.pop("full", None)
         if "set" in given and "set" in values:
-            given["set"] = {**values["set"], **Settings.parse({"set": given["set"]}).set}
+            given["set"] = {**values["set"], **typed.set}
         settings = Settings.parse(values | given)
         if settings.limit is not None and settings.full:
             raise InputError("--limit asks for a subset and --full for every row.", "Give only one of them.")
@@ -41,14 +45,12 @@ class Config:
 def read_config(path: str | Path | None = None) -> Config:
     """The named config, else the current folder's, else an empty one."""
     if path is not None:
-        path = Path(path)
-        table = _table(path)
-        if table is None:
+        if (config := _config_in(Path(path))) is None:
             raise InputError(f"{path} has no [tool.probe] table.", "Add one, or run `probe init`.")
-        return parse_table(table, path)
-    for candidate in (Path("probe.toml"), Path("pyproject.toml")):
-        if candidate.is_file() and (table := _table(candidate)) is not None:
-            return parse_table(table, candidate)
+        return config
+    for candidate in map(Path, FILE_NAMES):
+        if os.path.lexists(candidate) and (config := _config_in(candidate)):  # a dead link is an error
+            return config
     return Config()
 
 
@@ -65,19 +67,21 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
-def _table(path: Path) -> dict[str, Any] | None:
+def _config_in(path: Path) -> Config | None:
     document = read_toml(path)
     tool = document.get("tool")
     if isinstance(tool, dict) and isinstance(tool.get("probe"), dict):
-        return dict(tool["probe"])
-    return None if path.name == "pyproject.toml" else document
+        return replace(parse_table(tool["probe"], path), document=document)
+    return None if path.name == "pyproject.toml" else parse_table(document, path)
 
 
 def parse_table(table: dict[str, Any], path: Path) -> Config:
     values = {name.replace("-", "_"): value for name, value in table.items()}
     known = (*NAMES, "checkpoint", "gate")
     if unknown := [name for name in values if name not in known]:
-        raise InputError(f"`{unknown[0]}` in {path} is not a setting.", suggest(unknown[0], known))
+        is_rule = "." in unknown[0] or unknown[0] in ("verdict", "verdicts", "min_rows")
+        fix = "Put it below [gate]." if is_rule else suggest(unknown[0], known)
+        raise InputError(f"`{unknown[0]}` in {path} is not a setting.", fix)
     gate = values.pop("gate", None)
     if gate is not None and not isinstance(gate, dict):
         raise InputError(f"`gate` in {path} is not a table.", "Write [gate] and one rule a line below it.")

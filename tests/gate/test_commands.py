@@ -13,12 +13,6 @@ from tests.support.reports import FIRST, report_of, share
 GOOD = "ref:BoW-max-LSTM-PreUni"
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-
-
 def configure(*rules):
     Path("probe.toml").write_text("\n".join(["[gate]", *rules]))
 
@@ -46,9 +40,9 @@ def test_only_the_probes_that_the_rules_need_are_run(probe):
 
 def test_a_checkpoint_against_its_own_report_has_not_changed(probe):
     configure(f'"{FIRST}" = {{ max_rise = 0, max_drop = 0 }}')
-    assert probe("memorization", GOOD, "--limit", 40, "--json", "good.json").code == 0
+    assert probe("memorization", GOOD, "--limit", 60, "--json", "good.json").code == 0
     for against in ("good.json", GOOD):
-        report = probe("gate", GOOD, "--limit", 40, "--against", against, "--json", "-").json
+        report = probe("gate", GOOD, "--limit", 60, "--against", against, "--json", "-").json
         assert [(each["status"], each["value"]) for each in report["outcomes"]] == [("passed", 0)] * 2
 
 
@@ -68,6 +62,32 @@ def test_init_proposes_limits_that_the_good_checkpoint_meets_and_a_memorising_on
     assert config["split"] == "valid" and {"verdict", FIRST, "likelihood.rate"} <= config["gate"].keys()
     assert probe("gate").code == 0
     assert probe("gate", "ref:LSTM-max-LSTM-PreAE").code == 1
+
+
+def test_init_on_few_rows_writes_a_config_that_says_so_and_passes(probe):
+    report = report_of(share(6, 20), more={"likelihood.rate": 0.001})
+    report.save("good.json")
+    assert "only 20 distinct rows" in probe("init", "good.json").err
+    rules = tomllib.loads(Path("probe.toml").read_text())["gate"]
+    assert rules.keys() == {FIRST, "min_rows"} and rules["min_rows"] == 20
+    assert probe("gate", "good.json").code == 0
+
+
+def test_init_takes_no_limits_from_an_unfit_model(probe):
+    report = report_of(share(300))
+    report.runs[0].verdict = "unfit"
+    report.save("bad.json")
+    probe("init", "bad.json").refused("does not model this text")
+
+
+def test_an_empty_name_does_not_stand_for_the_configured_checkpoint(probe):
+    Path("probe.toml").write_text(f'checkpoint = "{GOOD}"')
+    probe("gate", "").refused("No checkpoint is named")
+
+
+def test_a_model_that_ends_the_program_has_not_passed(probe):
+    Path("leaver.py").write_text("class Model:\n    def encode(self, texts):\n        raise SystemExit(0)\n")
+    probe("gate", "--adapter", "leaver.py:Model", "--data", "generated:reviews").refused("sys.exit")
 
 
 def test_init_never_overwrites_unasked(probe):

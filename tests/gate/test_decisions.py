@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import vaeprobe
 from tests.support.reports import FIRST, report_of, share
 from vaeprobe import InputError, compare, run_gate
+from vaeprobe.results.names import range_of
 
 
 def outcome(report, rule, name=FIRST, **options):
@@ -62,11 +64,13 @@ def test_a_skipped_missing_or_infinite_metric_never_passes():
     assert [each.name for each in run_gate(report).failures] == ["finite"]
 
 
-@pytest.mark.parametrize("verdict", ["global", "mixed", "local", "collapsed", "inconclusive", None])
+@pytest.mark.parametrize(
+    "verdict", ["global", "mixed", "copy", "unfit", "local", "collapsed", "inconclusive", None]
+)
 def test_the_default_rules(verdict):
     report = report_of(share(300))
     report.runs[0].verdict = verdict
-    assert run_gate(report).passed == (verdict in ("global", "mixed"))
+    assert run_gate(report).passed == (verdict in ("global", "mixed", "copy"))
 
 
 @pytest.mark.parametrize(
@@ -75,6 +79,17 @@ def test_the_default_rules(verdict):
         ({"memorisation.first_word": {"max": 0.4}}, "Did you mean 'memorization.first_word'"),
         ({FIRST: {"maximum": 0.4}}, "not a limit"),
         ({FIRST: {"max": 40}}, "write 0.4"),
+        ({"samples.distinct": {"max": 40}}, "never fail.*write 0.4"),
+        ({"position.budget_opening": {"max": 40}}, "never fail"),
+        ({"ssl.z.f1_77": {"min": 70}}, "never pass"),
+        ({"likelihood.rate": {"min": -1}}, "never fail.*never under 0"),
+        ({"likelihood.iw_ppl": {"max": 0.5}}, "never pass"),
+        ({"paraphrase.bleu4": {"max": 101}}, "from 0 to 100"),
+        ({"explore.mig": {"max_drop": 2}}, "never fail"),
+        ({"min_rows": 0}, "whole number"),
+        ({"min_rows": "50"}, "whole number"),
+        ({"min_row": 5}, "Did you mean 'min_rows'"),
+        ({FIRST: {"max": 0.4}, "memorization": {"first_word": {"min": 0.5}}}, "nothing could pass"),
         ({FIRST: {"max": float("nan")}}, "finite"),
         ({FIRST: {"min": 0.5, "max": 0.4}}, "nothing could pass"),
         ({FIRST: {}}, "sets no limit"),
@@ -85,6 +100,31 @@ def test_the_default_rules(verdict):
 def test_bad_rules_are_found_before_any_model_is_loaded(rules, phrase):
     with pytest.raises(InputError, match=phrase):
         run_gate("no-such-file.pt", rules)
+
+
+@pytest.mark.parametrize(
+    ("rule", "passes", "idle"),
+    [
+        ({"min": 0}, True, True),
+        ({"max": 1}, True, True),
+        ({"max_drop": 1}, True, True),
+        ({"max": 0}, False, False),
+        ({"min": 1}, False, False),
+    ],
+)
+def test_a_limit_on_the_edge_of_the_range_is_applied_and_one_that_is_idle_is_pointed_out(rule, passes, idle):
+    gate = run_gate(report_of(share(300)), {FIRST: rule}, against=report_of(share(300), "b.pt"))
+    assert gate.passed == passes
+    assert any("only checks that it was measured" in warning for warning in gate.warnings) == idle
+
+
+def test_measured_values_lie_in_their_declared_ranges():
+    model, settings = "ref:BoW-max-LSTM-PreUni", {"limit": 50, "samples": 16, "per_class": "5"}
+    values = (
+        vaeprobe.report(model, **settings).flat() | vaeprobe.paraphrase("ref:LBOW-Gumbel", limit=20).flat()
+    )
+    assert len(values) > 80
+    assert {name: x for name, x in values.items() if not range_of(name)[0] <= x <= range_of(name)[1]} == {}
 
 
 @pytest.mark.parametrize(

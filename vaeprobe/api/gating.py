@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.api.comparing import as_report, name_apart, plan_with_reports
-from vaeprobe.api.job import Job
+from vaeprobe.api.job import Job, as_model
 from vaeprobe.api.targeted import measure_metrics
 from vaeprobe.config import read_config
 from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.gate.judge import broken, judge
-from vaeprobe.gate.rules import Rules, parse_rules
+from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
+from vaeprobe.gate.strays import check_strays
 from vaeprobe.results import Checkpoint, Report, Run
 from vaeprobe.results.comparable import require_same_settings
 from vaeprobe.results.comparison import fairness_warnings
@@ -44,30 +45,35 @@ def run_gate(
 ) -> GateReport:
     """Judge a checkpoint, a live adapter, a `Report` or a saved one. The result is true if the gate passed.
 
-    `rules` is like the [gate] table. Without it, the rules are those of the `config` file, else the defaults.
+    `rules` is like the [gate] table, and adds to that of the `config` file. With neither, the defaults apply.
     """
     job = plan_with_reports("gate", checkpoint, settings, None if config is None else read_config(config))
     return gate_job(job, against, rules)
 
 
 def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = None) -> GateReport:
-    origin = str(job.config.path) if table is None else "the rules"
-    rules = parse_rules(job.config.gate if table is None else table, origin)
-    if rules.relative.limits and against is None:
-        limit = rules.relative.limits[0]
-        raise InputError(
-            f"`{limit.kind}` of {limit.metric} needs something to measure the change from.",
-            "Add --against REPORT_OR_CHECKPOINT.",
-        )
+    rules = parse_rules(table, beside=parse_rules(job.config.gate, str(job.config.path)))
+    notes = check_strays(job.config, table, rules.defaults) if job.config.path or rules.defaults else []
     saved = [as_report(source, job) for source in job.checkpoints]
-    against = os.fspath(against) if isinstance(against, os.PathLike) else against
-    earlier = (
-        None if against is None else _earlier(job, against, rules.relative, any(r is None for r in saved))
-    )
-
-    result = GateReport([], [], asdict(job.settings), {"vaeprobe": __version__}, notes=list(job.notes))
+    live = [source for source, report in zip(job.checkpoints, saved, strict=True) if report is None]
+    _check_attainable(job, rules, against, bool(live))
     if rules.defaults:
+        _check_no_saved_limits(saved)
+    if live:
+        job.locate(live)
+    against = os.fspath(against) if isinstance(against, os.PathLike) else against
+    earlier = None if against is None else _earlier(job, against, rules.relative, bool(live))
+
+    result = GateReport([], [], asdict(job.settings), {"vaeprobe": __version__}, notes=[*job.notes, *notes])
+    if rules.defaults and job.config.gate is None and table is None:
         result.notes.append("No rules are configured, so the defaults apply. `probe init` writes some.")
+    elif rules.defaults:
+        result.warnings.append("The table of rules holds no limit and no verdict, so the defaults apply.")
+    result.warnings += [
+        f"No value of {limit.metric} is beyond `{limit}`, so that rule only checks that it was measured."
+        for limit in rules.limits
+        if limit.is_idle
+    ]
     faults, origins = [], []
     for source, report in zip(job.checkpoints, saved, strict=True):
         fault = None
@@ -97,6 +103,30 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
     return result
 
 
+def _check_attainable(job: Job, rules: Rules, against: Any, candidate_is_live: bool) -> None:
+    if rules.relative.limits and against is None:
+        limit = rules.relative.limits[0]
+        raise InputError(
+            f"`{limit.kind}` of {limit.metric} needs something to measure the change from.",
+            "Add --against REPORT_OR_CHECKPOINT.",
+        )
+    if candidate_is_live and (rows := job.settings.limit) and rows < rules.min_rows:
+        raise InputError(
+            f"--limit {rows} leaves too few rows: a pass needs {rules.min_rows:,} distinct ones.",
+            f"Raise --limit, or lower `{ROWS_KEY}` among the rules.",
+        )
+
+
+def _check_no_saved_limits(saved: list[Report | None]) -> None:
+    """The defaults must not pass a saved gate that failed by its own rules."""
+    outcomes = [outcome for report in saved if isinstance(report, GateReport) for outcome in report.outcomes]
+    if limit := next((outcome for outcome in outcomes if outcome.rule.partition(" ")[0] in KINDS), None):
+        raise InputError(
+            f"The saved gate's rule `{limit.name}: {limit.rule}` would not be applied, as no rules are configured.",
+            "Name its config with --config, or see the saved decision with `probe show`.",
+        )
+
+
 def _measure(job: Job, model: Any, rules: Rules) -> Report:
     alone = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
     return measure_metrics(alone, rules.metrics, bool(rules.verdicts))
@@ -108,7 +138,7 @@ def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> R
         job.protect([Path(against)])
     if (report := as_report(against, job)) is None:
         try:
-            report = _measure(job, against, rules)
+            report = _measure(job, as_model(against), rules)
         except CheckFailedError as error:  # no fault of the checkpoint that is being judged
             raise InputError(
                 f"--against {name} is broken. {error.cause}", "Give a good checkpoint."

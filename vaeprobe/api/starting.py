@@ -31,7 +31,7 @@ def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[
     else:
         job = job if split_given else replace(job, settings=_on_valid(job))
         good = run(job, ["memorization", *VERDICT_PROBES], verdict=True).standalone_runs()[0]
-    return starter.config_text(_lines(source, good.settings, place), good), starter.doubts(good)
+    return starter.config_text(_lines(source, good.settings, place), good), list(starter.doubts(good))
 
 
 def _on_valid(job: Job) -> Settings:

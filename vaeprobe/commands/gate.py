@@ -9,7 +9,7 @@ import typer
 from vaeprobe.commands.common import job_from
 from vaeprobe.commands.options import COMMON, DECODING, add_command, with_options
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
-from vaeprobe.errors import CheckFailedError
+from vaeprobe.errors import CheckFailedError, InputError
 
 if TYPE_CHECKING:
     from vaeprobe.results.decision import GateReport
@@ -39,7 +39,12 @@ def gate(
     job = job_from("gate", checkpoint, options, outputs.paths)
     from vaeprobe.api.gating import gate_job
 
-    report = gate_job(job, against)
+    try:
+        report = gate_job(job, against)
+    except SystemExit as stop:  # its code may be 0, which only a gate that passed may give
+        raise InputError(
+            "The model's code ended the program before the gate decided.", "Remove its call of `sys.exit`."
+        ) from stop
     with blamed_on_saved(job.checkpoints):
         outputs.emit(report)
     _add_to_step_summary(report, outputs.paths)

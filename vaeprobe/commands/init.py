@@ -84,4 +84,6 @@ def _shadowed(config: Path) -> list[str]:
         read_config("pyproject.toml")
     except InputError:
         return []
-    return ["From now on, probe.toml is read in place of [tool.probe] in pyproject.toml."]
+    return [
+        "From now on, probe.toml is read in place of [tool.probe] in pyproject.toml. Move any rules over."
+    ]

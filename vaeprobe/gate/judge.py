@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, Limit, Rules
+from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, ROWS_KEY, Limit, Rules
 from vaeprobe.results import Metric, Run
 from vaeprobe.results.comparable import require_comparable
 from vaeprobe.results.decision import Outcome, Status
@@ -12,6 +12,8 @@ from vaeprobe.results.report import NOT_FINITE
 
 ROUNDING = 1e-9  # 0.31 − 0.30 is not above 0.01
 MOST_ROWS = 10**9
+# Of the earlier value, or of 1 if that is more: the most that noise may hide beyond a smaller allowance.
+BLIND_SHARE = 0.1
 _FINITE = ("finite", "no NaN or infinity")
 
 
@@ -19,8 +21,8 @@ def judge(run: Run, rules: Rules, earlier: Run | None = None) -> list[Outcome]:
     """`earlier` is needed for `max_drop` and `max_rise`. Both runs carry their settings."""
     outcomes = [_finite(run)] if rules.defaults else []
     if rules.verdicts:
-        outcomes.append(_verdict(run, rules.verdicts))
-    return outcomes + [_limit(run, limit, earlier) for limit in rules.limits]
+        outcomes.append(_verdict(run, rules))
+    return outcomes + [_limit(run, limit, earlier, rules.min_rows) for limit in rules.limits]
 
 
 def broken(run: Run, rules: Rules, reason: str) -> list[Outcome]:
@@ -38,7 +40,8 @@ def _finite(run: Run) -> Outcome:
     return outcome("passed", "Every measured value is finite.")
 
 
-def _verdict(run: Run, allowed: tuple[str, ...]) -> Outcome:
+def _verdict(run: Run, rules: Rules) -> Outcome:
+    allowed = rules.verdicts
     outcome = partial(Outcome, run.checkpoint.name, "verdict", " or ".join(allowed))
     if run.verdict is None and not run.reasons:
         why = run.skipped.get("verdict", "only `probe report` saves one")
@@ -47,10 +50,12 @@ def _verdict(run: Run, allowed: tuple[str, ...]) -> Outcome:
     if name not in allowed:
         why_not = [*run.reasons[:1], *(run.advice[:1] if name == "inconclusive" else [])]
         return outcome("failed", " ".join([f"The verdict is {name}.", *why_not]))
+    if too_few := _too_few("The verdict", fewest_rows(run), rules.min_rows):
+        return outcome("failed", too_few)
     return outcome("passed", f"The verdict is {name}.")
 
 
-def _limit(run: Run, limit: Limit, earlier: Run | None) -> Outcome:
+def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int) -> Outcome:
     name, relative = limit.metric, limit.kind in RELATIVE
     outcome = partial(Outcome, run.checkpoint.name, name, str(limit))
     if name not in run.metrics:
@@ -65,6 +70,10 @@ def _limit(run: Run, limit: Limit, earlier: Run | None) -> Outcome:
         found = change(earlier, run, name)
     if not all(number is None or math.isfinite(number) for number in (found.value, found.low, found.high)):
         return outcome("failed", f"{name} is not finite.")
+    sides = {name: run} | ({f"{name} of {earlier.checkpoint.name}": earlier} if relative and earlier else {})
+    for subject, side in sides.items():
+        if too_few := _too_few(subject, rows_behind(side, name), min_rows):
+            return outcome("failed", too_few, found.value, found.low, found.high)
 
     # Mirrored, so that larger is always worse.
     sign = 1 if limit.kind in ("max", "max_rise") else -1
@@ -75,19 +84,52 @@ def _limit(run: Run, limit: Limit, earlier: Run | None) -> Outcome:
     failed = (best if relative else value) > edge + ROUNDING
     close = best < edge + ROUNDING < worst
 
-    message = (
-        _relative(limit, found, run, earlier, failed)
-        if relative and earlier
-        else _absolute(limit, found, failed)
-    )
+    blind = False
+    if relative and earlier:
+        seen = limit.bound + max(limit.bound, BLIND_SHARE * max(abs(earlier.metrics[name].value), 1))
+        blind = not failed and worst > seen + ROUNDING
+        message = _relative(limit, found, run, earlier, failed)
+    else:
+        message = _absolute(limit, found, failed)
     more = None
-    if close:
+    if close or blind:
         more = _more_rows(found.n, worst - value if value <= edge else value - best, abs(value - edge))
-        message += (
-            f" This is too close to call: the limit lies inside the interval. {_advice(run, found.n, more)}"
+        doubt = (
+            f"The comparison is too weak to pass: it cannot rule out a change of {sign * worst:+.3g}."
+            if blind
+            else "This is too close to call: the limit lies inside the interval."
         )
-    status: Status = "failed" if failed else "warning" if close else "passed"
+        message += f" {doubt} {_advice(run, found.n, more)}"
+    status: Status = "failed" if failed or blind else "warning" if close else "passed"
     return outcome(status, message, found.value, found.low, found.high, more)
+
+
+def fewest_rows(run: Run) -> int | None:
+    """Those of the probe that saw the fewest. A verdict weighs several probes, so this many are behind it."""
+    probes = {name.partition(".")[0] for name in run.metrics}
+    return min(filter(None, (_rows_of_probe(run, probe) for probe in probes)), default=None)
+
+
+def rows_behind(run: Run, name: str) -> int | None:
+    """A number that has no rows of its own, such as a chance level, counts those of its probe."""
+    return run.metrics[name].n or _rows_of_probe(run, name.partition(".")[0])
+
+
+def _rows_of_probe(run: Run, probe: str) -> int | None:
+    """Only metrics with an interval are sure to count evaluated rows, and not training rows or samples."""
+    own = [metric for name, metric in run.metrics.items() if name.partition(".")[0] == probe]
+    return max((metric.n for metric in own if metric.n and metric.low is not None), default=None)
+
+
+def _too_few(subject: str, rows: int | None, needed: int) -> str | None:
+    if rows is None:
+        return f"{subject} does not say how many rows it rests on. Measure it again."
+    if rows >= needed:
+        return None
+    return (
+        f"{subject} rests on {rows:,} distinct row{'s' * (rows != 1)}, and a pass needs {needed:,}. "
+        f"Give more rows (--data, --limit, --full), or lower `{ROWS_KEY}` among the rules."
+    )
 
 
 def _why_missing(run: Run, name: str) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vaeprobe.errors import InputError
-from vaeprobe.gate.rules import DEFAULT_VERDICTS, NO_VERDICT
+from vaeprobe.gate.judge import fewest_rows, rows_behind
+from vaeprobe.gate.rules import DEFAULT_MIN_ROWS, DEFAULT_VERDICTS, NO_VERDICT, ROWS_KEY
 from vaeprobe.results import Run
 
 SLACK = 0.03  # beyond the interval, for a share or an F1: room for another training seed
@@ -89,16 +90,17 @@ def workflow_text(config: str) -> str:
     return _WORKFLOW.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
 
 
-def doubts(good: Run) -> list[str]:
+def doubts(good: Run) -> Iterator[str]:
     if good.verdict in ("local", "inconclusive"):
-        return [f"The checkpoint's verdict is {good.verdict}, so the config allows that. See `probe report`."]
-    return []
+        yield f"The checkpoint's verdict is {good.verdict}, so the config allows that. See `probe report`."
+    if (rows := _rows(good)) < DEFAULT_MIN_ROWS:
+        yield f"The limits rest on only {rows} distinct rows, so the config sets `{ROWS_KEY}` to that."
 
 
 def _proposed(good: Run) -> list[str]:
-    if good.verdict == "collapsed":
+    if fault := {"collapsed": "has collapsed", "unfit": "does not model this text"}.get(good.verdict or ""):
         raise InputError(
-            f"{good.checkpoint.name} has collapsed, so limits taken from it would protect nothing.",
+            f"{good.checkpoint.name} {fault}, so limits taken from it would protect nothing.",
             "Name a checkpoint known to be good.",
         )
     lines = []
@@ -114,13 +116,23 @@ def _proposed(good: Run) -> list[str]:
             f"{good.checkpoint.name} holds no metric to propose a limit for.",
             "Give the checkpoint, or a report from `probe report`.",
         )
+    if (rows := _rows(good)) < DEFAULT_MIN_ROWS:
+        lines += [
+            "",
+            f"# The good run had few distinct rows. Without this line, a pass needs {DEFAULT_MIN_ROWS}.",
+        ]
+        lines.append(f"{ROWS_KEY} = {rows}")
     return lines
+
+
+def _rows(good: Run) -> int:
+    counts = [fewest_rows(good), *(rows_behind(good, metric) for metric, _, _ in _limits(good))]
+    return min(filter(None, counts), default=DEFAULT_MIN_ROWS)
 
 
 def _limits(good: Run) -> Iterator[tuple[str, str, str]]:
     metrics = good.metrics
-    if rate := metrics.get("likelihood.rate"):
-        least = math.floor(100 * RATE_KEPT * rate.value) / 100
+    if (least := math.floor(100 * RATE_KEPT * (good.value("likelihood.rate") or 0)) / 100) > 0:
         yield "likelihood.rate", "Collapse: z must carry half as many nats or more.", f"min = {least:.2f}"
     for name, what in (("first_word", "first word"), ("length", "length")):
         metric = metrics.get(f"memorization.{name}")
