@@ -23,9 +23,8 @@ class Config:
     checkpoints: tuple[str, ...] = ()
     values: dict[str, Any] = field(default_factory=dict)  # checked fields of `Settings`
     gate: dict[str, Any] | None = None  # the [gate] table, unchecked
-    document: dict[str, Any] = field(
-        default_factory=dict
-    )  # the whole file, if the config is only a table of it
+    document: dict[str, Any] = field(default_factory=dict)  # the file, if the config is one table of it
+    searched: bool = False  # the user named no config, so this may not be the one that was meant
 
     def settings(self, given: dict[str, Any]) -> Settings:
         """What was given, over what is configured."""
@@ -50,8 +49,8 @@ def read_config(path: str | Path | None = None) -> Config:
         return config
     for candidate in map(Path, FILE_NAMES):
         if os.path.lexists(candidate) and (config := _config_in(candidate)):  # a dead link is an error
-            return config
-    return Config()
+            return replace(config, searched=True)
+    return Config(searched=True)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.adapters.as_saved import restore_output_layer, restore_steps
 from vaeprobe.adapters.claims import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import require_finite, some
+from vaeprobe.as_saved import restore_output_layer, restore_steps
 from vaeprobe.errors import InputError, ProbeError
 from vaeprobe.files import digest, expanded, file_sha256
 from vaeprobe.progress import stage
@@ -118,11 +118,8 @@ class Pretrained:
         # Without its files, a tokenizer loads all the same, with only the special tokens.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise InputError(f"{self.name} has no tokenizer files.", "Save the tokenizer into that folder.")
-        file = self.folder / "tokenizer.json"
-        is_stock = type(tokenizer).__module__.startswith("transformers.")
-        if is_stock and hasattr(tokenizer, "backend_tokenizer") and file.is_file():
-            with self._reading("tokenizer"):
-                restore_steps(tokenizer, file)
+        with self._reading("tokenizer"):
+            restore_steps(tokenizer, self.folder / "tokenizer.json")
         return tokenizer
 
     def model(self, loader: str, allow_unused: bool = False, **options: Any) -> Any:

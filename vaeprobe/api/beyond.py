@@ -13,24 +13,12 @@ __all__ = ["content", "explore", "saliency"]
 
 def content(checkpoints: Any = None, **settings: Any) -> Report:
     """How much does z tell about the first word, the length, the other words and the label?"""
-    return run_content(plan("content", checkpoints, settings))
+    return run(plan("content", checkpoints, settings), ["content"])
 
 
 def saliency(checkpoints: Any = None, **settings: Any) -> Report:
     """Which words move the posterior, and which does z move? `text` shows sentences of your own."""
     return run_saliency(plan("saliency", checkpoints, settings))
-
-
-def run_content(job: Job) -> Report:
-    """A model whose decoder cannot give a verdict gets it here."""
-    from vaeprobe.probe.verdict import judge_content
-
-    report = run(job, ["content"])
-    for result in report.runs:
-        if result.details.get("content", {}).get("gives_verdict"):
-            verdict = judge_content(result)
-            result.verdict, result.reasons, result.advice = verdict.name, verdict.reasons, verdict.advice
-    return report
 
 
 def run_saliency(job: Job) -> Report:

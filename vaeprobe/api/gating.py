@@ -18,6 +18,7 @@ from vaeprobe.results import Checkpoint, Report, Run
 from vaeprobe.results.comparable import require_same_settings
 from vaeprobe.results.comparison import fairness_warnings
 from vaeprobe.results.decision import GateReport
+from vaeprobe.results.fitness import unfit_because, was_checked
 from vaeprobe.settings import Settings
 from vaeprobe.version import __version__
 
@@ -94,6 +95,8 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
         result.runs = name_apart(result.runs, origins)
 
     for each, fault in zip(result.runs, faults, strict=True):
+        if not fault and not was_checked(each):
+            result.warnings.append(f"Fitness was not checked for {each.checkpoint.name}: no decoder was run.")
         result.outcomes += broken(each, rules, fault) if fault else judge(each, rules, earlier)
         result.warnings += fairness_warnings([earlier, each]) if earlier and rules.relative.limits else []
     if earlier:
@@ -148,6 +151,8 @@ def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> R
             f"{name} holds {len(report.runs)} runs.", "Give --against a report of one checkpoint."
         )
     earlier = report.standalone_runs()[0]
+    if rules.limits and (fault := unfit_because(earlier)):  # any model would pass beside it
+        raise InputError(f"--against {name} is unfit. {fault}", "Give a good checkpoint.")
     for metric in rules.metrics if candidate_is_live else ():  # refuse before the long work
         require_same_settings(metric, {name: earlier.settings, "this run": asdict(job.settings)})
     return replace(earlier, checkpoint=replace(earlier.checkpoint, name=f"{name} (--against)"))

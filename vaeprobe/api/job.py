@@ -1,7 +1,6 @@
 """What to run on what: checkpoints, settings and data, resolved into one study per checkpoint."""
 
 import os
-import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
 from vaeprobe.config import Config
-from vaeprobe.corpus import Corpus, Document
+from vaeprobe.corpus import Corpus
 from vaeprobe.errors import InputError
 from vaeprobe.files import check_outputs
 from vaeprobe.settings import Settings
@@ -110,7 +109,7 @@ def plan(
     corpus, baseline = _take_corpus(options), _take_baseline(options)
     settings = config.settings(options)
     if corpus is not None:
-        corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**_one_split(settings.split, corpus))
+        corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**{settings.split: corpus})
         corpus = loading.with_training_file(corpus, settings.train)
     notes = [f"Config: {config.path}."] if config.path else []
 
@@ -167,19 +166,6 @@ def as_model(given: Any, methods: Sequence[str] = ("encode", "generate")) -> Any
             f"Give a path, or an object with `{methods[0]}` (see docs/adapters.md).",
         )
     return model
-
-
-def _one_split(name: str, items: Sequence[Any]) -> dict[str, Any]:
-    for number, item in enumerate(items, 1):
-        is_row = isinstance(item, list | tuple) and 0 < len(item) <= len(Document._fields)
-        if not isinstance(item, str) and not (
-            is_row and all(isinstance(each, list | tuple) for each in item[2:])
-        ):
-            raise InputError(
-                f"Document {number} of `data` cannot be {reprlib.repr(item)}.",
-                "Give a text, or (text, label), or (text, label, references).",
-            )
-    return {name: items}
 
 
 def _take_corpus(options: dict[str, Any]) -> Any:

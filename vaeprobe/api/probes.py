@@ -20,6 +20,11 @@ def report(checkpoints: Any = None, **settings: Any) -> Report:
     return run(plan("report", checkpoints, settings))
 
 
+def budget(checkpoints: Any = None, **settings: Any) -> Report:
+    """Of the nats that z gives the decoder, how many go to the label, the opening, the length and the rest?"""
+    return run_one("budget", checkpoints, settings)
+
+
 def memorization(checkpoints: Any = None, **settings: Any) -> Report:
     """How often do reconstructions keep the first word and the length?"""
     return run_one("memorization", checkpoints, settings)

@@ -56,7 +56,7 @@ def run(
         if probes is None and _reads_content(result):
             _measure("content", study, result)
             extra = ["content"]
-        _add_fitness(result, study)
+        _add_fitness(result, study, warn=not verdict)
         if verdict or ("content" in names and result.details.get("content", {}).get("gives_verdict")):
             extra += [name for name in VERDICT_PROBES if name not in (*names, *extra)]
             for name in (name for name in VERDICT_PROBES if name not in names):
@@ -174,7 +174,7 @@ def _reads_content(result: Run) -> bool:
     return result.details.get("budget", {}).get("baseline") in ("fitted", "stand-in")
 
 
-def _add_fitness(result: Run, study: "Study") -> None:
+def _add_fitness(result: Run, study: "Study", warn: bool) -> None:
     """Every run carries it, so that no gate passes an unfit model, whatever was measured."""
     from vaeprobe.probe.fitness import fitness
 
@@ -184,7 +184,7 @@ def _add_fitness(result: Run, study: "Study") -> None:
         found = {"fault": f"Its decoder cannot be run: {refusal.cause}."}
     if found:
         result.details["fitness"] = found
-        if found["fault"]:
+        if warn and found["fault"]:
             result.warnings.append(f"The model does not model this text. {found['fault']}")
 
 

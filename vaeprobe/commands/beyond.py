@@ -67,9 +67,9 @@ def content(checkpoints: Checkpoints = None, **options: Any) -> None:
     """How much does z tell about the first word, the length, the other words and the label?"""
     outputs = Outputs.take(options)
     job = job_from("content", checkpoints, options, outputs.paths)
-    from vaeprobe.api.beyond import run_content
+    from vaeprobe.api.runner import run
 
-    outputs.emit(run_content(job))
+    outputs.emit(run(job, ["content"]))
 
 
 @with_outputs

@@ -1,6 +1,7 @@
 """Documents, splits and corpora, whatever file they came from."""
 
 import hashlib
+import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -124,6 +125,15 @@ def hash64(text: str) -> int:
 
 
 def _split_in_memory(name: str, items: Sequence[Document | str]) -> Split:
+    for number, item in enumerate(items, 1):
+        is_row = isinstance(item, list | tuple) and 0 < len(item) <= len(Document._fields)
+        if not isinstance(item, str) and not (
+            is_row and all(isinstance(each, list | tuple) for each in item[2:])
+        ):
+            raise InputError(
+                f"Document {number} of the {name} split cannot be {reprlib.repr(item)}.",
+                "Give a text, or (text, label), or (text, label, references).",
+            )
     given = [Document(item) if isinstance(item, str) else Document(*item) for item in items]
     if not given:
         raise InputError(f"The {name} split is empty.", "Give at least one document.")

@@ -7,6 +7,7 @@ from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, ROWS_KEY, Limit, Rules
 from vaeprobe.results import Metric, Run
 from vaeprobe.results.comparable import require_comparable
 from vaeprobe.results.decision import Outcome, Status
+from vaeprobe.results.fitness import unfit_because
 from vaeprobe.results.paired import Change, change
 from vaeprobe.results.report import NOT_FINITE
 
@@ -22,7 +23,11 @@ def judge(run: Run, rules: Rules, earlier: Run | None = None) -> list[Outcome]:
     outcomes = [_finite(run)] if rules.defaults else []
     if rules.verdicts:
         outcomes.append(_verdict(run, rules))
-    return outcomes + [_limit(run, limit, earlier, rules.min_rows) for limit in rules.limits]
+    outcomes += [_limit(run, limit, earlier, rules.min_rows) for limit in rules.limits]
+    if fault := unfit_because(run):  # no rule can allow it
+        message = f"The model is unfit: it does not model this text. {fault}"
+        outcomes.append(Outcome(run.checkpoint.name, "fitness", "not unfit", "failed", message))
+    return outcomes
 
 
 def broken(run: Run, rules: Rules, reason: str) -> list[Outcome]:

@@ -10,6 +10,7 @@ from vaeprobe.errors import InputError
 from vaeprobe.gate.judge import fewest_rows, rows_behind
 from vaeprobe.gate.rules import DEFAULT_MIN_ROWS, DEFAULT_VERDICTS, NO_VERDICT, ROWS_KEY
 from vaeprobe.results import Run
+from vaeprobe.results.label_check import chance_of
 
 SLACK = 0.03  # beyond the interval, for a share or an F1: room for another training seed
 RATE_KEPT = 0.5
@@ -142,7 +143,7 @@ def _limits(good: Run) -> Iterator[tuple[str, str, str]]:
     for name in [name for name in LABEL_METRICS if name in metrics][:1]:
         low = metrics[name].low
         least = math.floor(100 * ((metrics[name].value if low is None else low) - SLACK)) / 100
-        if least > (good.value("ssl.chance") or 0):
+        if least > chance_of(good, name):
             yield name, "Losing the label: macro F1 of a classifier on z.", f"min = {least:.2f}"
 
 

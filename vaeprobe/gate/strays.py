@@ -20,7 +20,7 @@ _ALIKE = 0.85  # of a misspelt name and the right one
 
 def check_strays(config: Config, given: Mapping[str, Any] | None, defaults: bool) -> list[str]:
     """Refuse a rule that is not applied if it is in the config, in the pyproject.toml that the config hides,
-    or anywhere in sight while the defaults would stand in for it. Other configs only get a note."""
+    or anywhere in sight while a search for the config ended in the defaults. Others only get a note."""
     applied = [*_entries(config.gate), *_entries(given)]
     own = [config.path] if config.path else []
     own += [path.with_name("pyproject.toml") for path in own if path.name == "probe.toml"]
@@ -38,10 +38,10 @@ def check_strays(config: Config, given: Mapping[str, Any] | None, defaults: bool
             if _is_rule(keys, value)
             and not any(keys[-len(end) :] == end and value == same for end, same in applied)
         ]
-        if strays and (defaults or path in own):
+        if strays and (path in own or (defaults and config.searched)):
             raise InputError(f"The rule `{strays[0]}` in {path} would not be applied.", _fix(config, path))
         if strays:
-            notes.append(f"The rules in {path} were not applied, because the config is {config.path}.")
+            notes.append(f"The rules in {path} were not applied, because it is not the config.")
     return notes
 
 

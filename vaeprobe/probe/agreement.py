@@ -38,6 +38,7 @@ def measure(study: Study) -> Findings:
             settings.trust_remote_code,
         )
         details |= {"classifier": settings.classifier, "label_map": classifier.mapping}
+        details["classifier_sha256"] = classifier.sha256
 
     rows, truth = data.test, data.codes(data.test)
     predicted = classifier.predict(study.reconstructions(rows))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import logsumexp
 
 from vaeprobe import cache
 from vaeprobe.corpus import Row
@@ -16,13 +17,14 @@ from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
 
 SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
-OPERATIONS = 1e11
+OPERATIONS = 2e11
 COUNTED_ROWS = 2000
 UNIFORM_SLACK = 0.1  # nats a token
 # Of the way from a uniform guess to the tokens' frequencies. Any trained decoder goes all the way.
 LEAST_PROGRESS = 0.9
 MOST_UNKNOWN = 0.8  # of the words; the loss of <unk> alone is low and says nothing
-HARM_NATS = 0.1
+OTHER_CODES = 7
+HARM = 0.05  # of the loss. A decoder that only jitters with a useless z loses less.
 
 
 def fitness(study: Study) -> dict[str, Any] | None:
@@ -31,13 +33,16 @@ def fitness(study: Study) -> dict[str, Any] | None:
         return None
     least, most = SCORED_ROWS
     counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())
-    rows = counted[: min(max(study.affordable(OPERATIONS, "decoder", 2), least), most)]
+    rows = counted[: min(max(study.affordable(OPERATIONS, "decoder", 1 + OTHER_CODES), least), most)]
     unknown_id = study.model.token_space.unknown_id
     unknown, words = np.sum([unknown_words(study.target(row), unknown_id) for row in rows], axis=0)
     tokens = max(sum(len(study.target(row).ids) for row in rows), 1)
-    own, swapped = _losses(study, rows)
+    losses = _losses(study, rows)
+    own, swapped = losses[:, 0], losses[:, 1:]
+    # Several other codes together are a language model that knows nothing of the text.
+    harm = statistics.mean(own + logsumexp(-swapped, 1) - math.log(OTHER_CODES))
     loss, frequencies = float(own.sum()) / tokens, _frequency_loss(study, rows, counted) / tokens
-    uniform, advantage = math.log(study.model.token_space.size), statistics.mean(swapped - own)
+    uniform, advantage = math.log(study.model.token_space.size), statistics.mean(swapped.mean(1) - own)
 
     fault = None
     if loss > uniform - UNIFORM_SLACK:
@@ -49,21 +54,22 @@ def fitness(study: Study) -> dict[str, Any] | None:
             f"Its loss is {loss:.1f} nats a token, far worse than guessing by the tokens' frequencies "
             f"({frequencies:.1f})."
         )
-    elif advantage.high is not None and advantage.high < -HARM_NATS:
-        fault = f"A text's own z costs the decoder {-advantage.value:.1f} nats more than another text's z."
+    elif (harm.low or 0) > HARM * own.mean():
+        fault = f"Its decoder does {harm.value:.1f} nats a document worse with z than without it."
     figures = {"loss": loss, "uniform": uniform, "frequencies": frequencies, "most_swap_cost": advantage.high}
     return {"fault": fault, "rows": len(rows), **figures}
 
 
 def _losses(study: Study, rows: list[Row]) -> Floats:
-    """[2, rows]: each row's loss with its own z, and with its neighbour's."""
+    """[rows, 1 + others]: each row's loss with its own z, and then with those of the rows before it."""
 
     def compute() -> cache.Arrays:
-        z, losses = study.latents(rows), np.zeros((len(rows), 2))
-        pairs = torch.stack([z, z.roll(1, 0)], 1)
-        for indices, chunk in study.documents(rows).chunks("Checking the fit", 2):
-            losses[indices] = chunk.score(study.model, pairs[indices]).sum(2).numpy()
-        return {"losses": losses.T}
+        z, losses = study.latents(rows), np.zeros((len(rows), 1 + OTHER_CODES))
+        shifts = [0, *(1 + other % max(len(rows) - 1, 1) for other in range(OTHER_CODES))]
+        codes = torch.stack([z.roll(shift, 0) for shift in shifts], 1)
+        for indices, chunk in study.documents(rows).chunks("Checking the fit", len(shifts)):
+            losses[indices] = chunk.score(study.model, codes[indices]).sum(2).numpy()
+        return {"losses": losses}
 
     return study.cached(("fitness", study.use, study.signature(rows)), compute)["losses"]
 

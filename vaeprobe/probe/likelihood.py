@@ -168,7 +168,9 @@ def _bound(findings: Findings, study: Study, rows: list[Row], elbo: Floats) -> F
             result[:, indices] = torch.stack(parts).numpy()
         return {"result": result}
 
-    bound, own_elbo, effective = study.cached(("bound", samples, study.signature(subset)), compute)["result"]
+    bound, own_elbo, effective = study.cached(
+        ("bound", samples, study.use, study.signature(subset)), compute
+    )["result"]
     findings.details["likelihood"] |= {"samples": samples, "bound_rows": len(subset)}
     findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), subset)
     if median < LOW_EFFECTIVE_SAMPLES:

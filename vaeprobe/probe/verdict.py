@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.results import Findings, Metric
 from vaeprobe.results import thresholds as limits
+from vaeprobe.results.fitness import unfit_because
 from vaeprobe.results.label_check import best_score, chance_of, predicts_label, why_unchecked
 
 _REMEDIES = [
@@ -62,13 +63,8 @@ def _not_applicable(info: ModelInfo) -> Verdict | None:
 
 
 def _unfit(findings: Findings) -> Verdict | None:
-    if fault := findings.details.get("fitness", {}).get("fault"):
-        return Verdict("unfit", [fault], _IF_UNFIT)
-    gain = findings.metrics.get("budget.total")
-    if gain and _baseline(findings) == "self" and (gain.high or 0) < -limits.COLLAPSED_NATS:
-        reason = f"The decoder does {-gain.value:.1f} nats a document worse with z than without it."
-        return Verdict("unfit", [reason], _IF_UNFIT)
-    return None
+    fault = unfit_because(findings)
+    return Verdict("unfit", [fault], _IF_UNFIT) if fault else None
 
 
 def _collapsed(findings: Findings) -> Verdict | None:

@@ -17,7 +17,7 @@ _BACKGROUND = re.compile(
     r"|\.(source_length|classifier_f1|components|effective_samples|budget_.*)$"
 )
 _HEADLINES = (
-    *("likelihood.rate", "likelihood.reconstruction", "position.edge_excess"),
+    *("likelihood.rate", "likelihood.reconstruction", "budget.local_excess", "position.edge_excess"),
     *("memorization.first_word", "memorization.length", "agreement.f1", "paraphrase.bleu4"),
 )
 

@@ -8,6 +8,7 @@ from vaeprobe.results.report import Run
 
 Fields = Iterator[tuple[str, object, object]]  # a field's name, and its value on each side
 
+_OWN_BASELINES = {"self", "fitted"}  # two estimates of one thing: the decoder's loss without z
 _DECODING = ("use", "decode", "beam_width")
 _METHOD = {
     "memorization": _DECODING,
@@ -35,7 +36,16 @@ def require_comparable(name: str, before: Run, after: Run) -> None:
     _refuse(name, sides, _method(name, before, after))
 
 
-def needs_same_vocabulary(name: str) -> bool:
+def left_out(name: str, before: Run, after: Run) -> bool:
+    """Whether the models themselves, and no setting, keep a metric from being compared."""
+    if name.startswith("budget."):
+        return (
+            len({run.details.get("budget", {}).get("baseline") == "stand-in" for run in (before, after)}) > 1
+        )
+    return _needs_same_vocabulary(name) and vocabularies_differ(before, after)
+
+
+def _needs_same_vocabulary(name: str) -> bool:
     return name == "likelihood.iw_ppl"
 
 
@@ -112,11 +122,15 @@ def _method(name: str, before: Run, after: Run) -> Fields:
     probe = name.partition(".")[0]
     first, second = (run.details.get(probe, {}) for run in (before, after))
     fields = []
-    if probe == "position" and name != "position.total_loss":
+    if probe in ("position", "budget") and name != "position.total_loss":
         hashed = first.get("baseline_sha256") and second.get("baseline_sha256")
-        fields = ["baseline", "baseline_sha256" if hashed else "baseline_path", "samples"]
+        fields = ["baseline_sha256" if hashed else "baseline_path", "samples"]
+        if not {first.get("baseline"), second.get("baseline")} <= _OWN_BASELINES:
+            fields.insert(0, "baseline")
+    elif probe == "agreement" and "classifier_sha256" in first.keys() & second.keys():
+        fields = ["classifier_sha256"]
     elif name.startswith("likelihood.iw_") and "samples" in first.keys() & second.keys():
         fields = ["samples"]
     yield from ((field, first.get(field), second.get(field)) for field in fields)
-    if needs_same_vocabulary(name) and vocabularies_differ(before, after):
+    if _needs_same_vocabulary(name) and vocabularies_differ(before, after):
         yield "vocabulary_sha256", before.checkpoint.vocabulary_sha256, after.checkpoint.vocabulary_sha256

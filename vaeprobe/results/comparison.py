@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vaeprobe.errors import InputError
-from vaeprobe.results.comparable import needs_same_vocabulary, require_comparable, vocabularies_differ
+from vaeprobe.results.comparable import left_out, require_comparable, vocabularies_differ
 from vaeprobe.results.groups import seed_groups, summarise
 from vaeprobe.results.paired import Change, change, variance_of_mean, welch_margin
 from vaeprobe.results.report import Report, Run
@@ -41,9 +41,7 @@ def compare_runs(runs: Sequence[Run], probes: Sequence[str]) -> Comparison:
     first, *others = runs
     report = Comparison(list(probes), list(runs), first.settings, first.versions)
     for run in others:
-        names = [name for name in first.metrics if name in run.metrics]
-        if vocabularies_differ(first, run):
-            names = [name for name in names if not needs_same_vocabulary(name)]
+        names = [name for name in first.metrics if name in run.metrics and not left_out(name, first, run)]
         if not names:
             raise InputError(
                 f"{first.checkpoint.name} and {run.checkpoint.name} have no metric in common.",

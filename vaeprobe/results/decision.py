@@ -14,7 +14,7 @@ class Outcome:
     """One limit on one checkpoint. For `max_drop` and `max_rise`, the numbers are those of the change."""
 
     checkpoint: str
-    name: str  # a metric, `verdict` or `finite`
+    name: str  # a metric, `verdict`, `finite` or `fitness`
     rule: str  # such as "max 0.4"
     status: Status
     message: str

@@ -1,13 +1,16 @@
 """A Hugging Face sequence classifier, with its labels mapped to the corpus's."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from vaeprobe.as_saved import restore_steps
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.errors import InputError, suggest
 from vaeprobe.progress import stage
@@ -23,6 +26,14 @@ class Pretrained:
     tokenizer: Any
     mapping: dict[str, str]  # the classifier's label to the corpus's
     classes: Sequence[str]
+
+    @property
+    def sha256(self) -> str:
+        """Of the weights, since a folder keeps its name when the classifier is trained again."""
+        content = hashlib.sha256()
+        for weight in self.model.parameters():
+            content.update(weight.detach().cpu().contiguous().numpy().data)
+        return content.hexdigest()
 
     def predict(self, texts: Sequence[str]) -> NDArray[np.int64]:
         """The likeliest of the mapped labels, as indices into `classes`."""
@@ -57,9 +68,11 @@ def load_pretrained(
 ) -> Pretrained:
     with stage(f"Loading {name}"), quietly():
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
+        from transformers.utils.hub import cached_file
 
         try:
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+            restore_steps(tokenizer, Path(str(cached_file(name, "config.json"))).with_name("tokenizer.json"))
             model, loading = AutoModelForSequenceClassification.from_pretrained(
                 name, trust_remote_code=trust_remote_code, output_loading_info=True, dtype=torch.float32
             )

@@ -49,7 +49,7 @@ METRICS: dict[str, Declared] = {
         for use, (values, what) in _SSL.items()
         for regime in (5, 50, 500, 5000, "all")
     },
-    "ssl.chance": (SHARE, "The macro F1 that guessing can reach: 1 over the number of classes"),
+    "ssl.chance": (SHARE, "The macro F1 of guessing each class equally often on these labels"),
     "pooling.components": (NOT_NEGATIVE, "Number of pooled components"),
     "pooling.start_token_components": (
         NOT_NEGATIVE,

@@ -12,6 +12,9 @@ def restore_steps(tokenizer: Any, file: Path) -> None:
     """A tokenizer class builds its own steps around the saved vocabulary, differently in each version."""
     from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
+    is_stock = type(tokenizer).__module__.startswith("transformers.")
+    if not (is_stock and hasattr(tokenizer, "backend_tokenizer") and file.is_file()):
+        return
     saved, backend = Tokenizer.from_file(str(file)), tokenizer.backend_tokenizer
     # In every version, tokenizer_config.json decides BERT's letter case and a lone byte-level step's prefix.
     if not _both(normalizers.BertNormalizer, saved.normalizer, backend.normalizer):
