@@ -131,9 +131,10 @@ def at_random(draw):
     [
         (at_random, False, "mixed", "does not clearly predict"),
         (at_random, True, "inconclusive", "postive"),
-        (lambda draw: f"{draw.random():.4f}", False, "inconclusive", "continuous"),
+        (lambda draw: f"{1 + 4 * draw.random():.2f}", False, "inconclusive", "continuous"),
+        (lambda draw: repr(draw.random()), False, "inconclusive", "continuous"),
     ],
-    ids=["random", "one typo", "continuous"],
+    ids=["random", "one typo", "continuous", "all distinct"],
 )
 def test_global_needs_the_label_check_to_have_run(probe, labels, typo, verdict, said):
     write_rules('verdict = ["global"]')
@@ -178,7 +179,7 @@ def test_the_remedy_passes_on_yelp(probe, shared):
     assert (code, gate["runs"][0]["verdict"]) == (0, "global")
 
 
-LABEL_RULE = '"ssl.z.f1_50" = { min = 0.6 }'
+LABEL_RULE = '"ssl.mu.f1_50" = { min = 0.75 }'
 PLACES = {
     "read": lambda rules: {"probe.toml": f"[gate]\n{rules}"},
     "read in pyproject": lambda rules: {"pyproject.toml": f"[tool.probe.gate]\n{rules}"},
@@ -207,8 +208,7 @@ def test_a_setup_that_is_broken_at_random_never_passes(probe, seed):
         test = [
             [label, text.replace(" ", " " * draw.randint(1, 2))] for label, text in few * draw.randint(1, 9)
         ]
-    rules = [LABEL_RULE.replace("0.6", "0.7" if "labels" in breaks else "0.6")]
-    rules += ['"ssl.mu.f1_50" = { max = 0.1 }'] if "rule" in breaks else []
+    rules = [LABEL_RULE, *['"ssl.z.f1_50" = { max = 0.1 }'] * ("rule" in breaks)]
     place = draw.choice([*PLACES]) if seed % 3 == 0 and breaks else [*PLACES][seed % 2]
     for name, text in PLACES[place]("\n".join(rules)).items():
         Path(name).write_text(text)

@@ -25,7 +25,7 @@ def test_a_report_fits_one_screen_in_reading_order(saved, probe):
 
 
 def test_the_detail_is_one_option_away_and_in_the_page(saved, probe, tmp_path):
-    headings = ("Budget:", "Position:", "Memorization:", "Label prediction:", "Skipped")
+    headings = ("Budget:", "Position:", "Memorization:", "Label prediction:", "Likelihood")
     short = probe("show", saved, "--html", tmp_path / "page.html").out
     page, long = (tmp_path / "page.html").read_text(), probe("show", saved, "--details").out
     assert all(heading in long and heading in page for heading in headings)

@@ -44,7 +44,7 @@ def test_the_parts_of_a_mix_add_up_and_their_intervals_hold_the_truth():
         metric = run.metrics[f"budget.{part}"]
         assert metric.low <= MIX.get(stored, 0) <= metric.high < metric.low + 0.6
     assert sum(run.value(f"budget.{part}") for part in PARTS) == pytest.approx(run.value("budget.total"))
-    assert all(metric.low < metric.high and metric.n == 300 for metric in run.metrics.values())
+    assert all(metric.low < metric.value < metric.high and metric.n == 300 for metric in run.metrics.values())
 
 
 def test_a_latent_that_helps_everywhere_alike_has_no_excess():

@@ -222,6 +222,8 @@ class _Assigner:
 
     def could_label(self, column: Column, text: Column) -> bool:
         look = self.look(column)
+        if not self.table.named and len(self.columns) == 2 and look.numeric and "." in "".join(column.cells):
+            return True  # scores, however many differ: they are no row numbers, so no check may overlook them
         if self.table.named and not (column.name and look.distinct > 1 and look.distinct < look.rows):
             return bool(column.name) and look.usual_labels
         if self.look(text).wordless:

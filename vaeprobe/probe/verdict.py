@@ -46,6 +46,7 @@ def judge(findings: Findings, info: ModelInfo) -> Verdict:
         or _copy(findings)
         or _too_little_evidence(findings)
         or _local(findings)
+        or _too_close_to_tell(findings)
         or _global_or_mixed(findings)
     )
 
@@ -102,57 +103,71 @@ def _copy(findings: Findings) -> Verdict | None:
 
 
 def _too_little_evidence(findings: Findings) -> Verdict | None:
-    def unsettled(reason: str, advice: str) -> Verdict:
-        return Verdict("inconclusive", [reason, *_label_reasons(findings)], [advice])
-
     gain, excess = findings.metrics.get("budget.total"), findings.metrics.get("budget.local_excess")
     details = findings.details.get("budget", {})
     if gain is not None and (gain.n or 0) < limits.MIN_VERDICT_ROWS:
-        return unsettled(f"{gain.n} distinct rows are too few to judge by.", _more_rows(_USUAL_ROWS))
+        return _unsettled(
+            findings, f"{gain.n} distinct rows are too few to judge by.", _more_rows(_USUAL_ROWS)
+        )
     if gain is not None and _baseline(findings) == "stand-in":
         if (gain.low or 0) < limits.COLLAPSED_NATS:
             reason = "From the encoder alone, next to nothing about the words can be read from z."
-            return unsettled(reason, f"{_GIVE_THE_DECODER} More rows may also help.")
+            return _unsettled(findings, reason, f"{_GIVE_THE_DECODER} More rows may also help.")
         rate = findings.value("likelihood.rate") or 0
         if rate > limits.COPY_SHARE * details["baseline_loss"]:
             reason = (
                 f"A rate of {rate:.0f} nats could hold the whole text, and only a decoder would show that."
             )
-            return unsettled(reason, _GIVE_THE_DECODER)
+            return _unsettled(findings, reason, _GIVE_THE_DECODER)
     if excess is None:
         why = findings.why_missing("budget.local_excess") or "it was not measured"
         advice = details.get("fix") or "`probe budget` says what it needs."
-        return unsettled(f"The gain cannot be divided: {why.rstrip('.')}.", advice)
-    if rows := _rows_needed(excess):
-        return unsettled(
-            f"{excess.n} rows are too few to place the local excess ({excess.value:.2f}).", _more_rows(rows)
-        )
-    could_be_a_label = (
-        "budget.label" not in findings.metrics
-        and not details["tied_to_opening"]
-        and findings.metrics["budget.opening"].value < limits.MOST_LABEL_NATS
-    )
-    if excess.value > limits.LOCAL_EXCESS and could_be_a_label:
-        reason = (
-            "The gain piles up on the opening, but the code follows the words wherever they stand: it may hold "
-            "a class that the opening gives away."
-        )
-        return unsettled(reason, f"Give labelled rows: {findings.skipped['budget.label']}.")
+        return _unsettled(findings, f"The gain cannot be divided: {why.rstrip('.')}.", advice)
     return None
 
 
 def _local(findings: Findings) -> Verdict | None:
-    excess = findings.metrics["budget.local_excess"]
-    if excess.value > limits.LOCAL_EXCESS:
-        reasons = [_budget_reason(findings), *_supporting_reasons(findings)]
-        return Verdict("local", reasons, [*_REMEDIES, *_close_call(excess)])
+    """By the local excess, or by a place that the code is tied to."""
+    excess, details = findings.metrics["budget.local_excess"], findings.details["budget"]
     # A code that is a function of the opening has whatever it tells of the label or the topic from there.
-    tied = excess.value >= limits.GLOBAL_EXCESS and findings.details["budget"]["tied_to_opening"]
-    if tied and (findings.value("budget.gross_excess") or 0) > limits.LOCAL_EXCESS:
+    own_share = findings.metrics["budget.opening"].value / findings.metrics["budget.total"].value
+    tied = details["tied_to_opening"] and own_share > limits.OWN_OPENING_SHARE
+    advice = _REMEDIES
+    if excess.value > limits.LOCAL_EXCESS and not _rows_needed(excess) and not _could_be_a_label(findings):
+        reason, advice = _budget_reason(findings), [*_REMEDIES, *_close_call(excess)]
+    elif tied and findings.metrics["budget.gross_excess"].value > limits.LOCAL_EXCESS:
         reason = f"The code is tied to the opening, and the gain piles up there: {_against_limits(findings, 'gross')}."
-        return Verdict("local", [reason, *_supporting_reasons(findings)], _REMEDIES)
-    if _peak_excess(findings) > limits.LOCAL_EXCESS:
-        return Verdict("local", [_peak_reason(findings), *_supporting_reasons(findings)], _REMEDIES)
+    elif _peak_excess(findings) > limits.LOCAL_EXCESS:
+        reason = _peak_reason(findings)
+    else:
+        return None
+    return Verdict("local", [reason, *_supporting_reasons(findings)], advice)
+
+
+def _could_be_a_label(findings: Findings) -> bool:
+    return (
+        "budget.label" not in findings.metrics
+        and not findings.details["budget"]["tied_to_opening"]
+        and findings.metrics["budget.length"].value
+        < findings.metrics["budget.opening"].value
+        < limits.MOST_LABEL_NATS
+    )
+
+
+def _too_close_to_tell(findings: Findings) -> Verdict | None:
+    excess = findings.metrics["budget.local_excess"]
+    if rows := _rows_needed(excess):
+        return _unsettled(
+            findings,
+            f"{excess.n} rows are too few to place the local excess ({excess.value:.2f}).",
+            _more_rows(rows),
+        )
+    if excess.value > limits.LOCAL_EXCESS:  # but it could be a label
+        reason = (
+            "The gain piles up on the opening, but the code follows the words wherever they stand: it may hold "
+            "a class that the opening gives away."
+        )
+        return _unsettled(findings, reason, f"Give labelled rows: {findings.skipped['budget.label']}.")
     return None
 
 
@@ -179,6 +194,10 @@ def _global_or_mixed(findings: Findings) -> Verdict:
     )
 
 
+def _unsettled(findings: Findings, reason: str, advice: str) -> Verdict:
+    return Verdict("inconclusive", [reason, *_label_reasons(findings)], [advice])
+
+
 def _baseline(findings: Findings) -> str | None:
     kind: str | None = findings.details.get("budget", {}).get("baseline")
     return kind
@@ -186,7 +205,9 @@ def _baseline(findings: Findings) -> str | None:
 
 def _peak_excess(findings: Findings) -> float:
     """A peak that the code is not tied to is only where the corpus names the topic."""
-    return (findings.value("budget.peak_excess") or 0) if findings.details["budget"]["tied_to_peak"] else 0
+    return (
+        (findings.value("budget.peak_excess") or 0) if findings.details["budget"].get("tied_to_peak") else 0
+    )
 
 
 _USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS

@@ -117,6 +117,19 @@ def of_means(function: Callable[..., Any], *columns: ArrayLike) -> Estimate:
         return replace(mean(value + slopes @ (data - means[:, None])), value=value)
 
 
+def of_kinked_means(function: Callable[..., Any], *columns: ArrayLike) -> Estimate:
+    """The same for a function with bounds, whose slope at one point misleads. Its slopes are taken over two
+    standard errors of the means, in each direction in which they vary independently."""
+    data = np.stack([np.asarray(column, dtype=np.float64) for column in columns], 1)  # [documents, columns]
+    means, count = data.mean(0), len(data)
+    scores, spreads, directions = np.linalg.svd(data - means, full_matrices=False)
+    steps = 2 * spreads[:, None] * directions / count
+    with np.errstate(all="ignore"):
+        rises = np.array([function(*means + step) - function(*means - step) for step in steps])
+        value = float(function(*means))
+        return replace(mean(value + scores @ rises * count / 4), value=value)
+
+
 def ratio(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
     return of_means(lambda top, bottom: top / bottom, numerators, denominators)
 

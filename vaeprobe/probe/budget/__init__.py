@@ -1,6 +1,5 @@
 """Of the nats that z gives the decoder, how many go to the label, the opening, the length and the rest."""
 
-import numpy as np
 import torch
 
 from vaeprobe.errors import CannotRunError
@@ -14,7 +13,7 @@ from vaeprobe.probe.study import Study
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings
 from vaeprobe.results.statistics import Floats
-from vaeprobe.results.thresholds import COLLAPSED_NATS, MIN_BASELINE_LOSS
+from vaeprobe.results.thresholds import COLLAPSED_NATS
 
 _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 
@@ -39,11 +38,12 @@ def measure(study: Study) -> Findings:
         "one_code": torch.allclose(means, means[:1]),
     }
     findings = Findings(warnings=list(scored.warnings), details={"budget": details})
-    for name, estimate in parts.divided(columns).items():
-        findings.add(f"budget.{name}", estimate, rows)
+    estimates = parts.divided(columns)
     if why_no_labels:
-        del findings.metrics["budget.label"], findings.per_document["budget.label"]
+        del estimates["label"]
         findings.skipped["budget.label"] = why_no_labels
+    for name, estimate in estimates.items():
+        findings.add(f"budget.{name}", estimate, rows)
     findings.add("budget.removed", parts.removed(columns), rows)
     _add_shares(findings, study, scored, columns, reading.label_later)
     return findings
@@ -53,22 +53,23 @@ def _add_shares(
     findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns, label_nats: Floats
 ) -> None:
     rows = scored.rows
-    if np.mean(columns.loss - columns.local_loss) < max(MIN_BASELINE_LOSS, 0.05 * np.mean(columns.loss)):
+    if columns.gain.mean() < COLLAPSED_NATS:
+        findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
+        return
+    if not parts.leaves_room(columns.even_gain, columns.gain):
         reason = f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"
         findings.skip(_SHARES, reason)
         findings.details["budget"]["fix"] = "Give longer texts."
         return
-    if np.mean(columns.gain) < COLLAPSED_NATS:
-        findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
-        return
     findings.add("budget.local_excess", parts.local_excess(columns), rows)
     findings.add("budget.gross_excess", parts.gross_excess(columns), rows)
     bank, details = bank_of(study), findings.details["budget"]
-    place, excess = places.peak(scored.losses, label_nats)
-    findings.add("budget.peak_excess", excess, rows)
-    details["peak"] = place.name
-    details["tied_to_peak"] = places.tied(bank, place)
     details["tied_to_opening"] = places.tied(bank, places.OPENING)
+    if peak := places.peak(bank, scored.losses, label_nats):
+        findings.add("budget.peak_excess", peak.excess, rows)
+        details |= {"peak": peak.place.name, "tied_to_peak": peak.tied}
+    else:
+        findings.skipped["budget.peak_excess"] = "z saves next to nothing on the words after the opening"
 
 
 def _why_no_labels(study: Study) -> str | None:

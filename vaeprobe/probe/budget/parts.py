@@ -10,7 +10,6 @@ measured as the label is. Where more of it than of the label lies in the opening
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from vaeprobe.probe.word_losses import WordLosses
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
 
+LEAST_ROOM = 0.05
 PARTS = ("label", "opening", "length", "rest")
 
 
@@ -34,7 +34,7 @@ class Columns(NamedTuple):
     topic_early: Any
     length: Any
     loss: Any  # the baseline's
-    local_loss: Any  # what of it the opening and the length take
+    even_gain: Any  # what the opening and the length would get of the gain, if z helped everywhere alike
 
 
 def columns(losses: WordLosses, reading: Reading) -> Columns:
@@ -47,15 +47,17 @@ def columns(losses: WordLosses, reading: Reading) -> Columns:
         """A text that ends within the opening shows its length at its end token."""
         return np.array([values[-1] if len(values) <= OPENING_WORDS else 0 for values in documents])
 
+    gain, loss = (np.array([values.sum() for values in documents]) for documents in (gains, losses.baseline))
+    local_loss = opening(losses.baseline) + early_end(losses.baseline) + reading.length_loss
     return Columns(
-        gain=np.array([gain.sum() for gain in gains]),
+        gain=gain,
         opening_gain=opening(gains),
         label=reading.label,
         label_later=reading.label_later,
         topic_early=reading.topic_early,
         length=reading.length + early_end(gains),
-        loss=np.array([base.sum() for base in losses.baseline]),
-        local_loss=opening(losses.baseline) + early_end(losses.baseline) + reading.length_loss,
+        loss=loss,
+        even_gain=even_gain(losses.baseline, gain, local_loss),
     )
 
 
@@ -68,9 +70,7 @@ def divided(rows: Columns) -> dict[str, Estimate]:
 
 def local_excess(rows: Columns) -> Estimate:
     return _estimate(
-        lambda means, parts: excess(
-            parts["opening"] + parts["length"], means.gain, means.local_loss, means.loss
-        ),
+        lambda means, parts: excess(parts["opening"] + parts["length"], means.even_gain, means.gain),
         rows,
     )
 
@@ -78,9 +78,7 @@ def local_excess(rows: Columns) -> Estimate:
 def gross_excess(rows: Columns) -> Estimate:
     """The local excess if the opening keeps the label's and the topic's nats."""
     return _estimate(
-        lambda means, parts: excess(
-            means.opening_gain + parts["length"], means.gain, means.local_loss, means.loss
-        ),
+        lambda means, parts: excess(means.opening_gain + parts["length"], means.even_gain, means.gain),
         rows,
     )
 
@@ -89,19 +87,25 @@ def removed(rows: Columns) -> Estimate:
     return statistics.ratio(rows.gain, rows.loss)
 
 
-def excess(own_gain: float, gain: float, own_loss: float, loss: float) -> float:
-    """0 where a piece of the text has the share of the gain that it has of the loss, 1 where it has all."""
-    even = own_loss / loss
-    return (own_gain / gain - even) / (1 - even)
+def even_gain(baselines: list[Floats], gain: Floats, own_loss: Floats) -> Floats:
+    """A piece's share of each row's gain, by its share of the loss in texts of that length. So a text that is
+    all opening counts for neither side."""
+    _, lengths = np.unique([len(values) for values in baselines], return_inverse=True)
+    loss = np.bincount(lengths, [values.sum() for values in baselines])
+    return gain * (np.bincount(lengths, own_loss) / loss.clip(min=1e-9)).clip(0, 1)[lengths]
 
 
-def _chain_rule(means: Columns) -> dict[str, float]:
-    opening = means.opening_gain - max(means.label - means.label_later, means.topic_early)
-    parts = {"label": means.label, "opening": opening, "length": means.length}
-    return parts | {"rest": means.gain - sum(parts.values())}
+def excess(own_gain: float, even_gain: float, gain: float) -> float:
+    """0 where a piece of the text has its even share of the gain, 1 where it has all."""
+    return (own_gain - even_gain) / (gain - even_gain)
 
 
-def _within_the_gain(means: Columns) -> dict[str, float]:
+def leaves_room(even_gain: Floats, gain: Floats) -> bool:
+    """A piece that is nearly the whole text has nothing to be compared with."""
+    return bool(even_gain.sum() < (1 - LEAST_ROOM) * gain.sum())
+
+
+def _parts(means: Columns) -> dict[str, float]:
     """Information is not negative, and no reading of z counts for more than the decoder gains there."""
     label, length = max(means.label, 0), max(means.length, 0)
     label_later = min(max(means.label_later, 0), label)
@@ -119,12 +123,6 @@ def _within_the_gain(means: Columns) -> dict[str, float]:
 
 
 def _estimate(function: Callable[[Columns, dict[str, float]], float], rows: Columns) -> Estimate:
-    """A part that is held at a bound would have no spread, so the interval is never narrower than without it."""
-
-    def under(rule: Callable[[Columns], dict[str, float]]) -> Estimate:
-        return statistics.of_means(lambda *means: function(Columns(*means), rule(Columns(*means))), *rows)
-
-    bounded, free = under(_within_the_gain), under(_chain_rule)
-    if bounded.per_document.std() >= free.per_document.std():
-        return bounded
-    return replace(statistics.mean(free.per_document - free.value + bounded.value), value=bounded.value)
+    return statistics.of_kinked_means(
+        lambda *means: function(Columns(*means), _parts(Columns(*means))), *rows
+    )

@@ -14,14 +14,14 @@ from scipy.sparse import csr_array, hstack
 
 from vaeprobe import cache
 from vaeprobe.probe.bank import Bank
-from vaeprobe.probe.budget.parts import excess
+from vaeprobe.probe.budget.parts import even_gain, excess, leaves_room
 from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.probe.word_losses import WordLosses
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
+from vaeprobe.results.thresholds import COLLAPSED_NATS, GLOBAL_EXCESS
 
 WIDTH = 3  # words
-MAX_SHARE_OF_LOSS = 0.8  # a place that is nearly the whole text is none
 HELD_OUT_ONE_IN = 4
 MAX_DIRECTIONS = 16
 MAX_FEATURES = 1000
@@ -30,42 +30,68 @@ ADDED_VARIANCE = 0.1
 
 class Place(NamedTuple):
     name: str
-    words: slice  # of a text's words and its end token
+    words: slice
+
+    @property
+    def from_end(self) -> bool:
+        return bool(self.words.start < 0)
+
+
+class Peak(NamedTuple):
+    place: Place
+    excess: Estimate
+    tied: bool
 
 
 OPENING = Place("the opening", slice(0, OPENING_WORDS))
 
 
-def peak(losses: WordLosses, label_nats: Floats) -> tuple[Place, Estimate]:
-    """The place with the highest excess. The label's nats might all lie there, so they do not count."""
-    gains = [base - loss for base, loss in zip(losses.baseline, losses.loss, strict=True)]
-    gain, loss = (_sums(documents, slice(None)) for documents in (gains, losses.baseline))
-    label = label_nats * (label_nats.mean() > 0)
-    found = [
-        (place, (_sums(gains, place.words) - label, gain, _sums(losses.baseline, place.words), loss))
-        for place in _places(int(np.quantile([len(values) for values in gains], 0.9)))
+def peak(bank: Bank, losses: WordLosses, label_nats: Floats) -> Peak | None:
+    """Of the places with the highest excess from the start and from the end, the one that the code is tied to,
+    or else the higher. Only words count, and not the label's nats, which might all lie there."""
+    baselines = [base[:-1] for base in losses.baseline]
+    gains = [base - loss[:-1] for base, loss in zip(baselines, losses.loss, strict=True)]
+    gain, label = _sums(gains, slice(None)), label_nats * (label_nats.mean() > 0)
+    best: dict[bool, tuple[float, Place, list[Floats]]] = {}
+    for place in _places(int(np.quantile([len(values) for values in gains], 0.9))):
+        columns = [
+            _sums(gains, place.words) - label,
+            even_gain(baselines, gain, _sums(baselines, place.words)),
+            gain,
+        ]
+        if gain.mean() >= COLLAPSED_NATS and leaves_room(*columns[1:]):
+            found = excess(*(column.sum() for column in columns)), place, columns
+            best[place.from_end] = max(best.get(place.from_end, found), found, key=lambda each: each[0])
+    peaks = [
+        Peak(place, statistics.of_means(excess, *columns), value >= GLOBAL_EXCESS and tied(bank, place))
+        for value, place, columns in best.values()
     ]
-    narrow = [each for each in found if each[1][2].sum() < MAX_SHARE_OF_LOSS * loss.sum()] or found[:1]
-    place, columns = max(narrow, key=lambda each: excess(*(column.sum() for column in each[1])))
-    return place, statistics.of_means(excess, *columns)
+    return max(peaks, key=lambda each: (each.tied, each.excess.value), default=None)
 
 
 def tied(bank: Bank, place: Place) -> bool:
     """Whether the words at a place predict the mean code better than the bag of all words does, or add much to
-    it. The length counts with the opening, and against any other place."""
+    it. The length counts with the opening, and against any other place. Only texts with more words tell."""
     study = bank.study
 
     def compute() -> cache.Arrays:
-        texts = [[*study.words(row.text), ""] for row in bank.rows]
+        texts = [list(study.words(row.text)) for row in bank.rows]
+        kept = [at for at, words in enumerate(texts) if len(words) > WIDTH + 1 and words[place.words]]
+        if not kept:
+            return {"shares": np.zeros(3)}
+        texts = [texts[at] for at in kept]
         own = _indicators(
             [["", *(f"{at} {word}" for at, word in enumerate(_at(words, place)))] for words in texts]
         )
-        bag, length = _indicators(texts), _indicators([[str(len(words))] for words in texts])
+        bag, length = (
+            _indicators([["", *words] for words in texts]),
+            _indicators([[str(len(words))] for words in texts]),
+        )
         sides = [[own, length], [bag]] if place == OPENING else [[own], [bag, length]]
-        codes = study.posterior(bank.rows).mean.flatten(1).double()
+        codes = study.posterior(bank.rows).mean[kept].flatten(1).double()
         codes -= codes.mean(0)
         directions = (codes @ torch.linalg.svd(codes, full_matrices=False).Vh[:MAX_DIRECTIONS].T).numpy()
-        held = bank.ids % HELD_OUT_ONE_IN == 0
+        held = bank.ids[kept] % HELD_OUT_ONE_IN == 0
         features = (hstack(parts, format="csr") for parts in (*sides, [own, bag, length]))
         return {"shares": np.array([_explained(each, directions, held) for each in features])}
 
@@ -74,11 +100,11 @@ def tied(bank: Bank, place: Place) -> bool:
 
 
 def _places(longest: int) -> Iterator[Place]:
-    for first in range(OPENING_WORDS, max(longest - 1, OPENING_WORDS + 1)):
+    for first in range(OPENING_WORDS, max(longest, OPENING_WORDS + 1)):
         yield Place(f"words {first + 1} to {first + WIDTH}", slice(first, first + WIDTH))
-    yield Place(f"the last {WIDTH} words", slice(-WIDTH - 1, None))
-    for last in range(2, longest - OPENING_WORDS - WIDTH + 1):
-        yield Place(f"words {last} to {last + WIDTH - 1} from the end", slice(-last - WIDTH, -last))
+    yield Place(f"the last {WIDTH} words", slice(-WIDTH, None))
+    for after in range(1, longest - OPENING_WORDS - WIDTH + 1):
+        yield Place(f"words {after + 1} to {after + WIDTH} from the end", slice(-after - WIDTH, -after))
 
 
 def _sums(documents: Sequence[Floats], words: slice) -> Floats:
@@ -87,7 +113,7 @@ def _sums(documents: Sequence[Floats], words: slice) -> Floats:
 
 def _at(words: list[str], place: Place) -> list[str]:
     """In order from the edge that the place is counted from."""
-    return words[place.words][:: -1 if place.words.start < 0 else 1]
+    return words[place.words][:: -1 if place.from_end else 1]
 
 
 def _indicators(rows: Sequence[Sequence[str]]) -> csr_array:

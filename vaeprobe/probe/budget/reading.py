@@ -92,6 +92,8 @@ class _Reader:
         """Given nothing, given z, given the cues, and given both."""
         known, truth = target.shares[: self._size], dense(target.shares[self._asked])
         frequencies = log_frequencies(known)
+        if not target.of_rows(slice(self._size)).varies:
+            return [np.zeros(len(truth) - self._tuning)] * 4
 
         def smoothed(counts: csr_array) -> Tensor:
             return (dense(counts) + PRIOR_ROWS * frequencies.exp()).log()
@@ -119,7 +121,7 @@ class _Reader:
         for fold in range(FOLDS):
             learnt = np.flatnonzero(self._folds[: self._size] != fold)
             held = np.flatnonzero(self._folds[self._asked] == fold)
-            if len(learnt) and len(held):
+            if known[learnt].nnz and len(held):
                 found = gaussian_logits(self._codes[learnt], known[learnt], self._codes[self._asked[held]])
                 opinions[:, held] = torch.stack(found)
         return list(opinions)

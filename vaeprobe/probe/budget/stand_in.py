@@ -44,12 +44,16 @@ def scored_rows(study: Study, rows: list[Row], reading: Reading) -> ScoredRows:
     key = ("stand-in", study.use, study.signature([*bank.rows, *rows]))
     with stage("Reading words from the codes"):
         arrays = study.cached(key, lambda: _word_losses(bank, rows))
-    cuts = arrays["sizes"].cumsum()[:-1]
+    cuts, length_loss = arrays["sizes"].cumsum()[:-1], reading.length_entropy - reading.length_alone
+    with_z, without = (np.split(arrays[name], cuts) for name in ("loss", "baseline"))
+    # Counts of words miss most of a label, which shifts many words a little. Its own reading is a bound too.
+    missed = reading.label - np.array([(base - own).sum() for base, own in zip(without, with_z, strict=True)])
+    missed += reading.length - reading.length_alone
     loss, baseline = (
-        [np.append(words, end) for words, end in zip(np.split(arrays[name], cuts), ends, strict=True)]
-        for name, ends in (
-            ("loss", reading.length_entropy - reading.length_alone),
-            ("baseline", reading.length_entropy),
+        [np.append(words, end) for words, end in zip(documents, ends, strict=True)]
+        for documents, ends in (
+            (with_z, length_loss - missed * (missed.mean() > 0)),
+            (without, reading.length_entropy),
         )
     )
     method = {"baseline": "stand-in", "use": study.use, "codes": len(bank.rows)}

@@ -62,9 +62,8 @@ def _meaning(run: Run) -> str:
     if "budget.local_excess" not in run.metrics:
         return f"There is no local excess: {run.why_missing('budget.local_excess')}."
     details = run.details["budget"]
+    tied = ", and the code is tied to that place" if details.get("tied_to_peak") else ""
     return (
         "An excess is 0 where z helps everywhere alike, and 1 where it helps only there. The local one is that of "
-        f"the opening and the length, and the gross one leaves the label and the topic in the opening. "
-        f"The peak is at {details['peak']}, and the code is "
-        f"{'tied' if details['tied_to_peak'] else 'not tied'} to that place."
-    )
+        "the opening and the length, and the gross one leaves the label and the topic in the opening."
+    ) + (f" The peak is at {details['peak']}{tied}." if "peak" in details else "")
