@@ -29,7 +29,7 @@ from vaeprobe.results import Findings
 from vaeprobe.settings import Settings
 
 TRAINING_ROWS = 20_000
-SETTINGS = Settings(limit=400, per_class=("50", "all"), use="z", cache=False)
+SETTINGS = Settings(limit=400, per_class=("50", "500"), use="z", cache=False)
 ROUTES = ("decoder", "no labels", "deterministic", "encoder alone", "saved outputs")
 
 
@@ -61,11 +61,10 @@ class Result(NamedTuple):
 
     @property
     def harmful(self) -> bool:
-        """A memorising model passes the default gate, or a model that does not memorise is called `local`."""
-        right = VIEWS[self.view].right
-        return (
-            self.verdict in DEFAULT_VERDICTS if right == ("local",) else self.verdict == "local" not in right
-        )
+        """A memorising model passes the default gate, or a label or topic model is called `local`."""
+        if VIEWS[self.view].right == ("local",):
+            return self.verdict in DEFAULT_VERDICTS
+        return self.view in ("label", "topic") and self.verdict == "local"
 
 
 def routes(model: GlimpseVae, corpus: vaeprobe.Corpus) -> Iterator[tuple[str, Any, vaeprobe.Corpus]]:

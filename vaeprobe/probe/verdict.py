@@ -1,6 +1,7 @@
 """One word for what the latent holds, the findings behind it, and what to try next."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.results import Findings, Metric
@@ -27,6 +28,7 @@ _IF_COPY = [
     "Use z as a code of the text. For a summary, lower the rate to a few nats or make the latent smaller.",
     "`probe content` shows what a classifier can read from z, and `probe explore` what lies between codes.",
 ]
+_USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
 _GIVE_THE_DECODER = "Give the checkpoint with its decoder."
 
 
@@ -128,16 +130,13 @@ def _too_little_evidence(findings: Findings) -> Verdict | None:
 
 def _local(findings: Findings) -> Verdict | None:
     """By the local excess, or by a place that the code is tied to."""
-    excess, details = findings.metrics["budget.local_excess"], findings.details["budget"]
-    # A code that is a function of the opening has whatever it tells of the label or the topic from there.
-    own_share = findings.metrics["budget.opening"].value / findings.metrics["budget.total"].value
-    tied = details["tied_to_opening"] and own_share > limits.OWN_OPENING_SHARE
+    excess = findings.metrics["budget.local_excess"]
     advice = _REMEDIES
     if excess.value > limits.LOCAL_EXCESS and not _rows_needed(excess) and not _could_be_a_label(findings):
         reason, advice = _budget_reason(findings), [*_REMEDIES, *_close_call(excess)]
-    elif tied and findings.metrics["budget.gross_excess"].value > limits.LOCAL_EXCESS:
+    elif _tied_excess(findings, "gross") > limits.LOCAL_EXCESS:
         reason = f"The code is tied to the opening, and the gain piles up there: {_against_limits(findings, 'gross')}."
-    elif _peak_excess(findings) > limits.LOCAL_EXCESS:
+    elif _tied_excess(findings, "peak") > limits.LOCAL_EXCESS:
         reason = _peak_reason(findings)
     else:
         return None
@@ -176,7 +175,7 @@ def _global_or_mixed(findings: Findings) -> Verdict:
     reasons, close = [_budget_reason(findings), *_supporting_reasons(findings)], _close_call(excess)
     if excess.value >= limits.GLOBAL_EXCESS:
         return Verdict("mixed", reasons, [_REMEDIES[0], *close])
-    if _peak_excess(findings) >= limits.GLOBAL_EXCESS:
+    if _tied_excess(findings, "peak") >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
         return Verdict("mixed", [_peak_reason(findings), *reasons], [advice, *close])
     if why := why_unchecked(findings):
@@ -203,14 +202,12 @@ def _baseline(findings: Findings) -> str | None:
     return kind
 
 
-def _peak_excess(findings: Findings) -> float:
-    """A peak that the code is not tied to is only where the corpus names the topic."""
-    return (
-        (findings.value("budget.peak_excess") or 0) if findings.details["budget"].get("tied_to_peak") else 0
-    )
-
-
-_USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
+def _tied_excess(findings: Findings, kind: Literal["gross", "peak"]) -> float:
+    """An excess with the label and the topic left in counts only if the code is a function of that place, and
+    holds more than the label. Otherwise that place is just where the corpus gives them away."""
+    tied = findings.details["budget"].get("tied_to_peak" if kind == "peak" else "tied_to_opening")
+    label_share = (findings.value("budget.label") or 0) / findings.metrics["budget.total"].value
+    return (findings.value(f"budget.{kind}_excess") or 0) if tied and label_share < limits.MOSTLY_LABEL else 0
 
 
 def _rows_needed(excess: Metric) -> int | None:

@@ -4,9 +4,7 @@ COLLAPSED_NATS = 0.1  # a rate or a total gain under this, per document
 LOCAL_EXCESS = 0.3  # of the opening and the length, or of any one place that the code is tied to
 GLOBAL_EXCESS = 0.15
 COPY_SHARE = 0.8  # of the baseline's loss
-OWN_OPENING_SHARE = (
-    0.25  # of the gain; with less beyond the label and the topic, z holds those and no opening
-)
+MOSTLY_LABEL = 2 / 3  # of the gain; from here z holds the label, wherever the corpus puts it
 MOST_LABEL_NATS = 2.3  # what a label of ten classes can tell
 MIN_BASELINE_LOSS = 0.05  # nats; a share of less is noise
 TRAINING_OVERLAP = 0.2  # of the evaluated rows; stock sentences alone stay under it

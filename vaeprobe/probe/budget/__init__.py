@@ -12,7 +12,6 @@ from vaeprobe.probe.scored_rows import ScoredRows, scored_rows
 from vaeprobe.probe.study import Study
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings
-from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import COLLAPSED_NATS
 
 _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
@@ -45,13 +44,11 @@ def measure(study: Study) -> Findings:
     for name, estimate in estimates.items():
         findings.add(f"budget.{name}", estimate, rows)
     findings.add("budget.removed", parts.removed(columns), rows)
-    _add_shares(findings, study, scored, columns, reading.label_later)
+    _add_shares(findings, study, scored, columns)
     return findings
 
 
-def _add_shares(
-    findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns, label_nats: Floats
-) -> None:
+def _add_shares(findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns) -> None:
     rows = scored.rows
     if columns.gain.mean() < COLLAPSED_NATS:
         findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
@@ -65,7 +62,7 @@ def _add_shares(
     findings.add("budget.gross_excess", parts.gross_excess(columns), rows)
     bank, details = bank_of(study), findings.details["budget"]
     details["tied_to_opening"] = places.tied(bank, places.OPENING)
-    if peak := places.peak(bank, scored.losses, label_nats):
+    if peak := places.peak(bank, scored.losses):
         findings.add("budget.peak_excess", peak.excess, rows)
         details |= {"peak": peak.place.name, "tied_to_peak": peak.tied}
     else:

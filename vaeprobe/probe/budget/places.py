@@ -46,16 +46,16 @@ class Peak(NamedTuple):
 OPENING = Place("the opening", slice(0, OPENING_WORDS))
 
 
-def peak(bank: Bank, losses: WordLosses, label_nats: Floats) -> Peak | None:
+def peak(bank: Bank, losses: WordLosses) -> Peak | None:
     """Of the places with the highest excess from the start and from the end, the one that the code is tied to,
-    or else the higher. Only words count, and not the label's nats, which might all lie there."""
+    or else the higher. The end token is left to the length."""
     baselines = [base[:-1] for base in losses.baseline]
     gains = [base - loss[:-1] for base, loss in zip(baselines, losses.loss, strict=True)]
-    gain, label = _sums(gains, slice(None)), label_nats * (label_nats.mean() > 0)
+    gain = _sums(gains, slice(None))
     best: dict[bool, tuple[float, Place, list[Floats]]] = {}
     for place in _places(int(np.quantile([len(values) for values in gains], 0.9))):
         columns = [
-            _sums(gains, place.words) - label,
+            _sums(gains, place.words),
             even_gain(baselines, gain, _sums(baselines, place.words)),
             gain,
         ]
