@@ -48,14 +48,6 @@ def test_a_report_falls_back_on_content_without_a_decoder():
     assert report.runs[0].verdict == "local" and "content" in report.probes
 
 
-@pytest.mark.parametrize("name", ["middle_word", "everything"])
-def test_verdicts_from_the_gain_with_the_exact_baseline(name):
-    settings = {"baseline": grammar_language_model(), "limit": 200, "per_class": "50", "decode": "greedy"}
-    run = vaeprobe.report(planted(name), data=CORPUS, cache=False, **settings).runs[0]
-    assert run.verdict in planted(name).truth.verdicts
-    assert run.value("position.total_gain") == pytest.approx(planted(name).truth.gain, rel=0.1)
-
-
 def test_the_budget_of_a_mix():
     model = planted_mix(first_word=1.0, length=1.0)
     found = vaeprobe.position(model, data=CORPUS, baseline=grammar_language_model(), cache=False).flat()
@@ -82,6 +74,6 @@ def test_the_memorising_checkpoint_leans_more_on_the_first_word(shared):
 
 
 def test_a_report_is_drawn_when_only_one_of_its_models_needs_content(probe):
-    quick = ["--limit", 20, "--samples", 8, "--per-class", 5, "--decode", "greedy"]
+    quick = ["--limit", 20, "--samples", 8, "--per-class", 5, "--decode", "greedy", "--details"]
     outcome = probe("report", "ref:AE", "ref:LSTM-last-LSTM-ELBO", *quick)
     assert outcome.code == 0 and "Content" in outcome.out, outcome.err

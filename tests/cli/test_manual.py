@@ -29,8 +29,7 @@ SMALLER = {
     "python -m benchmarks.scale": "--rows 60 --words 500",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
     "python -m benchmarks.coverage": "--runs 1 --rows 50 --gain-rows 20",
-    "python -m benchmarks.calibration.grid": "--most 1",
-    "python -m benchmarks.calibration.verdicts": "--most 1",
+    "python -m benchmarks.known": "--corpus trec --most 1",
 }
 ELSEWHERE = ("pip install", "python scripts/gpu.py")  # test_install.py and test_bundle.py run these
 ADAPTER = """

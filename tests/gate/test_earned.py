@@ -64,6 +64,7 @@ FAULTS = ("", "output", "lstm", "embed", "lstm.weight_ih", "shuffled words", "sh
 
 def outcome_of(probe, *arguments):
     result = probe("gate", *arguments, "--json", "-")
+    assert result.code < 2, result.err
     return result.code, json.loads(result.out)
 
 

@@ -91,11 +91,8 @@ def test_pooling_finds_the_planted_peaks():
     assert run.details["pooling"]["fixed_from_end"] == {"0": 5}
 
 
-def test_a_rate_too_high_for_the_own_marginal_asks_for_a_baseline():
+def test_the_exact_baseline_gives_the_planted_gain_at_a_high_rate():
     model = planted("everything")
-    alone = vaeprobe.position(model, data=CORPUS, limit=100).runs[0]
-    assert "--baseline" in alone.skipped["position.total_gain"]
-    assert "position.gain" not in alone.series and alone.series["position.loss"]
     helped = vaeprobe.position(model, data=CORPUS, baseline=grammar_language_model()).runs[0]
     assert helped.value("position.total_gain") == pytest.approx(model.truth.gain, rel=0.03)
     assert abs(helped.value("position.edge_excess")) < 0.03

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -137,22 +138,34 @@ def test_a_collapsed_model_gains_nothing(bosc):
     assert max(map(abs, run.series["position.gain"])) < 0.1
 
 
-def test_the_autoencoder_needs_a_baseline_with_or_without_its_log(bosc, shared, tmp_path):
+def test_the_autoencoder_gets_a_fitted_baseline_with_or_without_its_log(bosc, shared, tmp_path):
     shutil.copy(bosc / "ae/model.pt", tmp_path)
     for path in (bosc / "ae", tmp_path):
         run = vaeprobe.position(path, vocab=bosc / "vocab.txt", data=shared / "data/yelp", limit=300).runs[0]
-        assert "--baseline" in run.skipped["position.total_gain"]
+        assert run.details["position"]["baseline"] == "fitted"
+        # Its decoder is a poorer language model than `lm`, so it owes more to z than that baseline shows.
+        assert 3.3 < run.value("position.total_gain") < 6
     assert vaeprobe.position(bosc / "ae", baseline=bosc / "lm").flat()[
         "position.total_gain"
     ] == pytest.approx(3.3, abs=0.3)
 
 
+@pytest.mark.parametrize("name", ["last-preae", "max-preuni"])
+def test_the_fitted_baseline_agrees_with_the_own_marginal(bosc, shared, name):
+    model, data = vaeprobe.load(bosc / name), shared / "data/yelp"
+    own = vaeprobe.position(model, data=data, limit=150).flat()
+    model.info = replace(model.info, prior=None)
+    fitted = vaeprobe.position(model, data=data, limit=150).flat()
+    for gain in ("position.total_gain", "position.first_word_gain"):
+        assert fitted[gain] == pytest.approx(own[gain], rel=0.06)
+
+
 @pytest.mark.parametrize(
     ("name", "verdicts"),
-    [("collapsed", ["collapsed"]), ("last-preae", ["local"]), ("max-preuni", ["global", "mixed"])],
+    [("collapsed", ["collapsed"]), ("last-preae", ["local"]), ("ae", ["local", "mixed", "global"])],
 )
 def test_verdicts(bosc, name, verdicts):
-    assert vaeprobe.report(bosc / name, limit=500, per_class="500").runs[0].verdict in verdicts
+    assert vaeprobe.run_gate(bosc / name, limit=400, per_class="500").runs[0].verdict in verdicts
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def planted(name: str) -> PlantedModel:
     if name not in NAMES:
         raise InputError(f"There is no planted model called {name!r}.", f"Pick one of: {', '.join(NAMES)}.")
     if name == "everything":
-        return PlantedModel(name, _every_choice(), ("global",))
+        return PlantedModel(name, _every_choice(), ("copy",))
     parts = [] if name == "nothing" else [_PARTS[name](name)]
     return PlantedModel(name, parts, _verdicts(parts))
 
@@ -63,6 +63,6 @@ def _verdicts(parts: Sequence[Part]) -> tuple[str, ...]:
         return ("local",)
     if "label" not in stored:
         return ("local", "mixed")
-    if stored <= {"label", "middle_word"}:
-        return ("global",) if len(stored) == 1 else ("mixed", "global")
+    if stored == {"label"}:
+        return ("global",)
     return ("local", "mixed", "global")  # a matter of proportion

@@ -60,7 +60,7 @@ def peak(bank: Bank, losses: WordLosses) -> Peak | None:
             gain,
         ]
         if gain.mean() >= COLLAPSED_NATS and leaves_room(*columns[1:]):
-            found = excess(*(column.sum() for column in columns)), place, columns
+            found = float(excess(*(column.sum() for column in columns))), place, columns
             best[place.from_end] = max(best.get(place.from_end, found), found, key=lambda each: each[0])
     peaks = [
         Peak(place, statistics.of_means(excess, *columns), value >= GLOBAL_EXCESS and tied(bank, place))

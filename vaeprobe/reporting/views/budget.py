@@ -35,7 +35,7 @@ def parts(runs: list[Run]) -> Iterator[Block]:
     if any(sum(nats) >= limits.COLLAPSED_NATS for nats in bars.values()):
         yield Bars(names, bars)
     if len(runs) > 1:
-        names.append("total")
+        names = [*names, "total"]
         rows = [[run.checkpoint.name, *(number(run.value(f"budget.{x}")) for x in names)] for run in runs]
         yield Table(["nats", *names], rows)
         return
