@@ -5,7 +5,9 @@ probe.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from vaeprobe.corpus.generated import LENGTHS, frames, generated_corpus
 from vaeprobe.planted import grammar_language_model, planted, planted_mix
 from vaeprobe.planted.channel import Channel
 from vaeprobe.planted.parts import choice_part
-from vaeprobe.probe import likelihood, memorization, position
+from vaeprobe.probe import budget, likelihood, memorization, position
 from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings
 from vaeprobe.settings import Settings
@@ -62,25 +64,49 @@ def coverage(runs: int, rows: int, own_marginal: bool = True) -> dict[str, Check
         if own_marginal:
             yield ", own marginal", position.measure(Study(mix, corpus, settings)), gains
 
+    return _checked(measured, runs)
+
+
+def budget_coverage(runs: int, rows: int) -> dict[str, Check]:
+    """The mix's parts, with the exact baseline. The classifiers learn from 2,000 further rows."""
+    mix = planted_mix(**MIX)
+    parts = {"label": MIX["label"], "opening": MIX["first_word"], "length": MIX["length"], "rest": 0}
+    truths = {f"budget.{name}": nats for name, nats in ({"total": mix.truth.gain} | parts).items()}
+
+    def measured(seed: int) -> Iterator[tuple[str, Findings, dict[str, float]]]:
+        corpus = generated_corpus(train=2000, valid=0, test=rows, seed=1000 + seed)
+        study = Study(mix, corpus, Settings(seed=seed, cache=False), grammar_language_model())
+        yield "", budget.measure(study), truths
+
+    return _checked(measured, runs)
+
+
+def _checked(measured: Callable, runs: int) -> dict[str, Check]:
     found = defaultdict(list)
     for seed in range(runs):
         for suffix, findings, truths in measured(seed):
             for name, truth in truths.items():
                 metric = findings.metrics[name]
-                found[name + suffix].append((truth, metric.value, metric.low <= truth <= metric.high))
+                held = metric.low - 1e-9 <= truth <= metric.high + 1e-9
+                found[name + suffix].append((truth, metric.value, held))
     return {name: Check(*np.mean(values, axis=0).tolist()) for name, values in found.items()}
 
 
-def gains(rows: int) -> Iterator[tuple[str, str, float, float | None]]:
-    """Each planted model's name, baseline, true total gain and measured one."""
-    corpus, settings = generated_corpus(train=0, valid=0, test=rows), Settings(cache=False)
+def gains(rows: int) -> Iterator[tuple[str, float, list[str]]]:
+    """Each planted model's name, true total gain, and that with the exact, the default and the fitted baseline."""
+    corpus, settings = generated_corpus(valid=0, test=rows), Settings(cache=False)
     models = [
         planted(name) for name in ("nothing", "first_word", "length", "label", "middle_word", "everything")
     ]
     for model in [*models, planted_mix(**MIX), planted_mix(first_word=0.5, middle_word=2.0)]:
-        for name, baseline in (("exact", grammar_language_model()), ("own marginal", None)):
-            findings = position.measure(Study(model, corpus, settings, baseline))
-            yield model.info.path, name, model.truth.gain, findings.value("position.total_gain")
+        without_prior = copy(model)
+        without_prior.info = replace(model.info, prior=None)
+        cells = []
+        for adapter, baseline in ((model, grammar_language_model()), (model, None), (without_prior, None)):
+            findings = position.measure(Study(adapter, corpus, settings, baseline))
+            fell_back = adapter is model and findings.details["position"]["baseline"] == "fitted"
+            cells.append("" if fell_back else f"{findings.value('position.total_gain'):.2f}")
+        yield model.info.path, model.truth.gain, cells
 
 
 class _EncoderOnly:
@@ -90,15 +116,12 @@ class _EncoderOnly:
         self.encode = model.encode
 
 
-def main(runs: int = 200, rows: int = 200, gain_rows: int = 500) -> None:
-    print("| Model | Baseline | Planted gain | Measured |\n| --- | --- | --- | --- |")
-    for name, baseline, truth, value in gains(gain_rows):
-        print(
-            f"| {name} | {baseline} | {truth:.2f} | {'refused' if value is None else f'{value:.2f}'} |",
-            flush=True,
-        )
+def main(runs: int = 200, budget_runs: int = 100, rows: int = 200, gain_rows: int = 500) -> None:
+    print("| Model | Truth | Exact baseline | Own marginal | Fitted |\n| --- | --: | --: | --: | --: |")
+    for name, truth, cells in gains(gain_rows):
+        print(f"| {name} | {truth:.2f} | {' | '.join(cells)} |", flush=True)
     print("\n| Metric | Truth | Mean of the runs | Covered |\n| --- | --- | --- | --- |")
-    for name, check in coverage(runs, rows).items():
+    for name, check in (coverage(runs, rows) | budget_coverage(budget_runs, rows)).items():
         print(f"| {name} | {check.truth:.3f} | {check.mean:.3f} | {check.covered:.1%} |")
 
 

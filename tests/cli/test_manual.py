@@ -28,7 +28,7 @@ SMALLER = {
     "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
     "python -m benchmarks.scale": "--rows 60 --words 500",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
-    "python -m benchmarks.coverage": "--runs 1 --rows 50 --gain-rows 20",
+    "python -m benchmarks.coverage": "--runs 1 --budget-runs 1 --rows 50 --gain-rows 20",
     "python -m benchmarks.known": "--corpus trec --most 1",
 }
 ELSEWHERE = ("pip install", "python scripts/gpu.py")  # test_install.py and test_bundle.py run these

@@ -59,7 +59,9 @@ def test_one_long_row_among_thousands_is_counted():
 )
 def test_every_kind_of_report_counts_the_rows_that_were_skipped(probe, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "rows.csv").write_text("text,label\nso we loved the film,1\n,0\nnow the van was bad,0\n")
+    (tmp_path / "rows.csv").write_text(
+        "text,label\nso the plot was very moving .,1\n,0\nnow the soup was very bland .,0\n"
+    )
     (tmp_path / "probe.toml").write_text('[gate]\n"likelihood.reconstruction" = { min = 0 }\nmin_rows = 2')
     outcome = probe(*command, "ref:LSTM-LM", "--data", "rows.csv")
     assert outcome.code == 0 and "Skipped 1 row with no text (line 3)" in outcome.out

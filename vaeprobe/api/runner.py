@@ -53,14 +53,16 @@ def run(
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
         result.warnings += model_warnings(study)
         refusals += [refusal for name in names if (refusal := _measure(name, study, result))]
-        if probes is None and _reads_content(result):
-            _measure("content", study, result)
-            extra = ["content"]
         _add_fitness(result, study, warn=not verdict)
-        if verdict or ("content" in names and result.details.get("content", {}).get("gives_verdict")):
-            extra += [name for name in VERDICT_PROBES if name not in (*names, *extra)]
-            for name in (name for name in VERDICT_PROBES if name not in names):
-                _measure(name, study, result)
+        stands_alone = not verdict and result.details.get("content", {}).get("gives_verdict")
+        # Where the model has no marginal of its own, the budget and the classifiers of z go together.
+        partner = (
+            "budget" if stands_alone else "content" if probes is None and _lacks_marginal(result) else None
+        )
+        if partner and partner not in names:
+            _measure(partner, study, result)
+            extra = [partner]
+        if verdict or stands_alone:
             _add_verdict(result, study)
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
@@ -169,8 +171,7 @@ def _identify(study: "Study", group: Sequence[str]) -> Checkpoint:
     )
 
 
-def _reads_content(result: Run) -> bool:
-    """Where the model has no marginal of its own, a report also says what classifiers find in z."""
+def _lacks_marginal(result: Run) -> bool:
     return result.details.get("budget", {}).get("baseline") in ("fitted", "stand-in")
 
 

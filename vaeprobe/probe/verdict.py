@@ -71,7 +71,7 @@ def _unfit(findings: Findings) -> Verdict | None:
 
 
 def _collapsed(findings: Findings) -> Verdict | None:
-    rate = findings.value("likelihood.rate")
+    rate = _rate(findings)
     gain = None if _baseline(findings) == "stand-in" else findings.value("budget.total")  # a lower bound
     # A poor baseline, or a prior that misses the codes, shows a gain even where one code is as good as another.
     swap_cost = findings.details.get("fitness", {}).get("most_swap_cost")
@@ -115,7 +115,7 @@ def _too_little_evidence(findings: Findings) -> Verdict | None:
         if (gain.low or 0) < limits.COLLAPSED_NATS:
             reason = "From the encoder alone, next to nothing about the words can be read from z."
             return _unsettled(findings, reason, f"{_GIVE_THE_DECODER} More rows may also help.")
-        rate = findings.value("likelihood.rate") or 0
+        rate = _rate(findings) or 0
         if rate > limits.COPY_SHARE * details["baseline_loss"]:
             reason = (
                 f"A rate of {rate:.0f} nats could hold the whole text, and only a decoder would show that."
@@ -195,6 +195,12 @@ def _global_or_mixed(findings: Findings) -> Verdict:
 
 def _unsettled(findings: Findings, reason: str, advice: str) -> Verdict:
     return Verdict("inconclusive", [reason, *_label_reasons(findings)], [advice])
+
+
+def _rate(findings: Findings) -> float | None:
+    return findings.value(
+        "likelihood.rate" if "likelihood.rate" in findings.metrics else "content.upper_bound"
+    )
 
 
 def _baseline(findings: Findings) -> str | None:
