@@ -134,8 +134,11 @@ def _local(findings: Findings) -> Verdict | None:
     advice = _REMEDIES
     if excess.value > limits.LOCAL_EXCESS and not _rows_needed(excess) and not _could_be_a_label(findings):
         reason, advice = _budget_reason(findings), [*_REMEDIES, *_close_call(excess)]
-    elif _tied_excess(findings, "gross") > limits.LOCAL_EXCESS:
-        reason = f"The code is tied to the opening, and the gain piles up there: {_against_limits(findings, 'gross')}."
+    elif _tied_excess(findings, "gross") > limits.LOCAL_GROSS_EXCESS:
+        reason = (
+            "The code is tied to the opening, and the gain piles up there: gross excess "
+            f"{findings.value('budget.gross_excess'):.2f} (local over {limits.LOCAL_GROSS_EXCESS})."
+        )
     elif _tied_excess(findings, "peak") > limits.LOCAL_EXCESS:
         reason = _peak_reason(findings)
     else:

@@ -3,6 +3,7 @@
 COLLAPSED_NATS = 0.1  # a rate or a total gain under this, per document
 LOCAL_EXCESS = 0.3  # of the opening and the length, or of any one place that the code is tied to
 GLOBAL_EXCESS = 0.15
+LOCAL_GROSS_EXCESS = 0.5  # for a code that is tied to the opening; higher, since it includes the topic
 COPY_SHARE = 0.8  # of the baseline's loss
 MOSTLY_LABEL = 2 / 3  # of the gain; from here z holds the label, wherever the corpus puts it
 MOST_LABEL_NATS = 2.3  # what a label of ten classes can tell
