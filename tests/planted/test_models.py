@@ -219,7 +219,8 @@ def test_the_gain_lies_where_the_stated_verdict_says(name):
 def test_the_stated_verdicts():
     assert model_of("nothing").truth.verdicts == planted_mix().truth.verdicts == ("collapsed",)
     assert planted_mix(first_word=1, length=1).truth.verdicts == ("local",)
-    assert model_of("label").truth.verdicts == model_of("everything").truth.verdicts == ("global",)
+    assert model_of("label").truth.verdicts == ("global",)
+    assert model_of("everything").truth.verdicts == ("copy",)
     assert "global" not in model_of("middle_word").truth.verdicts
 
 

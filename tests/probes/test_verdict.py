@@ -1,6 +1,7 @@
 """One verdict by every route, on models whose content is known."""
 
 import sys
+from dataclasses import replace
 from importlib import import_module
 from itertools import product
 
@@ -105,6 +106,18 @@ def test_one_code_for_every_text_is_collapsed_though_the_rate_is_high(offered):
     constant = altered(model, encode=lambda texts: model.encode(["well"] * len(texts)))
     constant.score = lambda z, targets: planted("nothing").score(z, targets)
     assert verdict(offered(constant)) == "collapsed"
+
+
+def test_a_code_that_the_decoder_rebuilds_from_its_source_is_no_collapse():
+    """As with a plain T5, whose z is only the mean of the states that its decoder reads."""
+    model = deterministic(planted("first_word"))
+    rebuilding = altered(
+        model,
+        score=lambda z, targets: model.score(model.encode(targets.sources).mean, targets),
+        info=replace(model.info, latent_is_summary=True),
+    )
+    name, figures = judged(rebuilding, CORPUS)
+    assert name == "local" and figures["budget.total"] == pytest.approx(3.16, abs=0.1)
 
 
 def test_a_poor_baseline_does_not_hide_a_collapse():

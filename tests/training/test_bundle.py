@@ -56,9 +56,10 @@ def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
     assert [run["verdict"] for run in runs] == VERDICTS
     collapsed, local, whole = (run["metrics"] for run in runs)
     assert collapsed["likelihood.rate"]["high"] < thresholds.COLLAPSED_NATS / 10
-    assert local["position.edge_excess"]["low"] > thresholds.LOCAL_EDGE_EXCESS + 0.05
-    assert whole["position.edge_excess"]["high"] < thresholds.GLOBAL_EDGE_EXCESS - 0.05
+    assert local["budget.local_excess"]["low"] > thresholds.LOCAL_EXCESS + 0.05
+    assert whole["budget.local_excess"]["high"] < thresholds.GLOBAL_EXCESS - 0.05
     shown = capsys.readouterr().out
+    assert len(shown.splitlines()) <= 50 and "█ opening" in shown
     assert all(word in shown for word in [*VERDICTS, "generated", "probe train"])
 
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from vaeprobe.corpus import Row, hash64
 from vaeprobe.corpus.documents import distinct_texts, text_identity
 from vaeprobe.engine.gaussian import Gaussian
+from vaeprobe.engine.importance import Documents
+from vaeprobe.engine.scoring import score
 from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.study import Study
 
@@ -52,6 +54,16 @@ class Bank:
             closeness[copies[block].nonzero()] = -torch.inf
             parts.append(closeness.topk(min(count, len(self.rows))).indices)
         return torch.cat(parts)
+
+    def losses_with(self, chosen: Tensor, documents: Documents) -> Tensor:
+        """Token losses [documents, count, steps] with the codes of the bank's rows `chosen` [documents, count]."""
+        model = self.study.model
+        if not self.study.info.latent_is_summary:
+            return documents.score(model, self.codes[chosen])
+        # Such a decoder rebuilds the code from its source, so the other text must come along.
+        targets = [tokens for tokens in documents.tokens for _ in range(chosen.shape[1])]
+        sources = [self.rows[index].text for index in chosen.flatten().tolist()]
+        return score(model, targets, sources, self.codes[chosen.flatten(), None]).view(*chosen.shape, -1)
 
     def members(self, chosen: Tensor, copies: csr_array) -> csr_array:
         """[rows, bank]: 1 at the `chosen` [rows, count] that are not among `same_text`'s `copies`."""

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from vaeprobe import cache
 from vaeprobe.corpus import Row
+from vaeprobe.probe.bank import Bank
 from vaeprobe.probe.study import Study
 from vaeprobe.probe.unfit_rows import unknown_words
 from vaeprobe.protocols import why_not
@@ -64,11 +65,11 @@ def _losses(study: Study, rows: list[Row]) -> Floats:
     """[rows, 1 + others]: each row's loss with its own z, and then with those of the rows before it."""
 
     def compute() -> cache.Arrays:
-        z, losses = study.latents(rows), np.zeros((len(rows), 1 + OTHER_CODES))
-        shifts = [0, *(1 + other % max(len(rows) - 1, 1) for other in range(OTHER_CODES))]
-        codes = torch.stack([z.roll(shift, 0) for shift in shifts], 1)
+        bank, losses = Bank(study, rows), np.zeros((len(rows), 1 + OTHER_CODES))
+        shifts = torch.tensor([0, *(1 + other % max(len(rows) - 1, 1) for other in range(OTHER_CODES))])
         for indices, chunk in study.documents(rows).chunks("Checking the fit", len(shifts)):
-            losses[indices] = chunk.score(study.model, codes[indices]).sum(2).numpy()
+            chosen = (torch.tensor(indices)[:, None] - shifts) % len(rows)
+            losses[indices] = bank.losses_with(chosen, chunk).sum(2).numpy()
         return {"losses": losses}
 
     return study.cached(("fitness", study.use, study.signature(rows)), compute)["losses"]

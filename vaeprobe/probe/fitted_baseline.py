@@ -72,7 +72,7 @@ class FittedBaseline:
         draws = noise.uniform(noise.streams(rows, self._study.settings.seed, "codes"), STRATA * each)
         ranks = ends[..., None] - sizes * (torch.arange(each) + draws.view(-1, STRATA, each)) / each
         chosen = self._bank.nearest(rows, len(self._bank.rows)).gather(1, ranks.long().flatten(1))
-        losses = documents.score(self._study.model, self._bank.codes[chosen])
+        losses = self._bank.losses_with(chosen, documents)
         return prefix_weights(losses, sizes.log().expand_as(ranks).flatten(1))
 
     def _both(self, rows: Sequence[Row], weights: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from vaeprobe.protocols import Capability, info_of, why_not
 # What each probe needs of the model: its capabilities, then the conditions below.
 _NEEDS: dict[str, tuple[tuple[Capability, ...], tuple[str, ...]]] = {
     "memorization": (("decode",), ("code", "text")),
+    "budget": (("encode",), ("latent", "text", "z_alone")),
     "position": (("score",), ("latent",)),
     "ssl": (("encode",), ("latent",)),
     "pooling": (("states",), ("latent", "max_pooled")),
@@ -30,6 +31,7 @@ def obstacles(model: object, broken: Mapping[Capability, str] | None = None) -> 
         "text": (info.has_text, "the saved vectors come without their texts"),
         "live": (not info.recorded, "saved outputs hold no model"),
         "vector": (not info.latent_is_summary, "the decoder reads the encoder's states, not z"),
+        "z_alone": (not (info.sees_source or info.paraphraser), "the decoder need not write the text from z"),
         "max_pooled": (info.max_pooled, "the encoder does not max-pool"),
     }
     found = {}
