@@ -165,18 +165,23 @@ def test_six_texts_are_too_few_however_often_they_stand(probe):
     assert (code, run["verdict"], run["metrics"]["budget.total"]["n"]) == (1, "inconclusive", 6)
 
 
-def test_the_good_model_passes_with_no_rules_and_with_those_of_init(probe):
-    assert probe("gate", "ref:BoW-max-LSTM-PreUni", "--limit", 200).code == 0
+def test_the_rules_of_init_pass_the_good_model_and_fail_its_random_decoder(probe):
     assert probe("init", GOOD, *write_data(), *QUICK).code == 0
     assert probe("gate").code == 0
     assert probe("gate", damaged("")).code == 1
 
 
 @pytest.mark.shared
-def test_the_remedy_passes_on_yelp(probe, shared):
-    code, gate = outcome_of(
-        probe, shared / "checkpoints/bosc/max-preuni/model.pt", "--data", shared / "data/yelp"
-    )
+@pytest.mark.parametrize(
+    ("model", "data", "rows"),
+    [
+        ("ref:BoW-max-LSTM-PreUni", "inputs/gate/reviews", 200),
+        ("checkpoints/bosc/max-preuni", "data/yelp", 400),
+    ],
+)
+def test_good_models_pass(probe, shared, model, data, rows):
+    model = model if model.startswith("ref:") else shared / model
+    code, gate = outcome_of(probe, model, "--data", shared / data, "--limit", rows)
     assert (code, gate["runs"][0]["verdict"]) == (0, "global")
 
 

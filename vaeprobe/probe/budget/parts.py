@@ -92,7 +92,8 @@ def even_gain(baselines: list[Floats], gain: Floats, own_loss: Floats) -> Floats
     all opening counts for neither side."""
     _, lengths = np.unique([len(values) for values in baselines], return_inverse=True)
     loss = np.bincount(lengths, [values.sum() for values in baselines])
-    return gain * (np.bincount(lengths, own_loss) / loss.clip(min=1e-9)).clip(0, 1)[lengths]
+    shares: Floats = (np.bincount(lengths, own_loss) / loss.clip(min=1e-9)).clip(0, 1)[lengths]
+    return gain * shares
 
 
 def excess(own_gain: float, even_gain: float, gain: float) -> float:
