@@ -1,5 +1,6 @@
 """Which column is the text, which the label, and which hold references."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from vaeprobe.errors import InputError, suggest
 
 _PICK_TEXT = "Pick one with --text-column NAME or NUMBER."
 _PICK_LABEL = "Pick one with --label-column NAME or NUMBER, or give --label-column none."
+_FRACTION = re.compile(r"\.\d*[1-9]")
+UNREAD_SCORES = "The other column holds continuous scores, so it was not read as labels."
 
 
 @dataclass
@@ -38,6 +41,14 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
     unused = [column for column in table.columns if column.number not in roles.used and any(column.cells)]
     if unused:
         origin.notes.append(f"Ignored {count(len(unused), 'column')}: {listing(unused)}.")
+    is_pair = len(table.columns) == 2 and not table.named and not choice.no_labels
+    if (
+        is_pair
+        and unused
+        and profile(unused[0].cells).numeric
+        and any(map(_FRACTION.search, unused[0].cells))
+    ):
+        origin.notes.append(UNREAD_SCORES)
     return roles
 
 
@@ -222,8 +233,6 @@ class _Assigner:
 
     def could_label(self, column: Column, text: Column) -> bool:
         look = self.look(column)
-        if not self.table.named and len(self.columns) == 2 and look.numeric and "." in "".join(column.cells):
-            return True  # scores, however many differ: they are no row numbers, so no check may overlook them
         if self.table.named and not (column.name and look.distinct > 1 and look.distinct < look.rows):
             return bool(column.name) and look.usual_labels
         if self.look(text).wordless:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vaeprobe.corpus import Row, hold_out
 from vaeprobe.corpus.limits import MAX_CLASSES
+from vaeprobe.corpus.roles import UNREAD_SCORES
 from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.probe import label_faults
 from vaeprobe.probe.study import Study
@@ -72,6 +73,8 @@ def classes_of(rows: Sequence[Row]) -> list[str]:
 
 def _divide(study: Study) -> tuple[list[Row], list[Row], list[str]]:
     evaluated = study.read()
+    if UNREAD_SCORES in evaluated.notes:  # so that no verdict takes them for a corpus without labels
+        raise CannotRunError(f"the labels look like continuous scores; {label_faults.GIVE_CLASSES}")
     classes_of(evaluated.rows)
     if "train" in study.corpus:
         train = study.read("train")
