@@ -33,7 +33,7 @@ def test_files_as_people_bring_them(shared):
         Document(*line.split("\t")[::-1]) for line in (folder / "clean.tsv").read_text("utf-8").splitlines()
     ]
     refused = {"bad-missing-label.tsv": "line 10", "bad-two-text-columns.csv": "'a'.*'b'.*--text-column"}
-    for path in set(folder.iterdir()) - {folder / "README.md"}:
+    for path in {path for path in folder.iterdir() if path.is_file()} - {folder / "README.md"}:
         if path.name in refused:
             with pytest.raises(InputError, match=refused[path.name]):
                 read_corpus(path)["test"]
