@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,10 @@ def _entries() -> list[Path]:
 @cache
 def _software() -> str:
     """Our source and not only our version, since two installs from git can share a version number."""
-    code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
+    installed = [
+        each.version for name in _LIBRARIES for each in distributions(name=name)
+    ]  # some may be absent
+    code = hashlib.sha256(" ".join(installed).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         code.update(path.read_bytes())
     return code.hexdigest()

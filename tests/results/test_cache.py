@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,7 +94,7 @@ def test_a_damaged_entry_is_computed_again(damage):
 
 def test_another_version_of_a_library_gets_its_own_entries(monkeypatch):
     cache.fetch("key", lambda: {"a": np.zeros(1)})
-    monkeypatch.setattr(cache, "version", lambda name: "0")
+    monkeypatch.setattr(cache, "distributions", lambda name: [SimpleNamespace(version="0")])
     monkeypatch.setattr(cache, "_software", cache._software.__wrapped__)
     assert cache.fetch("key", lambda: {"a": np.ones(1)})["a"] == 1
 
