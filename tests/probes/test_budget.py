@@ -138,3 +138,11 @@ class TestFittedBaseline:
         assert first.code == 0 and "a fitted baseline" in " ".join(first.out.split())
         monkeypatch.setattr("vaeprobe.probe.fitted_baseline.FittedBaseline._code_weights", None)
         assert probe(*command).out == first.out
+
+
+def test_saved_outputs_that_lack_the_training_rows_learn_from_their_own(tmp_path):
+    model = encoder_alone(planted("length"))
+    vaeprobe.export(model, data=CORPUS["test"].documents).save(tmp_path / "rows.npz")
+    run = budget(tmp_path / "rows.npz")
+    assert run.details["budget"]["codes"] == 300
+    assert run.value("budget.length") == pytest.approx(planted("length").truth.gain, rel=0.2)

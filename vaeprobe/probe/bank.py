@@ -1,6 +1,7 @@
 """Other texts of the corpus with their codes: what a row's code is compared with."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -99,8 +100,10 @@ def _gather(study: Study) -> Bank:
     rows = evaluated.shuffled[:count]
     if "train" in study.corpus and (study.read("train").labelled or not evaluated.labelled):
         training = study.read("train").shuffled[:count]
-        if not study.info.recorded or all(row.text in study.model.rows for row in training):
-            rows = [*training, *rows][:count]
+        with suppress(CannotRunError):  # saved outputs may lack the training rows
+            together = [*training, *rows][:count]
+            study.posterior(together)
+            rows = together
     if distinct_texts(rows) < 2:
         raise CannotRunError("the corpus has only one distinct text", "Give more rows.")
     return Bank(study, rows)

@@ -16,11 +16,11 @@ from vaeprobe.probe.unfit_rows import unknown_words
 from vaeprobe.protocols import why_not
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
+from vaeprobe.results.thresholds import UNIFORM_SLACK
 
 SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
 OPERATIONS = 2e11
 COUNTED_ROWS = 2000
-UNIFORM_SLACK = 0.1  # nats a token
 # Of the way from a uniform guess to the tokens' frequencies. Any trained decoder goes all the way.
 LEAST_PROGRESS = 0.9
 MOST_UNKNOWN = 0.8  # of the words; the loss of <unk> alone is low and says nothing

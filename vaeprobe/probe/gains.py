@@ -25,7 +25,7 @@ METRICS = ("position.first_word_gain", "position.end_gain", "position.total_gain
 
 
 def add_gains(findings: Findings, study: Study, rows: list[Row], losses: WordLosses) -> None:
-    gains = [base - loss for base, loss in zip(losses.baseline, losses.loss, strict=True)]
+    gains = losses.gains
     findings.add("position.first_word_gain", statistics.mean([gain[0] for gain in gains]), rows)
     findings.add("position.end_gain", statistics.mean([gain[1:][-2:].sum() for gain in gains]), rows)
     findings.add("position.total_gain", statistics.mean([gain.sum() for gain in gains]), rows)

@@ -110,9 +110,8 @@ def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -
         gaussian = Gaussian.of_posterior(study.posterior(rows))
         draws = noise.normal(noise.streams(rows, study.settings.seed, "z"), gaussian.mean.shape[1:])
         z = gaussian.sample(draws)[:, 0]
-        own = -0.5 * (draws.square() + gaussian.logvar + LOG_2PI).sum(
-            (1, 2)
-        )  # z loses a tiny variance to rounding
+        # From the noise and not from z, which loses a tiny variance to rounding.
+        own = -0.5 * (draws.square() + gaussian.logvar + LOG_2PI).sum((1, 2))
         values = torch.empty_like(own)
         for block in _blocks(len(rows)):
             densities = gaussian.log_density_of_each(z[block])  # [block, rows]

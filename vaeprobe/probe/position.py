@@ -121,7 +121,7 @@ def _add_aligned(findings: Findings, losses: WordLosses, has_end: bool) -> None:
     curves = {"loss": losses.loss}
     if losses.baseline:
         curves["baseline_loss"] = losses.baseline
-        curves["gain"] = [base - loss for base, loss in zip(losses.baseline, losses.loss, strict=True)]
+        curves["gain"] = losses.gains
     for name, documents in curves.items():
         halves = {
             "start": [values[: len(values) // 2] for values in documents],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,6 +28,10 @@ class WordLosses:
     loss: list[Floats]
     baseline: list[Floats]  # empty when there is no baseline
     effective_samples: Floats  # per row, for the own marginal and the fitted baseline
+
+    @cached_property
+    def gains(self) -> list[Floats]:
+        return [base - loss for base, loss in zip(self.baseline, self.loss, strict=True)]
 
 
 def word_losses(study: Study, rows: Sequence[Row], baseline: str | None) -> WordLosses:

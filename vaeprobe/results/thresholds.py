@@ -21,3 +21,4 @@ LABEL_NATS = 0.02  # z tells about the label when the bound's whole interval is 
 # the first word's gain is a quarter too high.
 MIN_EFFECTIVE_SAMPLES = 3.5
 LOW_EFFECTIVE_SAMPLES = 6.0
+UNIFORM_SLACK = 0.1  # nats a token; a loss this near that of a uniform guess is no better

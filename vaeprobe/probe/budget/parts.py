@@ -38,7 +38,7 @@ class Columns(NamedTuple):
 
 
 def columns(losses: WordLosses, reading: Reading) -> Columns:
-    gains = [base - loss for base, loss in zip(losses.baseline, losses.loss, strict=True)]
+    gains = losses.gains
 
     def opening(documents: list[Floats]) -> Floats:
         return np.array([values[:-1][:OPENING_WORDS].sum() for values in documents])

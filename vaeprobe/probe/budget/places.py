@@ -50,7 +50,7 @@ def peak(bank: Bank, losses: WordLosses) -> Peak | None:
     """Of the places with the highest excess from the start and from the end, the one that the code is tied to,
     or else the higher. The end token is left to the length."""
     baselines = [base[:-1] for base in losses.baseline]
-    gains = [base - loss[:-1] for base, loss in zip(baselines, losses.loss, strict=True)]
+    gains = [gain[:-1] for gain in losses.gains]
     gain = _sums(gains, slice(None))
     best: dict[bool, tuple[float, Place, list[Floats]]] = {}
     for place in _places(int(np.quantile([len(values) for values in gains], 0.9))):

@@ -14,12 +14,11 @@ from vaeprobe.errors import CannotRunError, CheckFailedError
 from vaeprobe.probe.doctor.bench import Bench, Doubt
 from vaeprobe.probe.unfit_rows import plain_words, unknown_words
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
-from vaeprobe.results.thresholds import COLLAPSED_NATS
+from vaeprobe.results.thresholds import COLLAPSED_NATS, UNIFORM_SLACK
 
 VOCABULARY_TEXTS = 256
 MANY_UNKNOWN = 0.2  # of the words
 CASING_GAIN = 0.02
-UNIFORM_SLACK = 0.1  # nats a token
 TINY_LOGVAR = -10.0  # a standard deviation of 0.007
 HUGE_LOGVAR = 20.0
 DECODED_STEPS = 8
