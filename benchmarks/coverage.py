@@ -19,9 +19,9 @@ from vaeprobe.planted import grammar_language_model, planted, planted_mix
 from vaeprobe.planted.channel import Channel
 from vaeprobe.planted.parts import choice_part
 from vaeprobe.probe import budget, likelihood, memorization, position
-from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings
 from vaeprobe.settings import Settings
+from vaeprobe.study import Study
 
 MIX = {"first_word": 1.5, "length": 1.0, "label": 0.4}
 SHARES = {"first_word": 1.5}

@@ -14,12 +14,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # the checkout nee
 
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
-from vaeprobe.errors import suggest
 from vaeprobe.reference_models import presets
 from vaeprobe.reference_models.families import BUNDLE
 from vaeprobe.reference_models.paraphrase.presets import PRESETS as PARAPHRASERS
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.run import train
+from vaeprobe.utils.errors import suggest
 
 # A generated sentence holds about 20 nats: 3 in its first word, and 3 in its topic and sentiment. At this
 # rate a model must choose among them. What it chooses varies with the seed (see docs/training.md).

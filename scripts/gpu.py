@@ -24,9 +24,9 @@ import torch
 import typer
 
 from vaeprobe.api import paraphrase, probes, training
-from vaeprobe.devices import pick_device
-from vaeprobe.errors import InputError, ProbeError
-from vaeprobe.files import write_text
+from vaeprobe.engine.devices import pick_device
+from vaeprobe.utils.errors import InputError, ProbeError
+from vaeprobe.utils.files import write_text
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = Path(tempfile.gettempdir(), "vaeprobe-gpu")

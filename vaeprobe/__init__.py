@@ -4,7 +4,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import Any
 
-from vaeprobe.version import __version__
+from vaeprobe.utils.version import __version__
 
 _EXPORTS = {
     "api.loading": "load read_corpus",
@@ -17,12 +17,12 @@ _EXPORTS = {
     "api.live": "measure",
     "api.training": "train",
     "sweep": "run_sweep",
-    "probe.doctor": "check_adapter",
+    "checks": "check_adapter",
     "results.reader": "read_report",
-    "bag_protocol": "BagModel NeighbourViewer",
-    "gradient_protocol": "Traced TracedEncoder TracedScorer",
+    "protocols.bags": "BagModel NeighbourViewer",
+    "protocols.gradients": "Traced TracedEncoder TracedScorer",
     "corpus": "Corpus Document",
-    "errors": "ProbeError InputError CannotRunError CheckFailedError",
+    "utils.errors": "ProbeError InputError CannotRunError CheckFailedError",
     "protocols": "END Encoder LatentSampler ModelInfo Posterior Prior Scorer States StateViewer StepDecoder "
     "Targets TextGenerator Tokenizer Tokens TokenSpace",
     "results": "Metric Report Run",
@@ -34,7 +34,7 @@ __all__ = ["__version__", *_MODULES]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'vaeprobe' has no attribute {name!r}")
-    from vaeprobe.arguments import checked
+    from vaeprobe.utils.arguments import checked
 
     found = getattr(import_module(f"vaeprobe.{_MODULES[name]}"), name)
     if isinstance(found, FunctionType):

@@ -11,12 +11,12 @@ from typing import Annotated, TextIO
 import typer
 
 from vaeprobe import commands
-from vaeprobe.errors import InputError, ProbeError, is_out_of_memory, refused_by_system
-from vaeprobe.files import Outlet
-from vaeprobe.progress import shown_by
 from vaeprobe.reporting.bars import ProgressBars
 from vaeprobe.reporting.terminal import print_error
-from vaeprobe.version import __version__
+from vaeprobe.utils.errors import InputError, ProbeError, is_out_of_memory, refused_by_system
+from vaeprobe.utils.files import Outlet
+from vaeprobe.utils.progress import shown_by
+from vaeprobe.utils.version import __version__
 
 INTERNAL_ERROR = 3
 INTERRUPTED = 130

@@ -22,11 +22,11 @@ from benchmarks.known.models import GlimpseVae, trained
 from benchmarks.known.views import VIEWS, glimpses
 from vaeprobe.gate.rules import DEFAULT_VERDICTS
 from vaeprobe.probe import budget, likelihood, ssl
-from vaeprobe.probe.fitness import fitness
-from vaeprobe.probe.study import Study
 from vaeprobe.probe.verdict import judge
 from vaeprobe.results import Findings
 from vaeprobe.settings import Settings
+from vaeprobe.study import Study
+from vaeprobe.study.fitness import fitness
 
 TRAINING_ROWS = 20_000
 SETTINGS = Settings(limit=400, per_class=("50", "500"), use="z", cache=False)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.known.views import Glimpse, View
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, ModelInfo, Posterior, Targets, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import LstmDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder

@@ -17,11 +17,11 @@ from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.importance import expected_losses, log_weights
-from vaeprobe.probe.classifiers import logistic
-from vaeprobe.probe.labels import labelled
 from vaeprobe.probe.ssl import subsamples
-from vaeprobe.probe.study import Study
 from vaeprobe.results.statistics import macro_f1
+from vaeprobe.study import Study
+from vaeprobe.study.classifiers import logistic
+from vaeprobe.study.labels import labelled
 from vaeprobe.training.loop import Loop
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.vae import plan

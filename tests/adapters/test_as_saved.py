@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, normalizers
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 

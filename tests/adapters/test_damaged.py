@@ -12,7 +12,7 @@ import torch
 
 import vaeprobe
 from tests.training.toy import content
-from vaeprobe.adapters import claims
+from vaeprobe.adapters import size_limits
 from vaeprobe.reference_models import bundled_path
 
 GONE = object()
@@ -93,7 +93,7 @@ def test_claimed_sizes_are_refused_under_a_memory_cap(trained, tmp_path):
 
 
 def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(claims, "FREELY_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(size_limits, "FREELY_UNPACKED_BYTES", 1000)
     np.savez_compressed(tmp_path / "real.npz", mean=np.random.default_rng(0).normal(size=(1000, 100)))
     assert len(vaeprobe.load(tmp_path / "real.npz").corpus["test"]) == 1000
     np.savez_compressed(tmp_path / "zeros.npz", mean=np.zeros((1000, 100)))

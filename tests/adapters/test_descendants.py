@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.adapters.builders import TEXTS, WORDS, assert_same, he, load
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 FLOOR = 1 / (2 * math.pi * math.e)
 

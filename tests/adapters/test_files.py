@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from tests.adapters.builders import TEXTS, assert_same, he, load, outputs, shen
 from vaeprobe.adapters import checkpoints_in
-from vaeprobe.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 
 def prefixed(state, prefix):

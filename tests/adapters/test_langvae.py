@@ -10,10 +10,10 @@ from transformers import DynamicCache
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
+from vaeprobe.checks import check_adapter
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError
-from vaeprobe.probe.doctor import check_adapter
-from vaeprobe.progress import shown_by
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.progress import shown_by
 
 MAX_LEN = 6
 

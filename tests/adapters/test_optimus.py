@@ -8,8 +8,8 @@ import torch
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
-from vaeprobe.errors import InputError
-from vaeprobe.probe.doctor import check_adapter
+from vaeprobe.checks import check_adapter
+from vaeprobe.utils.errors import InputError
 
 WIDTH = tiny.WIDTH
 

@@ -6,9 +6,9 @@ from torch import nn
 
 from tests.adapters.builders import TEXTS, WORDS, assert_same, load, outputs, sentence_vae, shen
 from vaeprobe.adapters import checkpoints_in
+from vaeprobe.checks import check_adapter
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError
-from vaeprobe.probe.doctor import check_adapter
+from vaeprobe.utils.errors import InputError
 
 
 @pytest.mark.parametrize(("cell", "layers", "length"), [(nn.GRU, 1, 60), (nn.RNN, 1, 6), (nn.GRU, 2, 60)])

@@ -10,10 +10,10 @@ from torch import nn
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
+from vaeprobe.checks import check_adapter
 from vaeprobe.engine.decoding import decode
-from vaeprobe.errors import InputError
-from vaeprobe.probe.doctor import check_adapter
 from vaeprobe.protocols import END
+from vaeprobe.utils.errors import InputError
 
 WIDTH = tiny.WIDTH
 SEQ2SEQ = {"t5": (tiny.t5, tiny.t5_tokenizer), "bart": (tiny.bart, tiny.bart_tokenizer)}

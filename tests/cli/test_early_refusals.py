@@ -27,7 +27,7 @@ def no_model_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     Path("rows.txt").write_text("so we loved the film\nnow the van was bad\n")
-    for work in ("vaeprobe.probe.doctor.preflight", "vaeprobe.training.run.train"):
+    for work in ("vaeprobe.checks.preflight", "vaeprobe.training.run.train"):
         monkeypatch.setattr(work, lambda *given, **named: pytest.fail("a model was put to work"))
 
 

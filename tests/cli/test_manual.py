@@ -14,8 +14,8 @@ import torch
 
 import vaeprobe
 from tests.adapters import tiny_transformers as tiny
-from vaeprobe.config import read_config
 from vaeprobe.gate.rules import parse_rules
+from vaeprobe.settings.config import read_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import vaeprobe
 from vaeprobe.adapters.lineage.log import parse_log
-from vaeprobe.config import read_config
 from vaeprobe.gate.rules import parse_rules
 from vaeprobe.settings import NAMES
+from vaeprobe.settings.config import read_config
 from vaeprobe.training.words import read_vocabulary
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from vaeprobe.corpus import Document
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 TEXTS = [f'{word} , "{word}" went by : deck {word}' for word in "a b c d e f g h i j k l".split()]  # noqa: SIM905
 LAYOUTS = {

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from vaeprobe.corpus import Document, Split, hold_out
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 SHARES = {"train": 0.8, "valid": 0.1, "test": 0.1}
 DOCUMENTS = [Document(f"text {i}", "rare" if i < 100 else "common") for i in range(1000)]

@@ -38,7 +38,7 @@ configs:
 CLIENT = """
 import json, sys
 from vaeprobe.corpus import read_corpus
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 def outcome(source):
     try:

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from vaeprobe.adapters.saved.columns import read_columns
 from vaeprobe.corpus import limits, measuring, read_corpus
 from vaeprobe.corpus.table import Origin
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 SIZE = 12_000_000
 WIDE = json.dumps(dict.fromkeys(map(str, range(1_001)), 0))

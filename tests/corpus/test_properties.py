@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from vaeprobe.corpus import Document
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from vaeprobe.corpus import Document, read_corpus
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 pytestmark = pytest.mark.shared
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 GOOD = "0\tthe tide went out\n1\tthe tide came in\n0\tthe fog stayed\n"
 CASES = [

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from vaeprobe.corpus import Document
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 ROWS = [["1", "the tide came in"], ["0", "no wind at all"], ["1", "we sailed at dawn"]]
 HEADED = [["label", "text"], *ROWS]

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from vaeprobe.corpus import Document, corpus_from_files, read_corpus
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 def fill(folder, files):

@@ -9,11 +9,11 @@ from torch import nn
 from torch.nn import functional
 
 from tests.adapters.builders import TEXTS, WORDS
-from vaeprobe.errors import CheckFailedError, InputError
-from vaeprobe.padding import pad
+from vaeprobe.checks import check_adapter, diagnose, preflight
 from vaeprobe.planted import NAMES, planted
-from vaeprobe.probe.doctor import check_adapter, diagnose, preflight
 from vaeprobe.protocols import END, ModelInfo, Posterior, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 VOCABULARY = ["<s>", "</s>", "<unk>", *WORDS, *(f"unused{i}" for i in range(40))]
 

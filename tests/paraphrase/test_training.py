@@ -7,13 +7,13 @@ from vaeprobe.api.training import train
 from vaeprobe.corpus import Corpus, Document
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.engine.scoring import score
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models import bundled_path
 from vaeprobe.reference_models.paraphrase.content import is_content
 from vaeprobe.reference_models.paraphrase.presets import PRESETS
 from vaeprobe.training.data import training_data
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.paraphrase import plan
+from vaeprobe.utils.errors import InputError
 
 GROUP = ("the dog runs .", "a hound runs fast", "the dog is fast !")
 

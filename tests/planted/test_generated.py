@@ -9,7 +9,7 @@ from scipy.stats.contingency import crosstab
 
 from vaeprobe.corpus.documents import hash64
 from vaeprobe.corpus.generated import frames, generated_corpus
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ from scipy.stats import entropy
 from torch.distributions import Normal, kl_divergence
 
 from vaeprobe.corpus.generated import frames, generated_corpus
-from vaeprobe.errors import InputError
-from vaeprobe.padding import pad
 from vaeprobe.planted import NAMES, grammar_language_model, planted, planted_mix
 from vaeprobe.protocols import Targets, why_not
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import InputError
 
 MIX = {"first_word": 1.0, "length": 0.5, "label": 0.3, "middle_word": 0.7}
 ALL = [*NAMES, "mix"]

@@ -136,7 +136,7 @@ class TestFittedBaseline:
         command = ["position", "ref:AE", "--limit", 40, "--samples", 16]
         first = probe(*command)
         assert first.code == 0 and "a fitted baseline" in " ".join(first.out.split())
-        monkeypatch.setattr("vaeprobe.probe.fitted_baseline.FittedBaseline._code_weights", None)
+        monkeypatch.setattr("vaeprobe.study.fitted_baseline.FittedBaseline._code_weights", None)
         assert probe(*command).out == first.out
 
 

@@ -115,7 +115,7 @@ def test_a_report_works_without_labels():
 def test_a_report_encodes_and_decodes_each_row_once(monkeypatch):
     model, encoded, decoded = planted("label"), [], []
     encode, start = model.encode, model.start
-    monkeypatch.setattr("vaeprobe.probe.doctor.preflight", lambda model, texts: [])
+    monkeypatch.setattr("vaeprobe.checks.preflight", lambda model, texts: [])
     monkeypatch.setattr(model, "encode", lambda texts: encoded.extend(texts) or encode(texts))
     monkeypatch.setattr(model, "start", lambda z, sources: decoded.extend(sources) or start(z, sources))
     vaeprobe.report(model, data=CORPUS, limit=60, per_class="5")

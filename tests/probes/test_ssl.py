@@ -9,9 +9,9 @@ from sklearn.preprocessing import StandardScaler
 import vaeprobe
 from tests.support.toys import Vectors
 from vaeprobe import CannotRunError, Corpus, Document
-from vaeprobe.probe.classifiers import logistic
-from vaeprobe.probe.labels import Labelled
 from vaeprobe.probe.ssl import subsamples
+from vaeprobe.study.classifiers import logistic
+from vaeprobe.study.labels import Labelled
 
 
 def blobs(classes, per_class, size, seed=0):

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import vaeprobe
-from vaeprobe import cache
 from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.utils import cache
 
 QUICK = {"per_class": "5", "limit": 60}
 
@@ -16,7 +16,7 @@ QUICK = {"per_class": "5", "limit": 60}
 def calls(monkeypatch):
     """The names of the adapter's methods that the probes call; the checks at loading are left out."""
     made = []
-    monkeypatch.setattr("vaeprobe.probe.doctor.preflight", lambda model, texts: [])
+    monkeypatch.setattr("vaeprobe.checks.preflight", lambda model, texts: [])
     for name in ("encode", "score", "step", "states"):
         method = getattr(ReferenceAdapter, name)
         monkeypatch.setattr(ReferenceAdapter, name, lambda *a, _m=method, _n=name: made.append(_n) or _m(*a))

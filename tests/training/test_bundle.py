@@ -12,12 +12,12 @@ from tests.training.toy import content, write_corpus
 from vaeprobe import cli
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models import bundled_path
 from vaeprobe.reference_models.families import BUNDLE
 from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.results import thresholds
 from vaeprobe.training.data import training_data
+from vaeprobe.utils.errors import InputError
 
 VERDICTS = ["collapsed", "local", "global"]
 NOT_CORE = (

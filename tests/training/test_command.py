@@ -7,9 +7,9 @@ import vaeprobe
 from tests.training.toy import CORPUS, FLAGS, TOY, content, load, write_corpus
 from vaeprobe import cli
 from vaeprobe.api import training as api
-from vaeprobe.errors import InputError
 from vaeprobe.training.like import matching
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.utils.errors import InputError
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import vaeprobe
 from tests.training.toy import CORPUS, TOY, content, load, trained, write_corpus
 from vaeprobe.api import training as api
 from vaeprobe.corpus import Corpus, corpus_from_files, read_corpus
-from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.reference_models.tokenization import detect_tokenization, split_raw
 from vaeprobe.training.words import read_vocabulary
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 FORMAT_1 = Path(__file__).with_name("format_1.pt")
 

@@ -7,11 +7,11 @@ from torch.distributions import Normal, kl_divergence
 import vaeprobe
 from tests.training.toy import CORPUS, content, load, options, same_weights, trained
 from vaeprobe.engine.scoring import score
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.training.objective import Objective, kl_to_prior
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.vae import plan
+from vaeprobe.utils.errors import InputError
 
 ROWS = CORPUS["train"].rows
 PAPER_NAMES = """LSTM-LM AE LSTM-last-LSTM LSTM-max-LSTM LSTM-last-LSTM-PreAE LSTM-max-LSTM-PreAE BoW-max-LSTM

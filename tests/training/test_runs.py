@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from tests.training.toy import CORPUS, content, load, options, same_weights, trained
-from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.training import loop
 from vaeprobe.training.loop import Loop
 from vaeprobe.training.run import train
 from vaeprobe.training.vae import VaeTask, plan
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 PREAE = "LSTM-last-LSTM-PreAE"
 KILLED_RUN = """

@@ -11,9 +11,9 @@ from vaeprobe.adapters.fit import judge_fit, measure_fit
 from vaeprobe.adapters.locating import checkpoints_in, resolve
 from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.corpus import corpus_from_files
-from vaeprobe.errors import InputError, ProbeError, suggest
-from vaeprobe.files import digest
 from vaeprobe.protocols import Encoder, info_of, why_not
+from vaeprobe.utils.errors import InputError, ProbeError, suggest
+from vaeprobe.utils.files import digest
 
 __all__ = ["FAMILIES", "Source", "checkpoints_in", "identify", "load_checkpoint"]
 

@@ -15,9 +15,9 @@ from types import ModuleType
 from typing import Any
 
 from vaeprobe.adapters.source import COMMON_OPTIONS, Source
-from vaeprobe.errors import InputError, ProbeError, suggest
-from vaeprobe.files import digest, expanded, file_sha256
 from vaeprobe.protocols import Encoder, info_of
+from vaeprobe.utils.errors import InputError, ProbeError, suggest
+from vaeprobe.utils.files import digest, expanded, file_sha256
 
 ENTRY_POINTS = "vaeprobe.adapters"
 _MANUAL = "See docs/adapters.md."

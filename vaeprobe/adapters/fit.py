@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from vaeprobe.errors import InputError
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Encoder, Scorer, Targets, info_of
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import InputError
 
 BATCH_SIZE = 16
 UNTRAINED_SLACK = 0.1  # nats a word: freshly initialised weights are a hair worse than uniform

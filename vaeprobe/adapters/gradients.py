@@ -12,9 +12,9 @@ from torch.nn import functional
 from vaeprobe.adapters.recurrent import RecurrentAdapter
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.transformer import TransformerAdapter
-from vaeprobe.gradient_protocol import Traced
-from vaeprobe.padding import pad
 from vaeprobe.protocols import Posterior, Targets
+from vaeprobe.protocols.gradients import Traced
+from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.decoders import UnigramDecoder
 from vaeprobe.reference_models.inference import shift_right
 

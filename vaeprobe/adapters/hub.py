@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.adapters.claims import check_layers
+from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import require_finite, some
-from vaeprobe.as_saved import restore_output_layer, restore_steps
-from vaeprobe.errors import InputError, ProbeError
-from vaeprobe.files import digest, expanded, file_sha256
-from vaeprobe.progress import stage
-from vaeprobe.quiet import quietly
+from vaeprobe.engine.as_saved import restore_output_layer, restore_steps
+from vaeprobe.engine.quiet import quietly
+from vaeprobe.utils.errors import InputError, ProbeError
+from vaeprobe.utils.files import digest, expanded, file_sha256
+from vaeprobe.utils.progress import stage
 
 REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _OWNERS = {  # of the models that old scripts name without one

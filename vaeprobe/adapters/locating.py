@@ -6,9 +6,9 @@ from pathlib import Path
 
 from vaeprobe.adapters.hub import REPOSITORY, download, full_name
 from vaeprobe.adapters.source import Source
-from vaeprobe.errors import InputError
-from vaeprobe.files import expanded
 from vaeprobe.reference_models import bundled_path
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import expanded
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".pytorch", ".safetensors")
 SAVED_OUTPUT_SUFFIXES = (".npz", ".npy", ".jsonl", ".tsv", ".csv")

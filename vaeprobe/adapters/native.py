@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from vaeprobe.adapters.claims import built_for
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.files import digest, is_file
 from vaeprobe.protocols import Encoder, ModelInfo
 from vaeprobe.reference_models.families import FAMILIES
 from vaeprobe.reference_models.native import NativeFile, is_native
+from vaeprobe.utils.files import digest, is_file
 
 Network = TypeVar("Network", bound=nn.Module)
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.claims import MAX_DECODED_TOKENS
 from vaeprobe.adapters.native import filled_network
+from vaeprobe.adapters.size_limits import MAX_DECODED_TOKENS
 from vaeprobe.adapters.weights import Weights
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, ModelInfo, Posterior, Prior, Targets, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.paraphrase.bag import Bag, choose
 from vaeprobe.reference_models.paraphrase.content import is_content, target_bag

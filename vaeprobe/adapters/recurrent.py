@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from vaeprobe.adapters.claims import MAX_DECODED_TOKENS
 from vaeprobe.adapters.reference import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
+from vaeprobe.adapters.size_limits import MAX_DECODED_TOKENS
 from vaeprobe.adapters.source import Source
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import shift_right, target_losses
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Capability, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
 from vaeprobe.reference_models.inference import LstmStepper, OutputLayer, shift_right, target_losses
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 CPU_BATCH_TOKENS = 2**13
 GPU_BATCH_TOKENS = 2**16

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, load_strictly
 from vaeprobe.corpus import SPLITS
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
 from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 FAMILY = "sentence-vae"
 LENGTH_OPTION = "max_sequence_length"

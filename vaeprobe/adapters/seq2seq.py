@@ -8,9 +8,9 @@ import torch
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
 from vaeprobe.protocols import ModelInfo
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 FAMILY = "seq2seq"
 

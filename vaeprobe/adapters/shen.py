@@ -5,14 +5,14 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.lineage.log import find_log
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest, read_text
 from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest, read_text
 
 FAMILY = "shen"
 MODEL_TYPES = ("dae", "vae", "aae")

@@ -11,8 +11,8 @@ from typing import Any
 
 from vaeprobe.adapters.weights import Weights, read_weights
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import is_file, read_text
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import is_file, read_text
 
 COMMON_OPTIONS = ("trust_vocab", "encoder_only", "max_steps")
 SAMPLE_SIZE = 256

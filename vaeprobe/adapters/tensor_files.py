@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from vaeprobe.adapters.claims import check_unpacked_size
-from vaeprobe.errors import InputError
+from vaeprobe.adapters.size_limits import check_unpacked_size
+from vaeprobe.utils.errors import InputError
 
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
 _INERT_TYPES: list[Any] = [

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.tensor_files import read_object
-from vaeprobe.errors import CheckFailedError, InputError
-from vaeprobe.files import file_sha256
+from vaeprobe.utils.errors import CheckFailedError, InputError
+from vaeprobe.utils.files import file_sha256
 
 _STATE_DICT_ENTRIES = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
 _WRAPPERS = ("module", "_orig_mod")

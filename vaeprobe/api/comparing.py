@@ -7,12 +7,12 @@ from typing import Any
 
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import run, short_names
-from vaeprobe.config import Config
-from vaeprobe.errors import InputError, suggest
 from vaeprobe.results import Report, Run
 from vaeprobe.results.comparison import Comparison, compare_runs
 from vaeprobe.results.names import catalogue
 from vaeprobe.results.reader import is_report, read_report
+from vaeprobe.settings.config import Config
+from vaeprobe.utils.errors import InputError, suggest
 
 
 def compare(*sources: Any, probes: Sequence[str] | str | None = None, **settings: Any) -> Comparison:

@@ -9,9 +9,9 @@ from vaeprobe.api import loading
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import PREFLIGHT_ROWS
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError, ProbeError
 from vaeprobe.results import Checkpoint
 from vaeprobe.results.diagnosis import Check, Diagnosis
+from vaeprobe.utils.errors import InputError, ProbeError
 
 
 def doctor(checkpoint: Any, **settings: Any) -> Diagnosis:
@@ -28,7 +28,7 @@ def examine(job: Job) -> list[Diagnosis]:
 
 def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
     from vaeprobe.api.freshness import refresh
-    from vaeprobe.probe.doctor import diagnose
+    from vaeprobe.checks import diagnose
 
     model, notes = checkpoint, list(job.notes)
     if isinstance(checkpoint, str):

@@ -10,9 +10,9 @@ from typing import Any
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import run
 from vaeprobe.api.sentences import SentenceJob
-from vaeprobe.arguments import checked
 from vaeprobe.probe.explore import REQUEST, Request
 from vaeprobe.results import Report
+from vaeprobe.utils.arguments import checked
 
 __all__ = [
     "arithmetic",

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from vaeprobe import cache
 from vaeprobe.adapters.native_paraphrase import BagAdapter
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.api.holdings import has_info, holdings, modules_of
-from vaeprobe.files import digest
-from vaeprobe.probe.study import Study
 from vaeprobe.protocols import ModelInfo, info_of
 from vaeprobe.reference_models.inference import OutputLayer
+from vaeprobe.study import Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.files import digest
 
 CHANGED = "The weights were changed after loading, so the sha256 is theirs and not the file's."
 

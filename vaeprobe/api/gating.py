@@ -9,8 +9,6 @@ from typing import Any
 from vaeprobe.api.comparing import as_report, name_apart, plan_with_reports
 from vaeprobe.api.job import Job, as_model
 from vaeprobe.api.targeted import measure_metrics
-from vaeprobe.config import read_config
-from vaeprobe.errors import CheckFailedError, InputError
 from vaeprobe.gate.judge import broken, judge
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.strays import check_strays
@@ -20,7 +18,9 @@ from vaeprobe.results.comparison import fairness_warnings
 from vaeprobe.results.decision import GateReport
 from vaeprobe.results.fitness import unfit_because, was_checked
 from vaeprobe.settings import Settings
-from vaeprobe.version import __version__
+from vaeprobe.settings.config import read_config
+from vaeprobe.utils.errors import CheckFailedError, InputError
+from vaeprobe.utils.version import __version__
 
 _SHAPES_RESULTS = (
     "split",

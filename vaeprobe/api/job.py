@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
-from vaeprobe.config import Config
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError
-from vaeprobe.files import check_outputs
 from vaeprobe.settings import Settings
+from vaeprobe.settings.config import Config
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import check_outputs
 
 if TYPE_CHECKING:
-    from vaeprobe.probe.study import Study
+    from vaeprobe.study import Study
 
 
 @dataclass
@@ -43,9 +43,9 @@ class Job:
         self.locate(self.checkpoints)
         from vaeprobe.adapters import FAMILIES
         from vaeprobe.api.freshness import UncachedStudy, refresh
-        from vaeprobe.probe.precision import rounded
-        from vaeprobe.probe.study import Study
         from vaeprobe.protocols import info_of
+        from vaeprobe.study import Study
+        from vaeprobe.study.precision import rounded
 
         baseline = self.given_baseline
         refresh(baseline)

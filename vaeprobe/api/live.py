@@ -13,7 +13,7 @@ from vaeprobe.api.freshness import forget_tables
 from vaeprobe.api.holdings import modules_of
 from vaeprobe.api.job import plan
 from vaeprobe.api.runner import run
-from vaeprobe.errors import CannotRunError
+from vaeprobe.utils.errors import CannotRunError
 
 DEFAULT_PROBES = ("memorization", "position", "likelihood")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from vaeprobe import corpus as corpora
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import expanded
-from vaeprobe.progress import stage
 from vaeprobe.settings import PATHS, Settings
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import expanded
+from vaeprobe.utils.progress import stage
 
 _GENERATED = {
     "generated:reviews": ("generated", "generated_corpus"),
@@ -120,7 +120,7 @@ def try_classifier(settings: Settings, corpus: Corpus) -> None:
     """Its probe may come last, so a wrong name or label map would otherwise show only after the others."""
     classes = sorted({str(document.label) for document in corpus[settings.split].documents})
     if settings.classifier and len(classes) > 1:
-        from vaeprobe.probe.classifiers.pretrained import load_pretrained
+        from vaeprobe.study.classifiers.pretrained import load_pretrained
 
         load_pretrained(settings.classifier, classes, settings.label_map, "cpu", settings.trust_remote_code)
 
@@ -129,7 +129,7 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:
     with stage(f"Loading {name or settings.adapter}"):
         from vaeprobe.adapters import load_checkpoint
         from vaeprobe.adapters.source import Source
-        from vaeprobe.devices import pick_device
+        from vaeprobe.engine.devices import pick_device
 
         source = Source(
             name=name,

@@ -5,8 +5,8 @@ from typing import Any
 
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import run
-from vaeprobe.errors import InputError
 from vaeprobe.results import Report
+from vaeprobe.utils.errors import InputError
 
 Typed = str | Sequence[str] | None
 

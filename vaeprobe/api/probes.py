@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import model_warnings, picked, refused, run
-from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.results import Report
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 if TYPE_CHECKING:
-    from vaeprobe.probe.export import Export
+    from vaeprobe.api.exporting import Export
 
 
 def report(checkpoints: Any = None, **settings: Any) -> Report:
@@ -75,7 +75,7 @@ def run_one(probe: str, checkpoints: Any, settings: dict[str, Any]) -> Report:
 
 
 def export_rows(job: Job) -> "Export":
-    from vaeprobe.probe.export import collect
+    from vaeprobe.api.exporting import collect
 
     if len(job.checkpoints) > 1:
         raise InputError("An export holds the numbers of one checkpoint.", "Name one.")

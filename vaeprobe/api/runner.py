@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vaeprobe.api.job import Job
-from vaeprobe.errors import CannotRunError
 from vaeprobe.results import Checkpoint, Data, Report, Run
 from vaeprobe.results.groups import grouping_warnings, summarise
-from vaeprobe.version import __version__
+from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.version import __version__
 
 if TYPE_CHECKING:
-    from vaeprobe.probe.study import Study
+    from vaeprobe.study import Study
 
 OVERVIEW = (
     "budget",
@@ -97,9 +97,9 @@ def model_warnings(study: "Study") -> list[str]:
     """The cheap checks, and what the model says of itself that changes how numbers read."""
     if study.model is None:
         return []
-    from vaeprobe.probe.doctor import preflight
-    from vaeprobe.probe.overlap import overlap_warnings
-    from vaeprobe.probe.unfit_rows import unfit_warnings
+    from vaeprobe.checks import preflight
+    from vaeprobe.checks.overlap import overlap_warnings
+    from vaeprobe.checks.unfit_rows import unfit_warnings
 
     info = study.info
     warnings = [
@@ -118,8 +118,8 @@ def model_warnings(study: "Study") -> list[str]:
 
 
 def picked(study: "Study", job: Job) -> list[str]:
-    from vaeprobe.probe.overlap import overlap_notes
-    from vaeprobe.probe.unfit_rows import unfit_notes
+    from vaeprobe.checks.overlap import overlap_notes
+    from vaeprobe.checks.unfit_rows import unfit_notes
 
     notes = [*study.info.notes, *unfit_notes(study), *overlap_notes(study)]
     if job.corpus is None:
@@ -177,7 +177,7 @@ def _lacks_marginal(result: Run) -> bool:
 
 def _add_fitness(result: Run, study: "Study", warn: bool) -> None:
     """Every run carries it, so that no gate passes an unfit model, whatever was measured."""
-    from vaeprobe.probe.fitness import fitness
+    from vaeprobe.study.fitness import fitness
 
     try:
         found = fitness(study)

@@ -9,7 +9,7 @@ from vaeprobe.api.job import Job
 from vaeprobe.corpus import Corpus
 
 if TYPE_CHECKING:
-    from vaeprobe.probe.study import Study
+    from vaeprobe.study import Study
 
 
 @dataclass

@@ -9,10 +9,10 @@ from vaeprobe.api.comparing import as_report
 from vaeprobe.api.job import Job
 from vaeprobe.api.loading import open_model, recorded_corpus
 from vaeprobe.api.runner import VERDICT_PROBES, run
-from vaeprobe.errors import InputError
 from vaeprobe.gate import starter
 from vaeprobe.results import Run
 from vaeprobe.settings import NAMES, PATHS, Settings
+from vaeprobe.utils.errors import InputError
 
 _OF_THIS_RUN = ("device", "cache", "group", "text")
 

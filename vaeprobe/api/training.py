@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import STANDARD_STREAM, check_writable, expanded
 from vaeprobe.settings import Settings
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import STANDARD_STREAM, check_writable, expanded
 
 if TYPE_CHECKING:
     from vaeprobe.training.run import Trained
@@ -69,7 +69,7 @@ def train(
         chosen = replace(chosen, vocabulary=vocabulary, extra=settings.set)
     check_writable(path, inputs)
 
-    from vaeprobe.devices import pick_device
+    from vaeprobe.engine.devices import pick_device
     from vaeprobe.training import run
 
     return run.train(

@@ -11,7 +11,7 @@ def register(app: typer.Typer) -> None:
 
 def show_cache(clear: Annotated[bool, typer.Option("--clear", help="Delete every entry.")] = False) -> None:
     """Show the size of the cache, or clear it."""
-    from vaeprobe import cache
+    from vaeprobe.utils import cache
 
     entries, size = cache.size()
     if clear:

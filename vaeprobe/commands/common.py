@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vaeprobe.config import read_config
-from vaeprobe.errors import InputError
+from vaeprobe.settings.config import read_config
+from vaeprobe.utils.errors import InputError
 
 if TYPE_CHECKING:
     from vaeprobe.api.job import Job

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vaeprobe.commands.outputs import OUTPUTS
-from vaeprobe.files import STANDARD_STREAM, check_writable
+from vaeprobe.utils.files import STANDARD_STREAM, check_writable
 
 if TYPE_CHECKING:
     from vaeprobe.reporting.blocks import Block

@@ -8,7 +8,7 @@ import typer
 from vaeprobe.commands.common import job_from
 from vaeprobe.commands.options import COMMON, Checkpoints, add_command, with_options
 from vaeprobe.commands.outputs import OUTPUTS
-from vaeprobe.files import STANDARD_STREAM, write_text
+from vaeprobe.utils.files import STANDARD_STREAM, write_text
 
 _WITHOUT_EFFECT = ("train", "limit", "full", "seed", "no_cache")
 

@@ -9,7 +9,7 @@ import typer
 from vaeprobe.commands.common import job_from
 from vaeprobe.commands.options import COMMON, DECODING, add_command, with_options
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
-from vaeprobe.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 if TYPE_CHECKING:
     from vaeprobe.results.decision import GateReport

@@ -8,9 +8,9 @@ import typer
 
 from vaeprobe.commands.gate import METHOD, PANEL
 from vaeprobe.commands.options import COMMON, add_command, with_options
-from vaeprobe.config import Config, read_config
-from vaeprobe.errors import InputError
-from vaeprobe.files import check_writable, write_text
+from vaeprobe.settings.config import Config, read_config
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import check_writable, write_text
 
 if TYPE_CHECKING:
     from vaeprobe.api.job import Job

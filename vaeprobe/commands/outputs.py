@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vaeprobe.commands.options import Option, with_options
-from vaeprobe.errors import InputError
-from vaeprobe.files import STANDARD_STREAM, check_writable, write_text
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import STANDARD_STREAM, check_writable, write_text
 
 if TYPE_CHECKING:
     from vaeprobe.results import Report

@@ -8,7 +8,7 @@ import typer
 from vaeprobe.commands.gate import PANEL
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
-from vaeprobe.files import check_outputs
+from vaeprobe.utils.files import check_outputs
 
 
 def register(app: typer.Typer) -> None:

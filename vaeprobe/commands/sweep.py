@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import STANDARD_STREAM, check_writable, write_text
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import STANDARD_STREAM, check_writable, write_text
 
 
 def register(app: typer.Typer) -> None:

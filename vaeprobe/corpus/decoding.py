@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from vaeprobe.corpus.measuring import measure_bytes, measure_text
 from vaeprobe.corpus.table import Origin, count
-from vaeprobe.files import STANDARD_STREAM
+from vaeprobe.utils.files import STANDARD_STREAM
 
 _CHUNK = 2**20
 _HEAD = 4096  # the bytes that tell the format and the encoding

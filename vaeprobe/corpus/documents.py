@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 SPLITS = ("train", "valid", "test")
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from vaeprobe.corpus.documents import SPLITS
 from vaeprobe.corpus.table import listing
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 

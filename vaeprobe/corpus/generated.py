@@ -13,7 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Split
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 LABELS = ("negative", "positive")
 LENGTHS = tuple(range(7, 16))

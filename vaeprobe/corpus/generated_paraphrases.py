@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Split
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 Choice = TypeVar("Choice")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import isfinite
 
 from vaeprobe.corpus.documents import Row, Split, hash64
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 def hold_out(split: Split, shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:

@@ -10,8 +10,8 @@ from typing import Any
 from vaeprobe.corpus.folders import SPLIT_WORDS, check_shards, group_by_split, is_data
 from vaeprobe.corpus.records import ClassNames, numbered
 from vaeprobe.corpus.table import listing
-from vaeprobe.errors import InputError, ProbeError, suggest
-from vaeprobe.progress import stage
+from vaeprobe.utils.errors import InputError, ProbeError, suggest
+from vaeprobe.utils.progress import stage
 
 PREFIX = "hf:"
 _CARD = "README.md"

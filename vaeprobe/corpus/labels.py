@@ -11,7 +11,7 @@ from vaeprobe.corpus.cleaning import COLOUR_CODE
 from vaeprobe.corpus.documents import Document, Split
 from vaeprobe.corpus.profiles import NUMBER
 from vaeprobe.corpus.table import Origin, count, listing, quote
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 _NO_LABELS = "--label-column none"
 _NOT_A_NUMBER = {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-"}

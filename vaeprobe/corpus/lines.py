@@ -11,7 +11,7 @@ from vaeprobe.corpus.headers import find_header, names_columns
 from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,;]+)(?!\S)")
 _QUOTE_IT = 'Wrap such a text in "..." and double the quotation marks inside it.'

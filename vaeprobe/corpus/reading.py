@@ -15,8 +15,8 @@ from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.records import ClassNames, is_json, read_json, read_parquet
 from vaeprobe.corpus.roles import Roles, assign_roles, splits_of
 from vaeprobe.corpus.table import Choice, Origin, Table, count
-from vaeprobe.errors import InputError
-from vaeprobe.files import STANDARD_STREAM
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import STANDARD_STREAM
 
 
 def read_split(

@@ -8,7 +8,7 @@ from vaeprobe.corpus import names
 from vaeprobe.corpus.folders import SPLIT_WORDS
 from vaeprobe.corpus.profiles import Profile, profile
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, listing, quote
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError, suggest
 
 _PICK_TEXT = "Pick one with --text-column NAME or NUMBER."
 _PICK_LABEL = "Pick one with --label-column NAME or NUMBER, or give --label-column none."

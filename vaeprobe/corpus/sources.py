@@ -13,8 +13,8 @@ from vaeprobe.corpus.labels import checked_against, spelled_like
 from vaeprobe.corpus.reading import read_split
 from vaeprobe.corpus.records import ClassNames
 from vaeprobe.corpus.table import Choice
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import STANDARD_STREAM, expanded
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import STANDARD_STREAM, expanded
 
 # A split spells its labels like those before it here. The small splits come first, so that evaluating
 # never has to read the training file.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vaeprobe.corpus import limits
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 class Choice(NamedTuple):

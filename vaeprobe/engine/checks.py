@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from vaeprobe.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 
 def require_shape(what: str, value: object, shape: Sequence[int | None], exact: bool = True) -> Tensor:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.search import beam_search, walk
-from vaeprobe.errors import InputError
-from vaeprobe.progress import stage
 from vaeprobe.protocols import StepDecoder, TextGenerator, info_of
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.progress import stage
 
 CPU_STEP_LOGITS = 2**23  # under 32 MiB, the allocator reuses memory; above, it asks the kernel each time
 GPU_STEP_LOGITS = 2**26

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
-from vaeprobe.errors import InputError
-from vaeprobe.progress import stage
 from vaeprobe.protocols import Encoder, LatentSampler, Posterior, info_of
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.progress import stage
 
 BATCH_TOKENS = 2**12
 

@@ -14,8 +14,8 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.batching import batches
 from vaeprobe.engine.gaussian import Gaussian, prior_log_density, rows_of
 from vaeprobe.engine.scoring import score
-from vaeprobe.progress import stage
 from vaeprobe.protocols import Posterior, Scorer, Tokens, info_of
+from vaeprobe.utils.progress import stage
 
 # A short prefix is explained by z near the prior and the whole text by z near the posterior, so the
 # proposal spans both. The last must be 1: those draws also give the reconstruction loss.

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from vaeprobe.engine.batching import map_batches
 from vaeprobe.engine.checks import require_finite, require_shape
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Scorer, Targets, Tokens, info_of
+from vaeprobe.protocols.padding import pad
 
 MAX_LOGITS = 2**25  # floats, for an adapter that computes all of a batch's logits at once
 MAX_BATCH_TOKENS = 2**14

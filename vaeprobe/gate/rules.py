@@ -7,9 +7,9 @@ from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
-from vaeprobe.errors import InputError, suggest
 from vaeprobe.results import VERDICTS
 from vaeprobe.results.names import LOOSE_SHARE, describe, range_of
+from vaeprobe.utils.errors import InputError, suggest
 
 ABSOLUTE = ("min", "max")
 RELATIVE = ("max_drop", "max_rise")

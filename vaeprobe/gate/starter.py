@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vaeprobe.errors import InputError
 from vaeprobe.gate.judge import fewest_rows, rows_behind
 from vaeprobe.gate.rules import DEFAULT_MIN_ROWS, DEFAULT_VERDICTS, NO_VERDICT, ROWS_KEY
 from vaeprobe.results import Run
 from vaeprobe.results.label_check import chance_of
+from vaeprobe.utils.errors import InputError
 
 SLACK = 0.03  # beyond the interval, for a share or an F1: room for another training seed
 RATE_KEPT = 0.5

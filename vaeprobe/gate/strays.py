@@ -5,12 +5,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.config import FILE_NAMES, Config, read_toml
-from vaeprobe.errors import InputError
-from vaeprobe.files import is_file
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, VERDICT_KEYS
 from vaeprobe.results import VERDICTS
 from vaeprobe.results.names import catalogue
+from vaeprobe.settings.config import FILE_NAMES, Config, read_toml
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import is_file
 
 Keys = tuple[str, ...]
 

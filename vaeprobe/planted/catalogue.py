@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from vaeprobe.corpus.generated import LABELS, LENGTHS
-from vaeprobe.errors import InputError
 from vaeprobe.planted.model import PlantedModel
 from vaeprobe.planted.parts import Part, choice_part, frame_part, word_part
+from vaeprobe.utils.errors import InputError
 
 # The fifth word is never at an edge, and is independent of the first word, the length and the label.
 _MIDDLE_STEP = 4

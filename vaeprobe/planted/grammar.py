@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from vaeprobe.corpus.generated import LENGTHS, frames
-from vaeprobe.padding import pad
 from vaeprobe.protocols import END, Tokens, TokenSpace
+from vaeprobe.protocols.padding import pad
 
 START_ID, END_ID, UNKNOWN_ID = range(3)
 STEPS = max(LENGTHS) + 1  # the longest sentence and its end token

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from vaeprobe.corpus.generated import Frame
-from vaeprobe.errors import InputError
 from vaeprobe.planted.channel import SHARP, Channel
 from vaeprobe.planted.grammar import grammar
+from vaeprobe.utils.errors import InputError
 
 _Bin = tuple[float, float]
 _SILENT: _Bin = (0.0, 1.0)  # always bin 0: no choice was made, or the text does not show it

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 
 from vaeprobe.corpus.documents import hash64
-from vaeprobe.padding import pad
 from vaeprobe.planted.grammar import START_ID, grammar
 from vaeprobe.protocols import ModelInfo, Posterior, States
+from vaeprobe.protocols.padding import pad
 
 # No two counts are equal, so a probe that confuses two groups gets a wrong number.
 _COUNTS = {"start": 3, "word_1": 4, "word_2": 2, "end": 5, "moving": 7}

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from vaeprobe.probe.classifiers.bag_of_words import BagOfWords, bag_of_words
-from vaeprobe.probe.classifiers.pretrained import Pretrained, load_pretrained
-from vaeprobe.probe.labels import Labelled, classes_of, labelled
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.results import Findings, chance, statistics
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.classifiers.bag_of_words import BagOfWords, bag_of_words
+from vaeprobe.study.classifiers.pretrained import Pretrained, load_pretrained
+from vaeprobe.study.labels import Labelled, classes_of, labelled
 
 MAX_CONFUSION_CLASSES = 50
 

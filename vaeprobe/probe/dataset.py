@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 
 from vaeprobe.corpus import SPLITS
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.labels import labelled
-from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings, chance, statistics
+from vaeprobe.study import Study
+from vaeprobe.study.classifiers.bag_of_words import bag_of_words
+from vaeprobe.study.labels import labelled
+from vaeprobe.utils.errors import CannotRunError
 
 SHOWN_CLASSES = 20
 _LABEL_METRICS = tuple(

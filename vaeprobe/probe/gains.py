@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from vaeprobe.corpus import Row
-from vaeprobe.probe.study import ENCODED_ROWS, Study
-from vaeprobe.probe.word_losses import WordLosses
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import COLLAPSED_NATS
+from vaeprobe.study import ENCODED_ROWS, Study
+from vaeprobe.study.word_losses import WordLosses
 
 MIN_WORDS = 4  # shorter documents are nearly all edge
 OPENING_WORDS = 3

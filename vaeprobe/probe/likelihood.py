@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vaeprobe import cache
-from vaeprobe.bag_protocol import BagModel
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.gaussian import LOG_2PI, Gaussian, prior_log_density, rows_of
 from vaeprobe.engine.importance import effective_samples, expected_losses, log_weights
-from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.protocols import END, why_not
+from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.utils import cache
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
 BOUND_SAMPLES = 500

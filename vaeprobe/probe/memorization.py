@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from vaeprobe.checks.unfit_rows import plain_words
 from vaeprobe.corpus import Row
-from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
-from vaeprobe.probe.unfit_rows import plain_words
 from vaeprobe.protocols import StepDecoder
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.label_check import NO_LABELS
+from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
 
 POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vaeprobe import cache
 from vaeprobe.corpus.documents import distinct_texts
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.engine.encoding import encoder_batch_tokens
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.study import ENCODED_ROWS, Study
-from vaeprobe.progress import stage
 from vaeprobe.results import Findings
+from vaeprobe.study import ENCODED_ROWS, Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.progress import stage
 
 FIXED_SHARE = 0.8
 SHOWN_POSITIONS = 16

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import InputError
 from vaeprobe.probe import gains
-from vaeprobe.probe.scored_rows import default_row_count, scored_rows, whole_length
-from vaeprobe.probe.study import DECODED_ROWS, Study
-from vaeprobe.probe.word_losses import WordLosses, word_losses
 from vaeprobe.protocols import END
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.scored_rows import default_row_count, scored_rows, whole_length
+from vaeprobe.study.word_losses import WordLosses, word_losses
+from vaeprobe.utils.errors import InputError
 
 ALIGNED_POSITIONS = 10
 

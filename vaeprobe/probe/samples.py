@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from vaeprobe.probe.study import Study
 from vaeprobe.results import Findings
+from vaeprobe.study import Study
 
 SHOWN_ROWS = 5
 MAX_SHOWN_ROWS = 50

@@ -6,17 +6,16 @@ from dataclasses import asdict
 import numpy as np
 from torch import Tensor
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe import label_faults
-from vaeprobe.probe.classifiers import logistic, mlp
-from vaeprobe.probe.labels import Labelled, labelled
-from vaeprobe.probe.study import ENCODED_ROWS, Study
-from vaeprobe.progress import stage
 from vaeprobe.results import Findings, chance, statistics
 from vaeprobe.results.thresholds import MISLEADING_GAP
+from vaeprobe.study import ENCODED_ROWS, Study, label_faults
+from vaeprobe.study.classifiers import logistic, mlp
+from vaeprobe.study.labels import Labelled, labelled
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.progress import stage
 
 REGIMES = ("5", "50", "500", "5000", "all")
 SUBSAMPLES = 5

@@ -1,9 +1,9 @@
 """For probes that encode sentences of the user's or of their own making."""
 
 from vaeprobe.corpus import Corpus, Row
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.study import Study
 from vaeprobe.protocols import Capability
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import CannotRunError
 
 
 def typed_rows(study: Study) -> list[Row]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError, suggest
 
 BUNDLE = Path(__file__).with_name("weights")
 

@@ -11,11 +11,11 @@ from typing import Any, Literal, Union, get_args, get_origin
 import torch
 from torch import Tensor
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import atomic_write
 from vaeprobe.reference_models.families import FAMILIES
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import atomic_write
 
 FORMAT = "vaeprobe"
 FORMAT_VERSION = 1

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from vaeprobe.files import digest
+from vaeprobe.utils.files import digest
 
 PAD, START, END, UNKNOWN = SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
 # A baseline keeps its model's vocabulary as it is, with that project's names for the special entries.

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from vaeprobe.progress import Advance
 from vaeprobe.reporting.terminal import make_console, text
+from vaeprobe.utils.progress import Advance
 
 LOG_EVERY_SECONDS = 15
 

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import atomic_write, write_text
 from vaeprobe.reporting import junit, latex, layout, markdown, spreadsheet
 from vaeprobe.reporting.blocks import Block, Chart, HeatMap
 from vaeprobe.results import Report
 from vaeprobe.results.decision import GateReport
 from vaeprobe.results.storage import to_json
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import atomic_write, write_text
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
 _BY_SUFFIX = {

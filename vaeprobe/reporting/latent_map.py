@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import atomic_write
 from vaeprobe.reporting.blocks import Block, Paragraph, Table, one_line
 from vaeprobe.reporting.formats import FIGURE_FORMATS
 from vaeprobe.results import Report
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import atomic_write
 
 COLUMNS, ROWS = 24, 10
 SYMBOLS = "ABCDEFGH"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vaeprobe.errors import InputError
 from vaeprobe.results.report import Run
+from vaeprobe.utils.errors import InputError
 
 Fields = Iterator[tuple[str, object, object]]  # a field's name, and its value on each side
 

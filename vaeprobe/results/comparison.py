@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vaeprobe.errors import InputError
 from vaeprobe.results.comparable import left_out, require_comparable, vocabularies_differ
 from vaeprobe.results.groups import seed_groups, summarise
 from vaeprobe.results.paired import Change, change, variance_of_mean, welch_margin
 from vaeprobe.results.report import Report, Run
+from vaeprobe.utils.errors import InputError
 
 UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
 UNFAIR_RATE_NATS = 0.5

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vaeprobe.errors import CheckFailedError
 from vaeprobe.results.report import Report
+from vaeprobe.utils.errors import CheckFailedError
 
 Status = Literal["passed", "warning", "failed"]  # a warning passes, but is too close to call
 

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any, Literal
 
-from vaeprobe.errors import CheckFailedError
 from vaeprobe.results.report import FORMAT_VERSION, Checkpoint
-from vaeprobe.version import __version__
+from vaeprobe.utils.errors import CheckFailedError
+from vaeprobe.utils.version import __version__
 
 Status = Literal["passed", "warning", "failed", "skipped"]
 

@@ -9,12 +9,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import STANDARD_STREAM
 from vaeprobe.results.comparison import Comparison, Spread
 from vaeprobe.results.decision import GateReport, Outcome
 from vaeprobe.results.paired import Change
 from vaeprobe.results.report import FORMAT_VERSION, Checkpoint, Data, Metric, PerDocument, Report, Run
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import STANDARD_STREAM
 
 Built = TypeVar("Built")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.corpus.documents import Row, distinct_texts, hash64, text_identity
-from vaeprobe.files import digest
 from vaeprobe.results.statistics import Estimate
+from vaeprobe.utils.files import digest
 
 FORMAT_VERSION = 1
 VERDICTS = ("unfit", "collapsed", "copy", "inconclusive", "local", "global", "mixed")

@@ -5,8 +5,8 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.files import write_text
 from vaeprobe.results.report import FORMAT_VERSION, Report
+from vaeprobe.utils.files import write_text
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
 _OPTIONAL_KEYS = ("settings", "versions", "text_hashes")

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vaeprobe.api import loading
-from vaeprobe.files import check_outputs, check_writable
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph
 from vaeprobe.settings import Settings
 from vaeprobe.sweep import tables
 from vaeprobe.sweep.cells import Work, check_data
 from vaeprobe.sweep.grid import Grid, read_grid
 from vaeprobe.sweep.inputs import corpus_files, listed_files
+from vaeprobe.utils.files import check_outputs, check_writable
 
 
 @dataclass

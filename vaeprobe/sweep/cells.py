@@ -7,12 +7,12 @@ from typing import Any
 
 from vaeprobe.api import loading
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
 from vaeprobe.results import Report, Run
 from vaeprobe.results.reader import read_report
 from vaeprobe.results.storage import write_report
 from vaeprobe.sweep import inputs
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 VERDICT = "verdict"
 CURVE = "position.loss"

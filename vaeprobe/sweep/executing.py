@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from vaeprobe.errors import InputError, ProbeError
-from vaeprobe.progress import stage
 from vaeprobe.sweep.cells import Work
 from vaeprobe.sweep.grid import Grid
+from vaeprobe.utils.errors import InputError, ProbeError
+from vaeprobe.utils.progress import stage
 
 # Importing submitit would otherwise configure logging, which closes every handler of the caller's program.
 with mock.patch.dict(os.environ, SUBMITIT_LOG_LEVEL="NOCONFIG"):

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.api.runner import short_names
-from vaeprobe.config import parse_table, read_toml
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import expanded
 from vaeprobe.results.names import describe
+from vaeprobe.settings.config import parse_table, read_toml
 from vaeprobe.sweep.cells import CURVE, VERDICT, Cell, Work
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import expanded
 
 MAX_RUNS = 100_000
 DEFAULT_COLUMNS = {

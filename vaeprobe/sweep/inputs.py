@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.corpus.folders import files_in
-from vaeprobe.files import digest, file_sha256, is_file, write_text
+from vaeprobe.utils.files import digest, file_sha256, is_file, write_text
 
 
 def corpus_files(data: str | None) -> list[Path]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA, SPLITS, Corpus, Row, hold_out
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest, write_text
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest, write_text
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 10_000

@@ -10,11 +10,11 @@ from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.source import sample_texts
 from vaeprobe.adapters.weights import read_weights
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError
 from vaeprobe.protocols import StepDecoder, info_of
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.utils.errors import InputError
 
 _AWKWARD_TEXT = 'Well, "They" DON’T mind :) (at $3.50)!'  # tells splitters apart where the corpus does not
 # Our option, and the name under which families record it.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from vaeprobe.progress import stage
 from vaeprobe.training.phase import resume_path
+from vaeprobe.utils.progress import stage
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from vaeprobe.errors import InputError, suggest
 from vaeprobe.reference_models.families import find_preset
 from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils.errors import InputError, suggest
 
 AnyDataclass = TypeVar("AnyDataclass", bound=Any)
 

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models.paraphrase.bag import TINY, Bag, choose
 from vaeprobe.reference_models.paraphrase.content import is_content, target_bag
 from vaeprobe.reference_models.paraphrase.layers import real_steps
@@ -23,6 +22,7 @@ from vaeprobe.training.objective import kl_to_prior
 from vaeprobe.training.options import TrainOptions, flag
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import choose_words
+from vaeprobe.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from vaeprobe.errors import CheckFailedError, InputError
-from vaeprobe.files import digest, write_text
 from vaeprobe.reference_models.native import NativeFile, save_plain
 from vaeprobe.training.data import TrainingData
 from vaeprobe.training.loop import DivergedError, Loop, Weights
 from vaeprobe.training.signals import deferred_signals
 from vaeprobe.training.task import Task
-from vaeprobe.version import __version__
+from vaeprobe.utils.errors import CheckFailedError, InputError
+from vaeprobe.utils.files import digest, write_text
+from vaeprobe.utils.version import __version__
 
 SAVE_EVERY_SECONDS = 20.0
 

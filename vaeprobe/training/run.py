@@ -12,14 +12,14 @@ from typing import Any
 import torch
 
 from vaeprobe.corpus import Corpus
-from vaeprobe.errors import InputError, is_out_of_memory
-from vaeprobe.files import check_writable
 from vaeprobe.reference_models.families import FAMILIES, preset_families
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.training.data import training_data
 from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
+from vaeprobe.utils.errors import InputError, is_out_of_memory
+from vaeprobe.utils.files import check_writable
 
 FEW_STEPS = 500
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import UnigramDecoder
 from vaeprobe.reference_models.presets import PRESETS, Preset
@@ -20,6 +19,7 @@ from vaeprobe.training.objective import Objective, kl_to_prior
 from vaeprobe.training.options import DEFAULT_LATENT_SIZE, DEFAULT_RATE, TrainOptions, flag
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import Words, choose_words
+from vaeprobe.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import read_text
 from vaeprobe.reference_models.tokenization import SPLITTERS, detect_tokenization
 from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import read_text
 
 
 @dataclass(frozen=True)

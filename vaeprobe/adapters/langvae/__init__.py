@@ -10,19 +10,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.langvae.bases import base_config, decoder_tokenizer, find_base
 from vaeprobe.adapters.locating import LANGVAE_FILES
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
 from vaeprobe.adapters.transformer.encoder import PooledEncoder, Pooling
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
 from vaeprobe.adapters.weights import Weights, load_strictly, read_weights, some
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
+from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
-from vaeprobe.quiet import quietly
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 FAMILY = "langvae"
 

@@ -10,9 +10,9 @@ from vaeprobe.adapters.lineage.pooling import infer_pooling
 from vaeprobe.adapters.lineage.vocabulary import find_vocabulary
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.source import Source, sample_texts
-from vaeprobe.files import digest
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.reference_models.config import Pooling, VaeConfig
+from vaeprobe.utils.files import digest
 
 FAMILY = "he-li-bosc"
 OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", *descendants.OPTIONS)

@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from typing import Any, cast
 
-from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.lineage.log import TrainingLog
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.errors import InputError
 from vaeprobe.reference_models.config import LENGTH_CODE_SIZES, Pooling, VaeConfig
 from vaeprobe.reference_models.vae import TextVae
+from vaeprobe.utils.errors import InputError
 
 _LOGGED_SIZES = {"ni": "embedding_size", "nz": "latent_size", "dec_nh": "decoder_size"}
 _CLASS_WEIGHTS = ("decoder.loss.weight", "loss.weight")  # all ones

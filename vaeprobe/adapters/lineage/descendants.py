@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import load_strictly
-from vaeprobe.errors import InputError
 from vaeprobe.protocols import ModelInfo, Posterior
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils.errors import InputError
 
 OPTIONS = ("posterior", "delta_rate")
 BATCH_NORM = "encoder.mu_bn."

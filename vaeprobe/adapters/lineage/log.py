@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import decode_text
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import decode_text
 
 MAX_LOG_BYTES = 2**26
 MAX_LINE_CHARACTERS = 100_000

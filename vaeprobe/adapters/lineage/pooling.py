@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from vaeprobe.adapters.fit import judge_fit, measure_fit
-from vaeprobe.errors import InputError
 from vaeprobe.protocols import Scorer
 from vaeprobe.reference_models.config import Pooling
+from vaeprobe.utils.errors import InputError
 
 MIN_MARGIN = 0.1  # nats a document; trained models showed 0.7 or more, a collapsed one about 0
 MIN_STANDARD_ERRORS = 3

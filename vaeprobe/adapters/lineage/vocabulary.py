@@ -8,9 +8,9 @@ from typing import Any
 
 from vaeprobe.adapters.lineage.log import TrainingLog
 from vaeprobe.adapters.source import Source
-from vaeprobe.errors import InputError
-from vaeprobe.files import read_text
 from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import read_text
 
 NEARBY_FOLDERS = 2
 _FIX = "Give the run's vocabulary file, or the exact file it was trained on, with --vocab FILE."

@@ -5,18 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.claims import built_for
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.optimus.layout import PART, Half, read_step, steps_in
 from vaeprobe.adapters.optimus.networks import build_decoder, build_encoder
 from vaeprobe.adapters.optimus.settings import has_unit_variance, latent_paths, refuse_conditional
+from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
-from vaeprobe.progress import stage
+from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import ModelInfo, Posterior
-from vaeprobe.quiet import quietly
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
+from vaeprobe.utils.progress import stage
 
 FAMILY = "optimus"
 OPTIONS = ("latent", "encoder_tokenizer", "decoder_tokenizer", "encoder_heads", "decoder_heads")

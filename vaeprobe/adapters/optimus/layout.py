@@ -8,8 +8,8 @@ from typing import Any
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.tensor_files import read_object
 from vaeprobe.adapters.weights import Weights, as_arguments, read_weights, some
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 HALVES = ("encoder", "decoder")
 PART = re.compile(r"checkpoint-(encoder|decoder|full)-(\d+)")

@@ -10,7 +10,7 @@ from vaeprobe.adapters.optimus.layout import Half
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.transformer.decoder import KeysAndValues
 from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 _BUFFER = re.compile(r".*\.attn\.(masked_)?bias|embeddings\.position_ids")  # not attn.c_attn.bias
 _HEAD_SIZE = 64  # in every released BERT and GPT-2

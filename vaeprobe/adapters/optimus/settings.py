@@ -3,7 +3,7 @@
 from typing import Any
 
 from vaeprobe.adapters.source import Source
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 _PATHS = {"embedding": "latent_as_gpt_emb", "memory": "latent_as_gpt_memory"}
 _SPACEFUSION = "num_s2s_bert_layer"  # only that script has it

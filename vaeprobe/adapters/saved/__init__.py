@@ -16,9 +16,9 @@ from vaeprobe.corpus.cleaning import clean
 from vaeprobe.corpus.folders import SPLIT_WORDS
 from vaeprobe.corpus.labels import read_labels
 from vaeprobe.corpus.table import Origin
-from vaeprobe.errors import CannotRunError, suggest
-from vaeprobe.files import file_sha256
 from vaeprobe.protocols import Capability, ModelInfo, Posterior, Prior
+from vaeprobe.utils.errors import CannotRunError, suggest
+from vaeprobe.utils.files import file_sha256
 
 FAMILY = "saved-outputs"
 SAME_LATENT = 1e-4  # batching moves a text's latent by less

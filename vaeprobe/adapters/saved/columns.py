@@ -12,11 +12,11 @@ import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
-from vaeprobe.adapters.claims import check_unpacked_size
+from vaeprobe.adapters.size_limits import check_unpacked_size
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.table import Choice, Origin
-from vaeprobe.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 NAMES = {
     "mean": ("mean", "mu", "z_mean", "latent", "embedding", "z"),

@@ -9,8 +9,8 @@ from torch import Tensor
 from vaeprobe.adapters.transformer.decoder import DecoderState, LatentDecoder
 from vaeprobe.adapters.transformer.encoder import PooledEncoder
 from vaeprobe.adapters.transformer.subwords import weights_per_token
-from vaeprobe.errors import InputError
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
+from vaeprobe.utils.errors import InputError
 
 # A logit's softmax takes about as long as this many weights: most of a narrow model's time.
 SOFTMAX_WEIGHTS = 64

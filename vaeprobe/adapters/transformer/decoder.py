@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, position_limit
-from vaeprobe.errors import InputError
 from vaeprobe.protocols import Targets
 from vaeprobe.reference_models.inference import shift_right, target_losses
+from vaeprobe.utils.errors import InputError
 
 Projection = Callable[[Tensor], Tensor]
 KeysAndValues = Sequence[tuple[Tensor, Tensor]]  # per layer, each [batch, heads, slots, head size]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_numbers
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.padding import pad
 from vaeprobe.protocols import Posterior, States
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import InputError, suggest
 
 Pooling = Literal["mean", "max", "first", "last", "pooler"]
 Head = Callable[[Tensor], Tensor | Posterior]

@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import digest
 from vaeprobe.protocols import END, Tokens, TokenSpace
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 MAX_STEPS = 128
 _NO_LIMIT = 10**6  # tokenizers write a huge number for "none"

@@ -2,17 +2,17 @@
 
 import torch
 
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.bank import bank_of
 from vaeprobe.probe.budget import parts, places, stand_in, swaps
 from vaeprobe.probe.budget.reading import read_label_and_length
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.labels import labelled
-from vaeprobe.probe.scored_rows import ScoredRows, scored_rows
-from vaeprobe.probe.study import Study
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings
 from vaeprobe.results.thresholds import COLLAPSED_NATS
+from vaeprobe.study import Study
+from vaeprobe.study.bank import bank_of
+from vaeprobe.study.labels import labelled
+from vaeprobe.study.scored_rows import ScoredRows, scored_rows
+from vaeprobe.utils.errors import CannotRunError
 
 _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from vaeprobe.probe.budget.reading import Reading
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.word_losses import WordLosses
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
+from vaeprobe.study.word_losses import WordLosses
 
 LEAST_ROOM = 0.05
 PARTS = ("label", "opening", "length", "rest")

@@ -12,14 +12,14 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from vaeprobe import cache
-from vaeprobe.probe.bank import Bank
 from vaeprobe.probe.budget.parts import even_gain, excess, leaves_room
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.word_losses import WordLosses
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import COLLAPSED_NATS, GLOBAL_EXCESS
+from vaeprobe.study.bank import Bank
+from vaeprobe.study.word_losses import WordLosses
+from vaeprobe.utils import cache
 
 WIDTH = 3  # words
 HELD_OUT_ONE_IN = 4

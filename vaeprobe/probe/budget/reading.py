@@ -11,10 +11,8 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.limits import MAX_CLASSES
-from vaeprobe.probe.bank import Bank, text_ids
 from vaeprobe.probe.budget.topics import NO_TOPIC, topics
 from vaeprobe.probe.content.readers import dense, gaussian_logits, log_frequencies
 from vaeprobe.probe.content.readout import pooled, prepared
@@ -22,6 +20,8 @@ from vaeprobe.probe.content.targets import Target, categorical, length_target
 from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.results.copies import Texts, numbered
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study.bank import Bank, text_ids
+from vaeprobe.utils import cache
 
 NEIGHBOURS = (8, 48, 256)
 TUNING_ROWS = 1500  # of the bank: they settle how much each opinion counts

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
-from vaeprobe.probe.bank import Bank, bank_of, text_ids
 from vaeprobe.probe.budget.reading import Reading
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.scored_rows import ScoredRows
-from vaeprobe.probe.study import DECODED_ROWS, Study
-from vaeprobe.probe.word_losses import WordLosses
-from vaeprobe.progress import stage
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.bank import Bank, bank_of, text_ids
+from vaeprobe.study.scored_rows import ScoredRows
+from vaeprobe.study.word_losses import WordLosses
+from vaeprobe.utils import cache
+from vaeprobe.utils.progress import stage
 
 NEIGHBOURS = (8, 32, 128)
 SCORED_WORDS = 25_000

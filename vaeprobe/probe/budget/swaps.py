@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.probe.bank import bank_of
 from vaeprobe.probe.budget.reading import Reading
-from vaeprobe.probe.study import Study
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import Study
+from vaeprobe.study.bank import bank_of
+from vaeprobe.utils import cache
 
 DONORS = 3
 NEGLIGIBLE_NATS = 0.02

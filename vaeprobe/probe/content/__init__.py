@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine.gaussian import kl_divergence
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.content import dimensions
 from vaeprobe.probe.content.label_left import label_left
 from vaeprobe.probe.content.readout import read_out
 from vaeprobe.probe.content.rows import MIN_TRAINING_ROWS, Division, divide
 from vaeprobe.probe.content.targets import POSITIONS, Target, control_rows, label_target, text_targets
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.study import Study
-from vaeprobe.progress import stage
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.names.beyond import CONTENT_MEASURES, CONTENT_TARGETS, LABEL_LEFT
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import MIN_CONTENT_SHARE
+from vaeprobe.study import Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.progress import stage
 
 FEW_TRAINING_ROWS = 1000
 

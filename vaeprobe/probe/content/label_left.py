@@ -9,14 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
-from vaeprobe.files import digest
 from vaeprobe.probe.content.readout import LEAST_LOG_PROBABILITY, read_out
 from vaeprobe.probe.content.targets import label_target
 from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.probe.study import Study
+from vaeprobe.study import Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.files import digest
 
 EXTRA_ROWS = 30_000  # the opening's classifier needs no encoder, so it can learn from more
 FOLDS = 4

@@ -10,10 +10,10 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from vaeprobe.probe.classifiers.logistic import standardise
 from vaeprobe.probe.content.readers import dense, gaussian_logits, log_frequencies, network_logits
 from vaeprobe.probe.content.targets import Target
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study.classifiers.logistic import standardise
 
 MAX_FEATURES = 1024
 MAX_VALIDATION_ROWS = 2000

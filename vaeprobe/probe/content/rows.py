@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Row, hold_out
-from vaeprobe.errors import CannotRunError, InputError
-from vaeprobe.probe.labels import HELD_OUT, labelled
-from vaeprobe.probe.study import DECODED_ROWS, Study
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.labels import HELD_OUT, labelled
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 TRAINING_ROWS = (2000, 12_000)  # the least and the most, as the encoder's size allows
 MIN_TRAINING_ROWS = 100

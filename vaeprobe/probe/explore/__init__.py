@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.explore.request import Request as Request
 from vaeprobe.results import Findings
 from vaeprobe.results.names.beyond import EXPLORE
+from vaeprobe.utils.errors import CannotRunError
 
 if TYPE_CHECKING:
-    from vaeprobe.probe.study import Study
+    from vaeprobe.study import Study
 
 REQUEST = "explore request"  # the key under which a study shares its `Request`
 _TOOLS = {

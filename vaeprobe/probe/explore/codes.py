@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from vaeprobe.bag_protocol import BagModel
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.study import Study
+from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import CannotRunError
 
 DECODER_OPERATIONS = 2e12
 

@@ -5,16 +5,16 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.content import dimensions
 from vaeprobe.probe.content.rows import divide
 from vaeprobe.probe.content.targets import categorical, control_rows, label_target, length_target
 from vaeprobe.probe.explore.codes import codes, use
 from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.study import Study
-from vaeprobe.progress import stage
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.progress import stage
 
 TRAINING_ROWS = 5000
 FIRST_WORDS = 32

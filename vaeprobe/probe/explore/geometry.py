@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.content.rows import ENCODER_OPERATIONS
 from vaeprobe.probe.explore.codes import codes, use
 from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.probe.typed import typed_rows
 from vaeprobe.results import Findings, statistics
+from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.utils.errors import CannotRunError
 
 SHOWN_QUERIES = 3
 BLOCK_ROWS = 256

@@ -8,12 +8,12 @@ import torch
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine.gaussian import Gaussian
-from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
 from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.probe.typed import typed_rows
 from vaeprobe.results import Findings, statistics
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 PATHS = (10, 100)  # the least and the most, as the decoder's size allows
 SHOWN_PATHS = 2

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from vaeprobe.engine import noise
 from vaeprobe.engine.gaussian import Gaussian
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.explore.codes import affordable_texts, numbered, start_decoding, texts_of
 from vaeprobe.probe.explore.request import Request
 from vaeprobe.probe.samples import MEASURED_ROWS, self_bleu
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.results import Findings
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.utils.errors import CannotRunError
 
 MIN_SAMPLES = 50
 MIN_ROWS = 20

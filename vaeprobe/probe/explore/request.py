@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError, suggest
 
 MAP_METHODS = ("pca", "tsne")
 _RANGES = {"steps": (3, 100), "count": (1, 1000)}

@@ -5,15 +5,15 @@ from collections import Counter
 import numpy as np
 import torch
 
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.probe.classifiers.bag_of_words import bag_of_words
 from vaeprobe.probe.content.rows import ENCODER_OPERATIONS
 from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
 from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.labels import labelled
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.probe.typed import typed_rows
 from vaeprobe.results import Findings, statistics
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.classifiers.bag_of_words import bag_of_words
+from vaeprobe.study.labels import labelled
+from vaeprobe.utils.errors import InputError, suggest
 
 MIN_DEFAULT_ROWS = 100
 CLASS_ROWS = (100, 2000)  # behind each mean: the least and the most, as the encoder's size allows

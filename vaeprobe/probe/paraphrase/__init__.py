@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from vaeprobe.errors import CannotRunError
 from vaeprobe.probe.paraphrase import control, quality
 from vaeprobe.probe.paraphrase.examples import examples
 from vaeprobe.probe.paraphrase.trial import Trial
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.results import Findings
 from vaeprobe.results.names.paraphrase import METRICS
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.utils.errors import CannotRunError
 
 # Edits and samples decode each row a dozen times more.
 REDECODED_ROWS = 500

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from vaeprobe.bag_protocol import NeighbourViewer
-from vaeprobe.errors import CannotRunError, InputError
 from vaeprobe.probe.paraphrase.control import Edit
 from vaeprobe.probe.paraphrase.trial import Trial
+from vaeprobe.protocols.bags import NeighbourViewer
 from vaeprobe.settings import Settings
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,14 +6,14 @@ from functools import cached_property
 
 from torch import Tensor
 
-from vaeprobe.bag_protocol import BagModel
 from vaeprobe.corpus import Row, hash64
 from vaeprobe.engine import noise
 from vaeprobe.engine.checks import require_shape
 from vaeprobe.engine.decoding import decode
 from vaeprobe.probe.paraphrase.scores import Words
-from vaeprobe.probe.study import Study
+from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings, statistics
+from vaeprobe.study import Study
 
 Bag = dict[str, float]  # each word's weight, heaviest first
 

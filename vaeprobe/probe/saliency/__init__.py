@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine.gaussian import rows_of
-from vaeprobe.errors import CannotRunError
-from vaeprobe.gradient_protocol import TracedEncoder, TracedScorer
 from vaeprobe.probe.position import ALIGNED_POSITIONS
 from vaeprobe.probe.saliency.gradients import input_saliency, output_saliency
 from vaeprobe.probe.saliency.replacement import Replacer, distance, shifts
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.probe.typed import require_live, typed_rows
 from vaeprobe.protocols import END, why_not
+from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.names.beyond import SALIENCY_PLACES
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import CannotRunError
 
 TRACER = "tracer"  # the key under which a study may share what answers the gradient protocol for its model
 OPERATIONS = 5e11

@@ -10,13 +10,13 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_shape
-from vaeprobe.errors import InputError
-from vaeprobe.gradient_protocol import TracedEncoder, TracedScorer
-from vaeprobe.padding import pad
-from vaeprobe.probe.study import Study
-from vaeprobe.progress import stage
 from vaeprobe.protocols import END, Posterior, Targets
+from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
+from vaeprobe.protocols.padding import pad
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.progress import stage
 
 INPUT_SAMPLES = 5
 ENCODER_BATCH_TOKENS = 2**10

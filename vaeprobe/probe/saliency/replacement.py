@@ -11,9 +11,9 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.gaussian import rows_of
-from vaeprobe.probe.study import DECODED_ROWS, Study
 from vaeprobe.protocols import Posterior
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import DECODED_ROWS, Study
 
 LAST = -1
 MIN_POOL = 20

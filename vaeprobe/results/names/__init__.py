@@ -6,7 +6,7 @@ from importlib import import_module
 from math import inf
 from pkgutil import iter_modules
 
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError, suggest
 
 Range = tuple[float, float]  # the gate refuses a limit outside it
 Declared = tuple[Range, str]

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from vaeprobe.errors import InputError, refused_by_system
+from vaeprobe.utils.errors import InputError, refused_by_system
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

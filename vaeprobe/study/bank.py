@@ -16,8 +16,8 @@ from vaeprobe.corpus.documents import distinct_texts, text_identity
 from vaeprobe.engine.gaussian import Gaussian
 from vaeprobe.engine.importance import Documents
 from vaeprobe.engine.scoring import score
-from vaeprobe.errors import CannotRunError
-from vaeprobe.probe.study import Study
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import CannotRunError
 
 ROWS = (2000, 8000)  # the least and the most, as the encoder's size allows
 ENCODER_OPERATIONS = 1e12

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import Documents, expected_losses, own_marginal, prefix_weights
 from vaeprobe.engine.scoring import by_word, score
-from vaeprobe.probe.fitted_baseline import fitted_baseline
-from vaeprobe.probe.study import Study
 from vaeprobe.protocols import info_of
 from vaeprobe.results.statistics import Floats
+from vaeprobe.study import Study
+from vaeprobe.study.fitted_baseline import fitted_baseline
+from vaeprobe.utils import cache
 
 POSTERIOR_SAMPLES = 4
 OTHER_LATENTS = 8

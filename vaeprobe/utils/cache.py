@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vaeprobe.errors import InputError
-from vaeprobe.files import atomic_write, digest
+from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import atomic_write, digest
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -88,6 +88,6 @@ def _software() -> str:
         each.version for name in _LIBRARIES for each in distributions(name=name)
     ]  # some may be absent
     code = hashlib.sha256(" ".join(installed).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         code.update(path.read_bytes())
     return code.hexdigest()

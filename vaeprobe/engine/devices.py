@@ -2,7 +2,7 @@
 
 import torch
 
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 def pick_device(name: str) -> str:

@@ -15,16 +15,16 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from vaeprobe import cache
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.importance import Documents, effective_by_document, marginal_losses, prefix_weights
 from vaeprobe.engine.ngrams import KneserNey
-from vaeprobe.files import digest
-from vaeprobe.probe.bank import bank_of, text_ids
-from vaeprobe.probe.study import PILOT_ROWS, Study
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_EFFECTIVE_SAMPLES
+from vaeprobe.study import PILOT_ROWS, Study
+from vaeprobe.study.bank import bank_of, text_ids
+from vaeprobe.utils import cache
+from vaeprobe.utils.files import digest
 
 STRATA = 8
 NGRAM_WORDS = 10**6

@@ -7,14 +7,14 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
+from vaeprobe.checks.bench import Bench, Doubt
+from vaeprobe.checks.unfit_rows import plain_words, unknown_words
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.gaussian import kl_divergence
 from vaeprobe.engine.search import walk
-from vaeprobe.errors import CannotRunError, CheckFailedError
-from vaeprobe.probe.doctor.bench import Bench, Doubt
-from vaeprobe.probe.unfit_rows import plain_words, unknown_words
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
 from vaeprobe.results.thresholds import COLLAPSED_NATS, UNIFORM_SLACK
+from vaeprobe.utils.errors import CannotRunError, CheckFailedError
 
 VOCABULARY_TEXTS = 256
 MANY_UNKNOWN = 0.2  # of the words

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from vaeprobe.corpus import Row, hold_out
 from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.corpus.roles import UNREAD_SCORES
-from vaeprobe.errors import CannotRunError, InputError
-from vaeprobe.probe import label_faults
-from vaeprobe.probe.study import Study
 from vaeprobe.results.label_check import NO_LABELS
+from vaeprobe.study import Study, label_faults
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 HELD_OUT = {"train": 0.7, "test": 0.3}
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import expected_losses
-from vaeprobe.files import STANDARD_STREAM, atomic_write, write_text
-from vaeprobe.probe.study import Study
 from vaeprobe.protocols import why_not
+from vaeprobe.study import Study
+from vaeprobe.utils.files import STANDARD_STREAM, atomic_write, write_text
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ Each returns what it found, or raises: CheckFailedError for a fault, CannotRunEr
 
 import torch
 
+from vaeprobe.checks.bench import Bench, Doubt
 from vaeprobe.engine.checks import require_shape
 from vaeprobe.engine.search import take_rows
-from vaeprobe.errors import CannotRunError, CheckFailedError
-from vaeprobe.padding import pad
-from vaeprobe.probe.doctor.bench import Bench, Doubt
 from vaeprobe.protocols import END, StepDecoder
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import CannotRunError, CheckFailedError
 
 STEPS = 12
 RIVAL_TOKENS = 12

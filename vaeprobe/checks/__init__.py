@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from vaeprobe.errors import CannotRunError, CheckFailedError, InputError, ProbeError
-from vaeprobe.probe.doctor import consistency, health
-from vaeprobe.probe.doctor.abilities import obstacles
-from vaeprobe.probe.doctor.bench import Bench, Doubt
-from vaeprobe.progress import stage
+from vaeprobe.checks import consistency, health
+from vaeprobe.checks.abilities import obstacles
+from vaeprobe.checks.bench import Bench, Doubt
 from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.results.diagnosis import Check, Diagnosis
 from vaeprobe.results.report import Checkpoint
+from vaeprobe.utils.errors import CannotRunError, CheckFailedError, InputError, ProbeError
+from vaeprobe.utils.progress import stage
 
 __all__ = ["check_adapter", "diagnose", "preflight"]
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.scoring import score
-from vaeprobe.errors import CannotRunError
-from vaeprobe.padding import pad
 from vaeprobe.protocols import Capability, Posterior, StepDecoder, Targets, Tokens, info_of, why_not
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import CannotRunError
 
 SCORED_TEXTS = 4
 ENCODED_TEXTS = 32

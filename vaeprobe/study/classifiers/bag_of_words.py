@@ -9,11 +9,11 @@ from importlib.metadata import version
 import numpy as np
 from numpy.typing import NDArray
 
-from vaeprobe import cache
-from vaeprobe.files import digest
-from vaeprobe.probe.labels import Labelled
-from vaeprobe.probe.study import Study
-from vaeprobe.progress import stage
+from vaeprobe.study import Study
+from vaeprobe.study.labels import Labelled
+from vaeprobe.utils import cache
+from vaeprobe.utils.files import digest
+from vaeprobe.utils.progress import stage
 
 C = 10.0
 MAX_WORDS = 50_000

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from vaeprobe import cache
 from vaeprobe.engine.importance import expected_losses
-from vaeprobe.errors import InputError
-from vaeprobe.probe.study import Study
+from vaeprobe.study import Study
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import InputError
 
 MEASURED_ROWS = 128
 

@@ -10,13 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vaeprobe import cache
 from vaeprobe.corpus import Corpus, Row, Split
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
-from vaeprobe.errors import CannotRunError
 from vaeprobe.protocols import (
     Capability,
     LatentSampler,
@@ -29,6 +27,8 @@ from vaeprobe.protocols import (
     why_not,
 )
 from vaeprobe.settings import Settings
+from vaeprobe.utils import cache
+from vaeprobe.utils.errors import CannotRunError
 
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000

@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError, suggest
 
 PATHS = ("data", "train", "vocab", "baseline", "classifier")
 CHOICES = {

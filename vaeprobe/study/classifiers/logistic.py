@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from vaeprobe.probe.classifiers.lbfgs import minimise
+from vaeprobe.study.classifiers.lbfgs import minimise
 
 C_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
 FOLDS = 5

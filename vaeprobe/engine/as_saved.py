@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 
 def restore_steps(tokenizer: Any, file: Path) -> None:

@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from vaeprobe.corpus import corpus_from_files
-from vaeprobe.errors import InputError
-from vaeprobe.probe.study import Study
 from vaeprobe.results.thresholds import TRAINING_OVERLAP
+from vaeprobe.study import Study
+from vaeprobe.utils.errors import InputError
 
 
 def overlap_warnings(study: Study) -> list[str]:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vaeprobe.as_saved import restore_steps
+from vaeprobe.engine.as_saved import restore_steps
 from vaeprobe.engine.batching import map_batches, rough_length
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.progress import stage
-from vaeprobe.quiet import quietly
+from vaeprobe.engine.quiet import quietly
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.progress import stage
 
 BATCH_TOKENS = 2048
 _POLARITIES = {"negative": ("negative", "neg", "0", "-1"), "positive": ("positive", "pos", "1", "+1")}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from vaeprobe.errors import InputError, ProbeError, is_out_of_memory
+from vaeprobe.utils.errors import InputError, ProbeError, is_out_of_memory
 
 SPARE_WEIGHTS = 2**24  # a small network is built anyway, so that the message can name the key that differs
 FREELY_UNPACKED_BYTES = 2**30

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
-from vaeprobe.probe.study import ENCODED_ROWS, Study
 from vaeprobe.protocols import END, Tokens
 from vaeprobe.results.thresholds import UNREADABLE_ROWS
+from vaeprobe.study import ENCODED_ROWS, Study
 
 RUN_ON_CHARACTERS = 8  # of such a script in one word: a phrase, and not a name
 _MARKER = r"(?:</?s>|<(?:bos|sos|go|start|eos|end|pad|\|endoftext\|)>|\[(?:cls|sep|pad)\])"

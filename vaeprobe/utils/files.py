@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from vaeprobe.errors import InputError
+from vaeprobe.utils.errors import InputError
 
 STANDARD_STREAM = "-"
 MAX_TEXT_BYTES = 2**30

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from vaeprobe.probe.classifiers.logistic import standardise
 from vaeprobe.results.statistics import macro_f1
+from vaeprobe.study.classifiers.logistic import standardise
 
 HIDDEN = 128
 BATCH_SIZE = 256

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from vaeprobe.corpus import Row
-from vaeprobe.errors import CannotRunError, InputError
-from vaeprobe.probe.fitted_baseline import fitted_baseline
-from vaeprobe.probe.study import DECODED_ROWS, MARGINAL_SAMPLES, PILOT_ROWS, Study
-from vaeprobe.probe.word_losses import WordLosses, word_losses
 from vaeprobe.protocols import info_of, why_not
 from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
+from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, PILOT_ROWS, Study
+from vaeprobe.study.fitted_baseline import fitted_baseline
+from vaeprobe.study.word_losses import WordLosses, word_losses
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 OPERATIONS = 3e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from scipy.special import logsumexp
 
-from vaeprobe import cache
+from vaeprobe.checks.unfit_rows import unknown_words
 from vaeprobe.corpus import Row
-from vaeprobe.probe.bank import Bank
-from vaeprobe.probe.study import Study
-from vaeprobe.probe.unfit_rows import unknown_words
 from vaeprobe.protocols import why_not
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import UNIFORM_SLACK
+from vaeprobe.study import Study
+from vaeprobe.study.bank import Bank
+from vaeprobe.utils import cache
 
 SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
 OPERATIONS = 2e11

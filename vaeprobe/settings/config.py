@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.errors import InputError, suggest
-from vaeprobe.files import decode_text, expanded
 from vaeprobe.settings import NAMES, PATHS, Settings
+from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.files import decode_text, expanded
 
 FILE_NAMES = ("probe.toml", "pyproject.toml")  # the first that holds a config is read
 MAX_CONFIG_BYTES = 2**20
