@@ -18,7 +18,10 @@ from vaeprobe.corpus.generated import LENGTHS, frames, generated_corpus
 from vaeprobe.planted import grammar_language_model, planted, planted_mix
 from vaeprobe.planted.channel import Channel
 from vaeprobe.planted.parts import choice_part
-from vaeprobe.probe import budget, likelihood, memorization, position
+from vaeprobe.probe.budget import measure as budget
+from vaeprobe.probe.likelihood import measure as likelihood
+from vaeprobe.probe.memorization import measure as memorization
+from vaeprobe.probe.position import measure as position
 from vaeprobe.results import Findings
 from vaeprobe.settings import Settings
 from vaeprobe.study import Study
@@ -104,7 +107,7 @@ def gains(rows: int) -> Iterator[tuple[str, float, list[str]]]:
         cells = []
         for adapter, baseline in ((model, grammar_language_model()), (model, None), (without_prior, None)):
             findings = position.measure(Study(adapter, corpus, settings, baseline))
-            fell_back = adapter is model and findings.details["position"]["baseline"] == "fitted"
+            fell_back = adapter is model and findings.details.baseline == "fitted"
             cells.append("" if fell_back else f"{findings.value('position.total_gain'):.2f}")
         yield model.info.path, model.truth.gain, cells
 

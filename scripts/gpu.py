@@ -23,7 +23,7 @@ import bundle  # also puts the checkout on the path
 import torch
 import typer
 
-from vaeprobe.api import paraphrase, probes, training
+from vaeprobe.api import probes, training
 from vaeprobe.engine.devices import pick_device
 from vaeprobe.utils.errors import InputError, ProbeError
 from vaeprobe.utils.files import write_text
@@ -116,9 +116,7 @@ def run_quora(name: str, setup: Setup) -> dict[str, Any]:
     trained = training.train(name, data=setup.quora, out=path, size="paper", device=setup.device, **toy)
     if find_spec("sacrebleu") is None:
         return {"history": trained.history, "not_scored": "sacrebleu is not installed"}
-    run = paraphrase.paraphrase(path, device=setup.device, cache=False, limit=32 if setup.toy else None).runs[
-        0
-    ]
+    run = probes.paraphrase(path, device=setup.device, cache=False, limit=32 if setup.toy else None).runs[0]
     return {
         "metrics": {key: asdict(metric) for key, metric in run.metrics.items()},
         "history": trained.history,

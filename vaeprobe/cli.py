@@ -4,13 +4,10 @@ import io
 import os
 import sys
 import traceback
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated, TextIO
 
 import typer
 
-from vaeprobe import commands
 from vaeprobe.reporting.bars import ProgressBars
 from vaeprobe.reporting.terminal import print_error
 from vaeprobe.utils.errors import InputError, ProbeError, is_out_of_memory, refused_by_system
@@ -43,12 +40,11 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    # The probes lead the help; any other module with `register` follows.
-    for name in sorted(
-        (module.name for module in iter_modules(commands.__path__)), key=lambda name: name != "probes"
-    ):
-        if register := getattr(import_module(f"vaeprobe.commands.{name}"), "register", None):
-            register(app)
+    # Imported here, so that a probe that cannot be loaded is an error like any other.
+    from vaeprobe.commands import cache, compare, demo, doctor, gate, init, probes, show, sweep, train
+
+    for commands in (probes, cache, compare, demo, doctor, gate, init, show, sweep, train):
+        commands.register(app)
     return app
 
 

@@ -21,12 +21,14 @@ import vaeprobe
 from benchmarks.known.models import GlimpseVae, trained
 from benchmarks.known.views import VIEWS, glimpses
 from vaeprobe.gate.rules import DEFAULT_VERDICTS
-from vaeprobe.probe import budget, likelihood, ssl
-from vaeprobe.probe.verdict import judge
-from vaeprobe.results import Findings
+from vaeprobe.probe.budget import measure as budget
+from vaeprobe.probe.likelihood import measure as likelihood
+from vaeprobe.probe.ssl import measure as ssl
+from vaeprobe.probe.verdict.measure import judge
+from vaeprobe.results import Findings, Run
 from vaeprobe.settings import Settings
 from vaeprobe.study import Study
-from vaeprobe.study.fitness import fitness
+from vaeprobe.study.fitness import measure_fitness
 
 TRAINING_ROWS = 20_000
 SETTINGS = Settings(limit=400, per_class=("50", "500"), use="z", cache=False)
@@ -88,14 +90,13 @@ def routes(model: GlimpseVae, corpus: vaeprobe.Corpus) -> Iterator[tuple[str, An
 
 def judged(model: Any, corpus: vaeprobe.Corpus) -> tuple[str | None, dict[str, float]]:
     """As the gate does, without the likelihood bound, which takes the longest and decides nothing."""
-    study, findings = Study(model, corpus, SETTINGS), Findings()
-    if fit := fitness(study):
-        findings.details["fitness"] = fit
-    for probe in (budget, ssl) if fit else (budget, ssl, likelihood):
+    study, run = Study(model, corpus, SETTINGS), Run()
+    run.record("fitness", Findings(details=(fit := measure_fitness(study))))
+    for name, probe in ({"budget": budget, "ssl": ssl} | ({} if fit else {"likelihood": likelihood})).items():
         with suppress(vaeprobe.CannotRunError):
-            findings.merge(probe.measure(study))
-    figures = {name: metric.value for name, metric in findings.metrics.items() if name.startswith("budget.")}
-    return judge(findings, study.info).name, figures
+            run.record(name, probe.measure(study))
+    figures = {name: metric.value for name, metric in run.metrics.items() if name.startswith("budget.")}
+    return judge(run, study.info).name, figures
 
 
 def results(name: str, data: Path, out: Path, most: int | None) -> Iterator[Result]:

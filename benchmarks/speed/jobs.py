@@ -17,7 +17,7 @@ from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.importance import expected_losses, log_weights
-from vaeprobe.probe.ssl import subsamples
+from vaeprobe.probe.ssl.measure import subsamples
 from vaeprobe.results.statistics import macro_f1
 from vaeprobe.study import Study
 from vaeprobe.study.classifiers import logistic

@@ -10,7 +10,7 @@ from transformers import DynamicCache
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
-from vaeprobe.checks import check_adapter
+from vaeprobe import check_adapter
 from vaeprobe.corpus import Corpus
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.progress import shown_by

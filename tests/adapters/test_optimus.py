@@ -8,7 +8,7 @@ import torch
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
-from vaeprobe.checks import check_adapter
+from vaeprobe import check_adapter
 from vaeprobe.utils.errors import InputError
 
 WIDTH = tiny.WIDTH

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from tests.adapters.builders import TEXTS, WORDS, assert_same, load, outputs, sentence_vae, shen
+from vaeprobe import check_adapter
 from vaeprobe.adapters import checkpoints_in
-from vaeprobe.checks import check_adapter
 from vaeprobe.corpus import Corpus
 from vaeprobe.utils.errors import InputError
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
+from vaeprobe import check_adapter
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
-from vaeprobe.checks import check_adapter
 from vaeprobe.engine.decoding import decode
 from vaeprobe.protocols import END
 from vaeprobe.utils.errors import InputError

@@ -247,7 +247,7 @@ def test_bad_options(probe, saved, options):
 
 
 def test_an_internal_error_exits_3_without_a_traceback(probe, saved, monkeypatch):
-    monkeypatch.setattr("vaeprobe.probe.memorization.measure", lambda study: 1 / 0)
+    monkeypatch.setattr("vaeprobe.probe.memorization.measure.measure", lambda study: 1 / 0)
     outcome = probe("memorization", saved)
     assert outcome.code == 3 and "ZeroDivisionError" in outcome.err and "Traceback" not in outcome.err
 

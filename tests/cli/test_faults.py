@@ -132,7 +132,7 @@ def test_training_never_writes_its_held_out_rows_over_its_input(probe, tmp_path)
 
 @pytest.mark.parametrize("too_much", [lambda: bytes(2**62), lambda: torch.empty(2**60)])
 def test_running_out_of_memory_is_no_internal_error(probe, monkeypatch, too_much):
-    monkeypatch.setattr("vaeprobe.probe.likelihood.measure", lambda study: too_much())
+    monkeypatch.setattr("vaeprobe.probe.likelihood.measure.measure", lambda study: too_much())
     probe(*QUICK).refused("The memory ran out", "--limit")
 
 

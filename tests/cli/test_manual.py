@@ -14,8 +14,8 @@ import torch
 
 import vaeprobe
 from tests.adapters import tiny_transformers as tiny
+from vaeprobe.api.catalogue import installed, read_config
 from vaeprobe.gate.rules import parse_rules
-from vaeprobe.settings.config import read_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -83,7 +83,7 @@ def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
             Path("grid.toml").write_text("".join(f"{k} = {v!r}\n" for k, v in TINY.items()) + one_run)
         elif language == "toml" and not text.startswith("[slurm]"):
             Path("shown.toml").write_text(text)
-            parse_rules(read_config("shown.toml").gate)
+            parse_rules(read_config("shown.toml").gate, installed())
         elif language == "sh":
             for line in text.splitlines():
                 run_line(line, probe)

@@ -5,14 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vaeprobe
 from vaeprobe.adapters.lineage.log import parse_log
+from vaeprobe.api.catalogue import installed, read_config
 from vaeprobe.gate.rules import parse_rules
 from vaeprobe.settings import NAMES
-from vaeprobe.settings.config import read_config
 from vaeprobe.training.words import read_vocabulary
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -57,7 +56,7 @@ def test_any_config_gives_settings_or_a_message(tmp_path, name, value):
     (tmp_path / "probe.toml").write_text(f"{name} = {value}")
     try:
         config = read_config(tmp_path / "probe.toml")
-        assert config.settings({}) and parse_rules(config.gate)
+        assert config.settings({}) and parse_rules(config.gate, installed())
     except vaeprobe.InputError as error:
         assert "probe.toml" in error.cause or "the rules" in error.cause
 

@@ -3,8 +3,7 @@ import gzip
 import io
 import json
 
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from vaeprobe.corpus import Document
 from vaeprobe.utils.errors import InputError

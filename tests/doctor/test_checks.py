@@ -9,7 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from tests.adapters.builders import TEXTS, WORDS
-from vaeprobe.checks import check_adapter, diagnose, preflight
+from vaeprobe.api.doctor import check_adapter, diagnose
+from vaeprobe.checks import preflight
 from vaeprobe.planted import NAMES, planted
 from vaeprobe.protocols import END, ModelInfo, Posterior, Tokens, TokenSpace
 from vaeprobe.protocols.padding import pad

@@ -7,7 +7,7 @@ from scipy import stats
 import vaeprobe
 from tests.support.reports import FIRST, report_of, share
 from vaeprobe import InputError, compare, run_gate
-from vaeprobe.results.names import range_of
+from vaeprobe.api.catalogue import installed
 
 
 def outcome(report, rule, name=FIRST, **options):
@@ -124,7 +124,8 @@ def test_measured_values_lie_in_their_declared_ranges():
         vaeprobe.report(model, **settings).flat() | vaeprobe.paraphrase("ref:LBOW-Gumbel", limit=20).flat()
     )
     assert len(values) > 80
-    assert {name: x for name, x in values.items() if not range_of(name)[0] <= x <= range_of(name)[1]} == {}
+    ranges = {name: installed().meaning(name).range for name in values}
+    assert {name: x for name, x in values.items() if not ranges[name][0] <= x <= ranges[name][1]} == {}
 
 
 @pytest.mark.parametrize(

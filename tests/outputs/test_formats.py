@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 
 import vaeprobe
 from tests.support.reports import FIRST, report_of, share
-from vaeprobe.reporting.formats import as_text
 
 HOSTILE = "=1+2 [bold]x <script>alert(1)</script> | 50% *a* & $b$ \\input{c}"
 
@@ -28,30 +27,30 @@ def test_text_stays_text_in_the_terminal(probe, tmp_path, monkeypatch):
 
 
 def test_text_stays_text_in_html(gated):
-    page = as_text(gated, "html")
+    page = gated.as_text("html")
     assert "<script" not in page and HOSTILE in html.unescape(page)
 
 
 def test_text_stays_text_in_markdown(gated):
-    rendered = MarkdownIt().enable("table").render(as_text(gated, "markdown"))
+    rendered = MarkdownIt().enable("table").render(gated.as_text("markdown"))
     assert "<script" not in rendered and "<em>" not in rendered and HOSTILE in html.unescape(rendered)
     table = (
-        MarkdownIt().enable("table").render(as_text(vaeprobe.compare(gated, report_of(share(1))), "markdown"))
+        MarkdownIt().enable("table").render(vaeprobe.compare(gated, report_of(share(1))).as_text("markdown"))
     )
     assert "<table>" in table and "<script" not in table
 
 
 def test_text_stays_text_in_xml(gated):
-    assert ElementTree.fromstring(as_text(gated, "junit")).find("testsuite").get("name") == HOSTILE
+    assert ElementTree.fromstring(gated.as_text("junit")).find("testsuite").get("name") == HOSTILE
 
 
 def test_text_is_no_formula_in_csv(gated):
-    row = next(csv.DictReader(io.StringIO(as_text(gated, "csv").lstrip("\ufeff"))))
+    row = next(csv.DictReader(io.StringIO(gated.as_text("csv").lstrip("\ufeff"))))
     assert (row["checkpoint"], row["name"], float(row["value"])) == (f"'{HOSTILE}", FIRST, 0.5)
 
 
 def test_text_is_no_command_in_latex(gated):
-    text = as_text(vaeprobe.compare(report_of(share(1)), gated), "latex")
+    text = vaeprobe.compare(report_of(share(1)), gated).as_text("latex")
     body = "\n".join(line for line in text.splitlines() if not line.startswith("%"))
     assert r"50\% {*}a{*} \& \$b\$ \textbackslash{}input\{c\}" in body
     assert not re.search(r"(?<!\\)%|\\input", body)

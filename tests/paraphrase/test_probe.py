@@ -3,14 +3,13 @@ import math
 import pytest
 import torch
 
-from vaeprobe import Document, ModelInfo, Posterior
+from vaeprobe import Document, ModelInfo, Posterior, paraphrase
 from vaeprobe.api import runner
 from vaeprobe.api.job import plan
-from vaeprobe.api.paraphrase import paraphrase
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
+from vaeprobe.probe.paraphrase import PROBE
 from vaeprobe.probe.paraphrase.control import Edit
 from vaeprobe.reference_models.paraphrase.presets import PRESETS
-from vaeprobe.results.names.paraphrase import METRICS
 
 SENTENCE = "a small dog finds a hat in the garden ."
 # Row i has the words i0 to i5: the source holds 0 to 3, and the reference 1 to 5.
@@ -91,7 +90,7 @@ def test_an_edit_weighs_new_words():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_metric_is_measured_or_skipped_with_a_reason(preset, probe):
     (run,) = probe("paraphrase", f"ref:{preset}", "--limit", 40, "--json", "-").json["runs"]
-    assert {*run["metrics"], *run["skipped"]} == set(METRICS)
+    assert {*run["metrics"], *run["skipped"]} == {f"paraphrase.{name}" for name in PROBE.metrics}
     assert not run["metrics"].keys() & run["skipped"].keys()
     assert run["metrics"]["paraphrase.bleu1"]["value"] > 35
     assert ("paraphrase.swap_loss" in run["metrics"]) == PRESETS[preset].has_bag

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import vaeprobe
-from vaeprobe.api.paraphrase import paraphrase
+from vaeprobe import paraphrase
 from vaeprobe.api.training import train
 from vaeprobe.corpus import Corpus, Document
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases

@@ -7,8 +7,7 @@ import torch
 import vaeprobe
 from tests.support.toys import Vectors
 from vaeprobe import Corpus, Document
-from vaeprobe.reporting.views import blocks
-from vaeprobe.results.label_check import predicts_label, why_unchecked
+from vaeprobe.probe.verdict.measure import predicts_label, why_label_is_unchecked
 
 GOOD = "ref:BoW-max-LSTM-PreUni"
 COLOURS = ["red", "blue"] * 30
@@ -41,8 +40,8 @@ def test_a_good_model_predicts_labels_of_twenty_to_one(reviews):
     report = vaeprobe.ssl(GOOD, data=corpus, per_class="50", use="z")
     (run,) = report.runs
     assert run.value("ssl.chance") == pytest.approx(0.371, abs=0.005)
-    assert run.value("ssl.z.f1_50") < 0.5 and predicts_label(run) and why_unchecked(run) is None
-    assert "z predicts the label" in str(blocks(report)) and "  chance" in str(blocks(report))
+    assert run.value("ssl.z.f1_50") < 0.5 and predicts_label(run) and why_label_is_unchecked(run) is None
+    assert "z predicts the label" in str(report.full_view()) and "  chance" in str(report.full_view())
 
 
 def labelled_run(train, test):
@@ -70,12 +69,12 @@ def labelled_run(train, test):
 )
 def test_unusable_labels_are_named_with_their_fix(train, test, message):
     run = labelled_run(train, test)
-    assert predicts_label(run) is None and message in why_unchecked(run)
+    assert predicts_label(run) is None and message in why_label_is_unchecked(run)
 
 
 def test_no_labels_are_no_fault():
     run = labelled_run(None, [None] * 60)
-    assert predicts_label(run) is None and why_unchecked(run) is None
+    assert predicts_label(run) is None and why_label_is_unchecked(run) is None
 
 
 def test_half_stars_are_classes():

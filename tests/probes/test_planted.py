@@ -5,9 +5,9 @@ from functools import cache
 import pytest
 
 import vaeprobe
+from vaeprobe.api.catalogue import installed
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import PeakedEncoder, grammar_language_model, planted
-from vaeprobe.results.names import describe
 
 CORPUS = generated_corpus(train=1500, valid=200, test=400)
 MODELS = ("nothing", "first_word", "length", "label")
@@ -70,7 +70,7 @@ class TestEachProbe:
         assert (findings(name).value("samples.distinct") == 1 / 400) == (name == "nothing")
 
     def test_every_metric_is_catalogued(self, name):
-        assert all(describe(metric) for metric in findings(name).metrics)
+        assert all(installed().meaning(metric) for metric in findings(name).metrics)
 
 
 def test_the_opening_does_not_give_the_generated_label_away():

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import vaeprobe
 from tests.support.toys import Vectors
 from vaeprobe import CannotRunError, Corpus, Document
-from vaeprobe.probe.ssl import subsamples
+from vaeprobe.probe.ssl.measure import subsamples
 from vaeprobe.study.classifiers import logistic
 from vaeprobe.study.labels import Labelled
 

@@ -9,8 +9,8 @@ from sklearn.metrics import f1_score
 import vaeprobe
 from vaeprobe import Corpus, Document, InputError, Posterior
 from vaeprobe.corpus.generated import generated_corpus
-from vaeprobe.probe.samples import self_bleu
 from vaeprobe.study.classifiers.pretrained import map_labels
+from vaeprobe.study.words import self_bleu
 
 
 class Scripted:

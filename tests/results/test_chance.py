@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests.support.reports import rows_with
-from vaeprobe.results import Findings, Metric, chance, statistics
-from vaeprobe.results.label_check import chance_of, predicts_label
+from vaeprobe.probe.ssl import chance_of
+from vaeprobe.probe.verdict.measure import predicts_label
+from vaeprobe.results import Metric, Run, chance, statistics
 
 UNBALANCED = [20 / 21, 1 / 21]
 
@@ -42,7 +43,12 @@ def test_the_lead_is_the_f1_less_chance_and_its_error_that_of_shuffled_labels():
 
 def fires(truth, regimes, rows):
     leads = {f"ssl.z.f1_{at}": asdict(chance.lead(truth, [each], rows)) for at, each in enumerate(regimes)}
-    return predicts_label(Findings(dict.fromkeys(leads, Metric(0)), details={"ssl": {"leads": leads}}))
+    return predicts_label(
+        Run(
+            dict.fromkeys(leads, Metric(0)),
+            details={"ssl": {"classes": [], "regimes": [], "uses": [], "c": {}, "leads": leads}},
+        )
+    )
 
 
 @pytest.mark.parametrize("copies", [[1] * 150, [4] * 60])
@@ -75,8 +81,8 @@ def test_a_few_texts_prove_nothing_however_often_they_are_repeated(copies):
 
 
 def test_an_older_report_is_judged_by_its_one_chance_level():
-    findings = Findings({"ssl.chance": Metric(0.5), "ssl.z.f1_5": Metric(0.6, 0.54, 0.66)})
+    findings = Run({"ssl.chance": Metric(0.5), "ssl.z.f1_5": Metric(0.6, 0.54, 0.66)})
     assert predicts_label(findings) is False and chance_of(findings, "ssl.z.f1_5") == 0.5
     findings.metrics["ssl.z.f1_50"] = Metric(0.7, 0.64, 0.76)
     assert predicts_label(findings) is True
-    assert predicts_label(Findings()) is None
+    assert predicts_label(Run()) is None

@@ -8,9 +8,10 @@ from scipy import stats
 
 import vaeprobe
 from tests.support.reports import FIRST, report_of, rows_with
-from vaeprobe import Corpus, InputError
+from vaeprobe import Corpus, InputError, Report
+from vaeprobe.api.catalogue import installed
 from vaeprobe.probe.paraphrase.scores import weighted_sum
-from vaeprobe.results import Findings, Report, Run, statistics
+from vaeprobe.results import Findings, Run, statistics
 from vaeprobe.results.paired import change
 
 RUNS = 200
@@ -96,7 +97,9 @@ def test_coverage_of_a_change_on_equal_or_nested_rows(copies, kept):
     for _ in range(RUNS):
         old = normal(random, texts)
         new = (old + 1 + normal(random, texts) / 2)[some]
-        moved = change(measured(statistics.mean(old), rows), measured(statistics.mean(new), fewer), FIRST)
+        moved = change(
+            measured(statistics.mean(old), rows), measured(statistics.mean(new), fewer), FIRST, installed()
+        )
         covered += moved.low <= 1 <= moved.high
     assert covered / RUNS >= LEAST_COVERAGE
 
@@ -156,7 +159,7 @@ def test_a_saved_report_gives_the_paired_t_test_over_texts(tmp_path, copies, old
         saved["runs"][0].pop("text_hashes", None)
         saved["runs"][0]["metrics"][FIRST]["n"] = len(rows)
         path.write_text(json.dumps(saved))
-    moved = change(vaeprobe.read_report(path).runs[0], after, FIRST)
+    moved = change(vaeprobe.read_report(path).runs[0], after, FIRST, installed())
     assert ends(moved) == pytest.approx(stats.ttest_rel(SIX**2, SIX).confidence_interval())
     assert moved.n == 6 and moved.paired
 
@@ -174,7 +177,7 @@ def test_a_change_without_per_document_values_is_welchs():
     runs = [measured(statistics.mean(each), rows_with([1] * len(each))[0]) for each in values]
     runs[0].per_document.clear()
     expected = stats.ttest_ind(*values[::-1], equal_var=False).confidence_interval()
-    assert ends(change(*runs, FIRST)) == pytest.approx(expected)
+    assert ends(change(*runs, FIRST, installed())) == pytest.approx(expected)
 
 
 def test_a_change_of_seed_adds_the_spread_over_subsamples():
@@ -183,7 +186,7 @@ def test_a_change_of_seed_adds_the_spread_over_subsamples():
     for seed, run in enumerate(runs):
         run.settings, run.series[name] = {"seed": seed}, scores[seed]
     expected = stats.ttest_ind(*scores[::-1], equal_var=False).confidence_interval()
-    assert ends(change(*runs, name)) == pytest.approx(expected)
+    assert ends(change(*runs, name, installed())) == pytest.approx(expected)
 
 
 def test_a_change_over_training_seeds_is_welchs():

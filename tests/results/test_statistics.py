@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
+from vaeprobe.api.catalogue import installed
 from vaeprobe.results import Checkpoint, Run, statistics
 from vaeprobe.results.groups import grouping_warnings, summarise
 
@@ -77,7 +78,7 @@ def test_hyperparameters_are_selected_per_subsample_by_validation_over_seeds():
         seed_run("b", 1, [0.99, 0.50], [0.6, 0.4]),
         seed_run("b", 2, [0.99, 0.80], [0.6, 0.4]),
     ]
-    (group,) = summarise(runs)
+    (group,) = summarise(runs, installed())
     result = group["ssl"]["ssl.z.f1_5"]
     assert result["selected"] == ["a", "b"]
     assert result["value"] == pytest.approx(0.65)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from vaeprobe import Report
 from vaeprobe.corpus import Corpus
-from vaeprobe.results import Checkpoint, Data, Report, Run, statistics
+from vaeprobe.results import Checkpoint, Data, Run, statistics
 from vaeprobe.settings import Settings
 
 FIRST = "memorization.first_word"
@@ -18,7 +19,7 @@ def report_of(values, name="a.pt", metric=FIRST, seed=None, more=None, data="d" 
     run.add(metric, statistics.mean(values), rows)
     for other, value in (more or {}).items():
         run.add_value(other, value)
-    return Report([], [run], vars(Settings(**settings)), {"vaeprobe": "0"})
+    return Report([], [run], Settings(**settings).as_dict(), {"vaeprobe": "0"})
 
 
 def rows_with(copies):

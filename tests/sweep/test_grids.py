@@ -1,11 +1,11 @@
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vaeprobe
 from tests.sweep.toy import write_grid
+from vaeprobe import Report
 from vaeprobe.reporting.blocks import Chart, Table
-from vaeprobe.results import Metric, Report, Run
+from vaeprobe.results import Metric, Run
 from vaeprobe.sweep.grid import read_grid
 
 

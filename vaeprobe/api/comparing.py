@@ -1,21 +1,32 @@
 """Compare checkpoints and saved reports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from vaeprobe.api.catalogue import VERDICT, installed, probe_names
 from vaeprobe.api.job import Job, plan
+from vaeprobe.api.options import Checkpoint, Options
+from vaeprobe.api.reports import Comparison, Report, read_report
 from vaeprobe.api.runner import run, short_names
-from vaeprobe.results import Report, Run
-from vaeprobe.results.comparison import Comparison, compare_runs
-from vaeprobe.results.names import catalogue
-from vaeprobe.results.reader import is_report, read_report
+from vaeprobe.results import Run
+from vaeprobe.results.catalogue import probe_of
+from vaeprobe.results.comparison import add_changes
+from vaeprobe.results.reader import is_report
 from vaeprobe.settings.config import Config
-from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.arguments import checked
+from vaeprobe.utils.errors import InputError
+
+Source = Checkpoint | Report
 
 
-def compare(*sources: Any, probes: Sequence[str] | str | None = None, **settings: Any) -> Comparison:
+@checked
+def compare(
+    *sources: Source | Sequence[Source],
+    probes: Sequence[str] | str | None = None,
+    **settings: Unpack[Options],
+) -> Comparison:
     """Paired changes from the first source to each other one.
 
     A source is a checkpoint, a live adapter, a `Report` or a saved one. Checkpoints go through `probes`:
@@ -28,7 +39,7 @@ def compare(*sources: Any, probes: Sequence[str] | str | None = None, **settings
 
 
 def plan_with_reports(
-    command: str, sources: Any, settings: dict[str, Any], config: Config | None = None
+    command: str, sources: Any, settings: Mapping[str, Any], config: Config | None = None
 ) -> Job:
     """A job in which a `Report` may take a checkpoint's place."""
     given = list(sources) if isinstance(sources, list | tuple) else [] if sources is None else [sources]
@@ -66,8 +77,7 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
         settings = replace(job.settings, group=())
         verdict = not named and any(each.reasons for report in reports for each in report.runs)
         part = replace(job, checkpoints=[job.checkpoints[at] for at in live], settings=settings)
-        part.classifies = not wanted or "agreement" in wanted
-        reports.append(run(part, probe_names(wanted), verdict=verdict))
+        reports.append(run(part, [*wanted, *[VERDICT] * verdict] if wanted else None))
         by_source |= {at: [each] for at, each in zip(live, reports[-1].standalone_runs(), strict=True)}
 
     runs, origins = [], []
@@ -77,8 +87,10 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
             by_source[at]
         )
     shared = [probe for probe in named or reports[0].probes if all(probe in each.probes for each in reports)]
-    comparison = compare_runs(name_apart(runs, origins), shared)
-    comparison.notes = list(job.notes)
+    comparison = Comparison(
+        shared, name_apart(runs, origins), runs[0].settings, runs[0].versions, notes=list(job.notes)
+    )
+    add_changes(comparison, installed())
     return comparison
 
 
@@ -90,16 +102,6 @@ def as_report(source: Any, job: Job) -> Report | None:
         return source
     own_factory = ":" in (job.settings.adapter or "")  # its checkpoint may be any file
     return read_report(source) if isinstance(source, str) and is_report(source, not own_factory) else None
-
-
-def probe_names(probes: Sequence[str] | str | None) -> list[str] | None:
-    """Checked names of probes, from a list or from text with commas."""
-    items = [probes] if isinstance(probes, str) else probes or []
-    names = list(dict.fromkeys(name.strip() for item in items for name in str(item).split(",")))
-    known = {metric.partition(".")[0] for metric in catalogue()}
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"There is no probe named {unknown[0]!r}.", suggest(unknown[0], known))
-    return names or None
 
 
 def name_apart(runs: Sequence[Run], origins: Sequence[str | None]) -> list[Run]:
@@ -115,7 +117,7 @@ def name_apart(runs: Sequence[Run], origins: Sequence[str | None]) -> list[Run]:
 
 def _selected(result: Run, probes: list[str] | None, group: tuple[str, ...]) -> Run:
     if probes:
-        kept = {name: metric for name, metric in result.metrics.items() if name.partition(".")[0] in probes}
+        kept = {name: metric for name, metric in result.metrics.items() if probe_of(name) in probes}
         result = replace(result, metrics=kept)
     if group:
         model, _, variant = group[0].partition("/")

@@ -1,24 +1,53 @@
 """`probe doctor`: load a checkpoint, or say why it cannot be loaded, and check it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from vaeprobe.api import loading
+from vaeprobe.api import loading, options
+from vaeprobe.api.catalogue import installed
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import PREFLIGHT_ROWS
 from vaeprobe.corpus import Corpus
+from vaeprobe.protocols import needs
 from vaeprobe.results import Checkpoint
 from vaeprobe.results.diagnosis import Check, Diagnosis
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError, ProbeError
 
 
-def doctor(checkpoint: Any, **settings: Any) -> Diagnosis:
+@checked
+def doctor(checkpoint: options.Checkpoint, **settings: Unpack[options.Options]) -> Diagnosis:
     """Check one checkpoint or live adapter. A failed check, or a file that will not load, is not raised."""
     if isinstance(checkpoint, list | tuple):
         raise InputError("`doctor` takes one checkpoint.", "Call it once for each.")
     return examine(plan("doctor", checkpoint, settings))[0]
+
+
+@checked
+def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
+    """For a test suite: raises CheckFailedError unless the adapter keeps its contract."""
+    diagnosis = diagnose(model, texts)
+    diagnosis.raise_for_failures()
+    return diagnosis
+
+
+def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
+    """Every check, and why each probe cannot run. A probe may still find the corpus too small or unlabelled."""
+    from vaeprobe import checks
+
+    diagnosis = checks.diagnose(model, texts)
+    failed = diagnosis.failures
+    for probe in (probe for probe in installed() if probe.needs_model and probe.metrics):
+        reason = needs.first_unmet(model, probe.needs)
+        if not all(map(checks.is_decoder_crash, failed)):
+            reason = reason or f"the check {failed[0].name!r} failed"
+        elif failed and needs.decoder in probe.needs:
+            reason = reason or f"decoding fails. {failed[0].message}"
+        diagnosis.probes[probe.name] = reason
+    return diagnosis
 
 
 def examine(job: Job) -> list[Diagnosis]:
@@ -26,9 +55,8 @@ def examine(job: Job) -> list[Diagnosis]:
     return [_examine(checkpoint, job, texts) for checkpoint in job.checkpoints]
 
 
-def _examine(checkpoint: Any, job: Job, texts: list[str]) -> Diagnosis:
+def _examine(checkpoint: object, job: Job, texts: list[str]) -> Diagnosis:
     from vaeprobe.api.freshness import refresh
-    from vaeprobe.checks import diagnose
 
     model, notes = checkpoint, list(job.notes)
     if isinstance(checkpoint, str):

@@ -5,13 +5,14 @@ coordinates are in `report.runs[0].details["explore"][NAME]`.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Literal, Unpack
 
 from vaeprobe.api.job import Job, plan
+from vaeprobe.api.options import Checkpoints, Options
+from vaeprobe.api.reports import Report
 from vaeprobe.api.runner import run
-from vaeprobe.api.sentences import SentenceJob
-from vaeprobe.probe.explore import REQUEST, Request
-from vaeprobe.results import Report
+from vaeprobe.probe.explore import Request
 from vaeprobe.utils.arguments import checked
 
 __all__ = [
@@ -28,78 +29,89 @@ __all__ = [
 
 
 @checked
-def interpolate(checkpoints: Any = None, *, steps: int = Request.steps, **settings: Any) -> Report:
+def interpolate(
+    checkpoints: Checkpoints = None, *, steps: int = Request.steps, **settings: Unpack[Options]
+) -> Report:
     """Texts on the line between two codes, and how smoothly they change."""
-    return _explore(Request("interpolate", steps=steps), checkpoints, settings)
+    return _explore("interpolate", checkpoints, settings, steps=steps)
 
 
 @checked
 def traverse(
-    checkpoints: Any = None,
+    checkpoints: Checkpoints = None,
     *,
     dimension: int | Sequence[int] = (),
     count: int = Request.count,
     steps: int = Request.steps,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Report:
     """Sweep one dimension at a time: those named, or the `count` most active."""
-    dimensions = tuple(dimension) if isinstance(dimension, list | tuple | range) else (dimension,)
-    return _explore(Request("traverse", steps, count, dimensions), checkpoints, settings)  # type: ignore[arg-type]
+    return _explore("traverse", checkpoints, settings, steps=steps, count=count, dimension=dimension)
 
 
 @checked
-def arithmetic(checkpoints: Any = None, **settings: Any) -> Report:
+def arithmetic(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
     """Decode sums and differences of two or three sentences' codes."""
-    return _explore(Request("arithmetic"), checkpoints, settings)
+    return _explore("arithmetic", checkpoints, settings)
 
 
 @checked
-def neighbours(checkpoints: Any = None, *, count: int = Request.count, **settings: Any) -> Report:
+def neighbours(
+    checkpoints: Checkpoints = None, *, count: int = Request.count, **settings: Unpack[Options]
+) -> Report:
     """The documents with the nearest codes, and what they have in common."""
-    return _explore(Request("neighbours", count=count), checkpoints, settings)
+    return _explore("neighbours", checkpoints, settings, count=count)
 
 
 @checked
-def sample(checkpoints: Any = None, *, count: int = Request.count, **settings: Any) -> Report:
+def sample(
+    checkpoints: Checkpoints = None, *, count: int = Request.count, **settings: Unpack[Options]
+) -> Report:
     """Texts from the prior, and how varied they are."""
-    return _explore(Request("sample", count=count), checkpoints, settings)
+    return _explore("sample", checkpoints, settings, count=count)
 
 
 @checked
 def transfer(
-    checkpoints: Any = None,
+    checkpoints: Checkpoints = None,
     *,
     to: str | int | None = None,
     strength: float = Request.strength,
     count: int = Request.count,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Report:
     """Change the label by adding an attribute vector: how often it works, and what it keeps."""
-    request = Request("transfer", count=count, to=None if to is None else str(to), strength=strength)
-    return _explore(request, checkpoints, settings)
+    return _explore("transfer", checkpoints, settings, count=count, to=to, strength=strength)
 
 
 @checked
-def map(checkpoints: Any = None, *, method: str = Request.method, **settings: Any) -> Report:
+def map(
+    checkpoints: Checkpoints = None,
+    *,
+    method: Literal["pca", "tsne"] = Request.method,
+    **settings: Unpack[Options],
+) -> Report:
     """The codes in two dimensions, coloured by label, first word and length."""
-    return _explore(Request("map", method=method), checkpoints, settings)
+    return _explore("map", checkpoints, settings, method=method)
 
 
 @checked
-def prior(checkpoints: Any = None, **settings: Any) -> Report:
+def prior(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
     """How far the aggregate posterior is from the prior."""
-    return _explore(Request("prior"), checkpoints, settings)
+    return _explore("prior", checkpoints, settings)
 
 
 @checked
-def disentanglement(checkpoints: Any = None, **settings: Any) -> Report:
+def disentanglement(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
     """MIG and DCI over the label, the first word and the length."""
-    return _explore(Request("disentanglement"), checkpoints, settings)
+    return _explore("disentanglement", checkpoints, settings)
 
 
 def run_request(job: Job, request: Request) -> Report:
-    return run(SentenceJob.of(job, {REQUEST: request}), ["explore"])
+    """For a job that is already planned."""
+    settings = replace(job.settings, own={**job.settings.own, **vars(request)})
+    return run(replace(job, settings=settings, text_replaces_corpus=False), ["explore"])
 
 
-def _explore(request: Request, checkpoints: Any, settings: dict[str, Any]) -> Report:
-    return run_request(plan(f"explore {request.tool}", checkpoints, settings), request)
+def _explore(tool: str, checkpoints: Checkpoints, settings: Options, **own: object) -> Report:
+    return run(plan(f"explore {tool}", checkpoints, {**settings, **own, "tool": tool}), ["explore"])

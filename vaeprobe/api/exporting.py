@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vaeprobe.api.job import Job
+from vaeprobe.api.runner import model_warnings, picked, refused
 from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import expected_losses
-from vaeprobe.protocols import why_not
+from vaeprobe.protocols import needs, why_not
 from vaeprobe.study import Study
+from vaeprobe.utils.arguments import checked
+from vaeprobe.utils.errors import CannotRunError, InputError
 from vaeprobe.utils.files import STANDARD_STREAM, atomic_write, write_text
 
 
@@ -37,6 +41,7 @@ class Export:
                 name: cell.tolist() if isinstance(cell, np.ndarray) else cell for name, cell in cells.items()
             }
 
+    @checked
     def save(self, path: str | Path) -> None:
         """JSON Lines, or arrays for a name that ends in .npz. `-` is standard output."""
         path = Path(path)
@@ -62,15 +67,25 @@ class Export:
         return arrays
 
 
-def collect(study: Study, notes: list[str]) -> Export:
+def export_job(job: Job) -> Export:
+    if len(job.checkpoints) > 1:
+        raise InputError("An export holds the numbers of one checkpoint.", "Name one.")
+    study = next(job.studies())
+    try:
+        return _collect(study, [*model_warnings(study), *job.notes, *picked(study, job)])
+    except CannotRunError as refusal:
+        raise refused(job, refusal) from None
+
+
+def _collect(study: Study, notes: list[str]) -> Export:
     if study.settings.decode:
-        study.require("decode", latent=False)
+        needs.require(study.model, needs.texts, needs.decoder)
     chosen = {row.key for row in study.rows()}
     rows = [row for row in study.read().rows if row.key in chosen]
     mean = logvar = z = None
     if study.info.has_latent and why_not(study.model, "encode") is None:
-        posterior = study.posterior(rows)
-        mean, logvar = posterior.mean.numpy(), None if posterior.logvar is None else posterior.logvar.numpy()
+        arrays = {name: tensor.numpy() for name, tensor in study.posterior(rows).tensors.items()}
+        mean, logvar = arrays["mean"], arrays.get("logvar")
         z = study.latents(rows).numpy() if study.use == "z" else None
     return Export(
         text=[row.text for row in rows],

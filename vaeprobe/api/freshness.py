@@ -2,11 +2,9 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import torch
 
@@ -15,8 +13,6 @@ from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.api.holdings import has_info, holdings, modules_of
 from vaeprobe.protocols import ModelInfo, info_of
 from vaeprobe.reference_models.inference import OutputLayer
-from vaeprobe.study import Study
-from vaeprobe.utils import cache
 from vaeprobe.utils.files import digest
 
 CHANGED = "The weights were changed after loading, so the sha256 is theirs and not the file's."
@@ -25,21 +21,14 @@ CHANGED = "The weights were changed after loading, so the sha256 is theirs and n
 _AS_LOADED: dict[str, list[list[str]]] = {}
 
 
-class UncachedStudy(Study):
-    """No fingerprint can cover a live object's code, vocabulary and hooks. Work on the corpus alone is kept."""
-
-    def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
-        return compute()
-
-
-def remember(model: Any) -> None:
+def remember(model: object) -> None:
     """Note the weights of a model that was just read, before the caller gets it."""
     if sha256 := info_of(model).sha256:
         known = _AS_LOADED.setdefault(sha256, [])  # one file can be read in several ways
         known += [hashes for hashes in [_weight_hashes(model)] if hashes not in known]
 
 
-def refresh(model: Any) -> None:
+def refresh(model: object) -> None:
     """Make a live model, and each adapter inside it, answer and describe itself as it is now."""
     forget_tables(model)
     for adapter in filter(has_info, holdings(model)):
@@ -47,7 +36,7 @@ def refresh(model: Any) -> None:
             adapter.info = _current_info(adapter)
 
 
-def forget_tables(model: Any) -> None:
+def forget_tables(model: object) -> None:
     """Drop what our adapters derive from their weights."""
     for adapter in holdings(model):
         if isinstance(adapter, ReferenceAdapter):
@@ -59,7 +48,7 @@ def forget_tables(model: Any) -> None:
                 vars(adapter).pop(name, None)
 
 
-def _current_info(adapter: Any) -> ModelInfo:
+def _current_info(adapter: object) -> ModelInfo:
     """Without a fingerprint, a model goes through all the checks that loading would have made."""
     info = info_of(adapter)
     if info.sha256 not in _AS_LOADED:
@@ -72,7 +61,7 @@ def _current_info(adapter: Any) -> ModelInfo:
     return replace(info, sha256=sha256 if hashes else None, fingerprint=None, notes=notes)
 
 
-def _weight_hashes(model: Any) -> list[str]:
+def _weight_hashes(model: object) -> list[str]:
     """Of the values, since a change through `.data` leaves no mark on a tensor."""
     return [
         hashlib.sha256(

@@ -1,24 +1,26 @@
 """Measure what the rules need, and judge it."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from vaeprobe.api.comparing import as_report, name_apart, plan_with_reports
+from vaeprobe.api.catalogue import installed, read_config
+from vaeprobe.api.comparing import Source, as_report, name_apart, plan_with_reports
 from vaeprobe.api.job import Job, as_model
-from vaeprobe.api.targeted import measure_metrics
+from vaeprobe.api.named_metrics import measure_metrics
+from vaeprobe.api.options import Options
+from vaeprobe.api.reports import GateReport, Report
 from vaeprobe.gate.judge import broken, judge
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.strays import check_strays
-from vaeprobe.results import Checkpoint, Report, Run
+from vaeprobe.results import Checkpoint, Run
 from vaeprobe.results.comparable import require_same_settings
 from vaeprobe.results.comparison import fairness_warnings
-from vaeprobe.results.decision import GateReport
-from vaeprobe.results.fitness import unfit_because, was_checked
+from vaeprobe.results.fitness import fitness_of, unfit_because
 from vaeprobe.settings import Settings
-from vaeprobe.settings.config import read_config
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CheckFailedError, InputError
 from vaeprobe.utils.version import __version__
 
@@ -36,13 +38,14 @@ _SHAPES_RESULTS = (
 )
 
 
+@checked
 def run_gate(
-    checkpoint: Any = None,
+    checkpoint: Source | Sequence[Source] | None = None,
     rules: Mapping[str, Any] | None = None,
     *,
-    against: Any = None,
+    against: Source | None = None,
     config: str | Path | None = None,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> GateReport:
     """Judge a checkpoint, a live adapter, a `Report` or a saved one. The result is true if the gate passed.
 
@@ -53,8 +56,13 @@ def run_gate(
 
 
 def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = None) -> GateReport:
-    rules = parse_rules(table, beside=parse_rules(job.config.gate, str(job.config.path)))
-    notes = check_strays(job.config, table, rules.defaults) if job.config.path or rules.defaults else []
+    probes = installed()
+    rules = parse_rules(table, probes, beside=parse_rules(job.config.gate, probes, str(job.config.path)))
+    notes = (
+        check_strays(job.config, table, rules.defaults, probes.metrics)
+        if job.config.path or rules.defaults
+        else []
+    )
     saved = [as_report(source, job) for source in job.checkpoints]
     live = [source for source, report in zip(job.checkpoints, saved, strict=True) if report is None]
     _check_attainable(job, rules, against, bool(live))
@@ -65,7 +73,7 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
     against = os.fspath(against) if isinstance(against, os.PathLike) else against
     earlier = None if against is None else _earlier(job, against, rules.relative, bool(live))
 
-    result = GateReport([], [], asdict(job.settings), {"vaeprobe": __version__}, notes=[*job.notes, *notes])
+    result = GateReport([], [], job.settings.as_dict(), {"vaeprobe": __version__}, notes=[*job.notes, *notes])
     if rules.defaults and job.config.gate is None and table is None:
         result.notes.append("No rules are configured, so the defaults apply. `probe init` writes some.")
     elif rules.defaults:
@@ -95,10 +103,14 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
         result.runs = name_apart(result.runs, origins)
 
     for each, fault in zip(result.runs, faults, strict=True):
-        if not fault and not was_checked(each):
+        if not fault and not fitness_of(each):
             result.warnings.append(f"Fitness was not checked for {each.checkpoint.name}: no decoder was run.")
-        result.outcomes += broken(each, rules, fault) if fault else judge(each, rules, earlier)
-        result.warnings += fairness_warnings([earlier, each]) if earlier and rules.relative.limits else []
+        result.outcomes += (
+            broken(each, rules, probes, fault) if fault else judge(each, rules, probes, earlier)
+        )
+        result.warnings += (
+            fairness_warnings([earlier, each], probes) if earlier and rules.relative.limits else []
+        )
     if earlier:
         result.against = against if isinstance(against, str) else earlier.checkpoint.path or "the earlier run"
         if not rules.relative.limits:
@@ -154,7 +166,9 @@ def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> R
     if rules.limits and (fault := unfit_because(earlier)):  # any model would pass beside it
         raise InputError(f"--against {name} is unfit. {fault}", "Give a good checkpoint.")
     for metric in rules.metrics if candidate_is_live else ():  # refuse before the long work
-        require_same_settings(metric, {name: earlier.settings, "this run": asdict(job.settings)})
+        require_same_settings(
+            metric, {name: earlier.settings, "this run": job.settings.as_dict()}, installed()
+        )
     return replace(earlier, checkpoint=replace(earlier.checkpoint, name=f"{name} (--against)"))
 
 

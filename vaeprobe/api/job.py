@@ -1,14 +1,16 @@
 """What to run on what: checkpoints, settings and data, resolved into one study per checkpoint."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
+from vaeprobe.api.catalogue import installed, own_options
 from vaeprobe.corpus import Corpus
+from vaeprobe.protocols import Model, info_of
 from vaeprobe.settings import Settings
 from vaeprobe.settings.config import Config
 from vaeprobe.utils.errors import InputError
@@ -17,42 +19,44 @@ from vaeprobe.utils.files import check_outputs
 if TYPE_CHECKING:
     from vaeprobe.study import Study
 
+TEXT_SOURCE = "--text"
+
 
 @dataclass
 class Job:
     command: str
-    checkpoints: list[Any]  # names, or live adapters
+    checkpoints: list[Any]  # names or live adapters; a gate or a comparison may also hold reports
     settings: Settings
     given_corpus: Corpus | None = None
-    given_baseline: Any = None
+    given_baseline: Model | None = None
     notes: list[str] = field(default_factory=list)  # what was picked for the user
     outputs: list[Path] = field(default_factory=list)  # files to be written, which no input may be
     config: Config = field(default_factory=Config)
     inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
-    classifies: bool = False  # `settings.classifier` is used after other probes
+    text_replaces_corpus: bool = True
 
     @cached_property
     def corpus(self) -> Corpus | None:
         """The data that was asked for; None leaves it to what each checkpoint records."""
-        corpus = self.given_corpus or loading.open_corpus(self.settings)
+        sentences = self._sentences if self.text_replaces_corpus else None
+        corpus = self.given_corpus or sentences or loading.open_corpus(self.settings)
         self.protect(corpus.all_files if corpus else [])
         return corpus
 
-    def studies(self) -> Iterator["Study"]:
+    def studies(self, overview: bool = False) -> Iterator["Study"]:
         """One at a time, so that only one model is in memory."""
         self.locate(self.checkpoints)
         from vaeprobe.adapters import FAMILIES
-        from vaeprobe.api.freshness import UncachedStudy, refresh
-        from vaeprobe.protocols import info_of
+        from vaeprobe.api.freshness import refresh
         from vaeprobe.study import Study
         from vaeprobe.study.precision import rounded
 
         baseline = self.given_baseline
         refresh(baseline)
         recorded: dict[str, Corpus] = {}  # seeds of one run share their files
-        for number, checkpoint in enumerate(self.checkpoints or [None]):
+        for checkpoint in self.checkpoints or [None]:
             model = self._model(checkpoint)
-            corpus = self.corpus or loading.recorded_corpus(model, self.settings)
+            corpus = self.corpus or loading.recorded_corpus(model, self.settings) or self._sentences
             if corpus is None:
                 name = checkpoint if isinstance(checkpoint, str) else "CHECKPOINT"
                 cause = f"{name or 'the model'} records no {self.settings.split} file that can be found"
@@ -64,17 +68,15 @@ class Job:
                 corpus = recorded.setdefault(repr((corpus.files, info_of(model).data_columns)), corpus)
             if self.settings.train and "train" in corpus:
                 corpus["train"]  # and not only when a probe needs its labels
-            if self.classifies and not number:
-                loading.try_classifier(self.settings, corpus)
             if baseline is None and self.settings.baseline != "self":
                 own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
                 settings = replace(self.settings, adapter=None, set=own)
-                baseline = loading.open_model(self.settings.baseline, settings, corpus)
+                baseline = loading.open_model(self.settings.baseline, settings, _vouching(corpus))
             self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
             # Only a model that our own code has just read is sure to be what its fingerprint says.
             ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
-            kind = Study if ours and self.given_baseline is None else UncachedStudy
-            yield rounded(kind(model, corpus, self.settings, baseline))
+            ours = ours and self.given_baseline is None
+            yield rounded(Study(model, corpus, self.settings, baseline, overview, ours, _tracer_of))
 
     def locate(self, checkpoints: Sequence[Any]) -> None:
         """Refuse whatever is missing now, and not after the models that come before it were measured."""
@@ -86,19 +88,38 @@ class Job:
         self.inputs.update(inputs)
         check_outputs(self.outputs, inputs)
 
-    def _model(self, checkpoint: Any) -> Any:
+    @property
+    def _sentences(self) -> Corpus | None:
+        return (
+            Corpus.of(TEXT_SOURCE, **{self.settings.split: self.settings.text})
+            if self.settings.text
+            else None
+        )
+
+    def _model(self, checkpoint: object) -> object:
         from vaeprobe.api.freshness import refresh
 
         if isinstance(checkpoint, str):
-            return loading.open_model(checkpoint, self.settings, self.corpus)
+            return loading.open_model(checkpoint, self.settings, _vouching(self.corpus))
         refresh(checkpoint)
         return checkpoint
+
+
+def _vouching(corpus: Corpus | None) -> Corpus | None:
+    """A sentence or two cannot vouch for a vocabulary."""
+    return None if corpus is None or corpus.source == TEXT_SOURCE else corpus
+
+
+def _tracer_of(model: Model) -> object:
+    from vaeprobe.adapters.gradients import tracer_of  # it imports every family that it traces
+
+    return tracer_of(model)
 
 
 def plan(
     command: str,
     checkpoints: Any = None,
-    options: dict[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
     *,
     config: Config | None = None,
     outputs: Sequence[Path] = (),
@@ -107,7 +128,9 @@ def plan(
     a `Corpus` or a list of documents, and `baseline` a live language model."""
     options, config = dict(options or {}), config or Config()
     corpus, baseline = _take_corpus(options), _take_baseline(options)
-    settings = config.settings(options)
+    settings = config.settings(options, own_options())
+    probe = next((probe for probe in installed() if probe.name == command.partition(" ")[0]), None)
+    needs_model = probe is None or probe.needs_model
     if corpus is not None:
         corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**{settings.split: corpus})
         corpus = loading.with_training_file(corpus, settings.train)
@@ -117,7 +140,7 @@ def plan(
         checkpoints if isinstance(checkpoints, list | tuple) else [] if checkpoints is None else [checkpoints]
     )
     models = [as_model(item) for item in given]
-    needs_none = command == "dataset" and (corpus is not None or settings.data is not None)
+    needs_none = not needs_model and (corpus is not None or settings.data is not None)
     if needs_none:
         models = []
     elif not models and config.checkpoints:
@@ -129,7 +152,7 @@ def plan(
             models = [loading.only_checkpoint_here(command)]
             notes.append(f"Checkpoint: {models[0]}, the only one in this folder.")
         except InputError:
-            if command != "dataset":
+            if needs_model:
                 raise
     if settings.group and len(settings.group) != len(models) and not needs_none:
         raise InputError(
@@ -137,17 +160,8 @@ def plan(
             "Give one --group MODEL or --group MODEL/VARIANT for each, in the same order.",
         )
 
-    job = Job(
-        command,
-        models,
-        settings,
-        corpus,
-        baseline,
-        notes,
-        list(outputs),
-        config,
-        classifies=command == "report",
-    )
+    job = Job(command, models, settings, corpus, baseline, notes, list(outputs), config)
+    job.text_replaces_corpus = probe is None or probe.text_replaces_corpus
     named = [Path(name) for name in (*models, config.path) if isinstance(name, str | Path)]
     job.protect([*named, *loading.named_files(settings)])
     return job

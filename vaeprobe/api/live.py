@@ -3,23 +3,29 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
 
-from vaeprobe.api.comparing import probe_names
+from vaeprobe.api.catalogue import probe_names
 from vaeprobe.api.freshness import forget_tables
 from vaeprobe.api.holdings import modules_of
 from vaeprobe.api.job import plan
+from vaeprobe.api.options import Checkpoint, Data, OptionsButData
 from vaeprobe.api.runner import run
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CannotRunError
 
 DEFAULT_PROBES = ("memorization", "position", "likelihood")
 
 
+@checked
 def measure(
-    model: Any, data: Any, probes: Sequence[str] | str | None = None, **settings: Any
+    model: Checkpoint,
+    data: Data,
+    probes: Sequence[str] | str | None = None,
+    **settings: Unpack[OptionsButData],
 ) -> dict[str, float]:
     """A live adapter's metrics by name, for any logger. Pass `limit` to keep it quick.
 
@@ -37,7 +43,7 @@ def measure(
 
 
 @contextmanager
-def undisturbed(model: Any) -> Iterator[None]:
+def undisturbed(model: object) -> Iterator[None]:
     # Each module's own flag, since parts may be frozen in evaluation mode.
     modes = {part: part.training for part in modules_of(model)}
     python_state, numpy_state = random.getstate(), np.random.get_state()

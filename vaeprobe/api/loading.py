@@ -1,32 +1,38 @@
 """From names and settings to models and corpora."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 from vaeprobe import corpus as corpora
+from vaeprobe.api.catalogue import own_options
+from vaeprobe.api.options import Options
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
+from vaeprobe.protocols import Model, info_of
 from vaeprobe.settings import PATHS, Settings
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import expanded
 from vaeprobe.utils.progress import stage
 
-_GENERATED = {
-    "generated:reviews": ("generated", "generated_corpus"),
-    "generated:paraphrases": ("generated_paraphrases", "generated_paraphrases"),
+_GENERATED: dict[str, Callable[[], Corpus]] = {
+    "generated:reviews": generated_corpus,
+    "generated:paraphrases": generated_paraphrases,
 }
 
 
-def load(checkpoint: str | Path, **settings: Any) -> Any:
+@checked
+def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
     """Read a checkpoint, run folder or `ref:PRESET` as an adapter.
 
     Takes the settings that shape loading: `vocab`, `adapter`, `set`, `device`, `allow_pickle`,
     `trust_remote_code`, and `data` where a vocabulary or a pooling must be worked out from text.
     """
-    parsed = Settings.parse(settings)
+    parsed = Settings.parse(settings, own=own_options())
     model = open_model(os.fspath(checkpoint), parsed, open_corpus(parsed))
     from vaeprobe.api.freshness import remember
 
@@ -34,6 +40,7 @@ def load(checkpoint: str | Path, **settings: Any) -> Any:
     return model
 
 
+@checked
 def read_corpus(
     source: str | Path,
     *,
@@ -48,9 +55,7 @@ def read_corpus(
         return corpora.read_corpus(source, train=train, split=split, **columns)
     if str(source) not in _GENERATED:
         raise InputError(f"There is no generated corpus named {source}.", suggest(str(source), _GENERATED))
-    module, function = _GENERATED[str(source)]
-    generated: Corpus = getattr(import_module(f"vaeprobe.corpus.{module}"), function)()
-    return with_training_file(generated, train, **columns)
+    return with_training_file(_GENERATED[str(source)](), train, **columns)
 
 
 def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str | None) -> Corpus:
@@ -66,32 +71,26 @@ def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str 
 
 
 def open_corpus(settings: Settings) -> Corpus | None:
-    if settings.text:
-        return Corpus.of("--text", **{settings.split: settings.text})
     if settings.data is None:
         return None
     return read_corpus(settings.data, train=settings.train, split=settings.split, **_columns(settings))
 
 
-def recorded_corpus(model: Any, settings: Settings) -> Corpus | None:
+def recorded_corpus(model: object, settings: Settings, split: str | None = None) -> Corpus | None:
     """The data that a model carries, or that its run recorded."""
-    from vaeprobe.protocols import info_of
-
-    info = info_of(model)
+    info, split = info_of(model), split or settings.split
     columns = _columns(settings, info.data_columns)
     if isinstance(carried := getattr(model, "corpus", None), Corpus):
         return with_training_file(carried, settings.train, **columns)
     if named := next((str(path) for path in info.data.values() if str(path).startswith(NAMED_CORPORA)), None):
-        return read_corpus(named, train=settings.train, split=settings.split, **columns)
-    if settings.split not in info.data:
+        return read_corpus(named, train=settings.train, split=split, **columns)
+    if split not in info.data:
         return None
     return corpora.corpus_from_files(info.data, train=settings.train, **columns)
 
 
-def files_of(model: Any) -> list[Path]:
+def files_of(model: object) -> list[Path]:
     """What a model was read from, and the data that it records."""
-    from vaeprobe.protocols import info_of
-
     info = info_of(model)
     try:
         return [*info.files, *corpora.corpus_from_files(info.data).all_files]
@@ -116,16 +115,7 @@ def locate(checkpoints: Sequence[str], settings: Settings) -> None:
         resolve(Source(name, Path(name)))
 
 
-def try_classifier(settings: Settings, corpus: Corpus) -> None:
-    """Its probe may come last, so a wrong name or label map would otherwise show only after the others."""
-    classes = sorted({str(document.label) for document in corpus[settings.split].documents})
-    if settings.classifier and len(classes) > 1:
-        from vaeprobe.study.classifiers.pretrained import load_pretrained
-
-        load_pretrained(settings.classifier, classes, settings.label_map, "cpu", settings.trust_remote_code)
-
-
-def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:
+def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
     with stage(f"Loading {name or settings.adapter}"):
         from vaeprobe.adapters import load_checkpoint
         from vaeprobe.adapters.source import Source
@@ -136,12 +126,12 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Any:
             path=Path(name),
             vocab=Path(settings.vocab) if settings.vocab else None,
             options=settings.set,
-            corpus=None if settings.text else corpus,  # a sentence or two cannot vouch for a vocabulary
+            corpus=corpus,
             device=pick_device(settings.device),
             allow_pickle=settings.allow_pickle,
             trust_remote_code=settings.trust_remote_code,
         )
-        return load_checkpoint(source, settings.adapter)
+        return cast(Model, load_checkpoint(source, settings.adapter))
 
 
 def only_checkpoint_here(command: str) -> str:

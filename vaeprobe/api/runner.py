@@ -2,81 +2,82 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from importlib import import_module
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vaeprobe.api.job import Job
-from vaeprobe.results import Checkpoint, Data, Report, Run
+from vaeprobe.api.catalogue import VERDICT, installed, module_of, with_foundations
+from vaeprobe.api.job import TEXT_SOURCE, Job
+from vaeprobe.api.reports import Report
+from vaeprobe.probe import Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Checkpoint, Data, Findings, Run, fitness
+from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.groups import grouping_warnings, summarise
-from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.errors import CannotRunError, InputError
 from vaeprobe.utils.version import __version__
 
 if TYPE_CHECKING:
     from vaeprobe.study import Study
 
-OVERVIEW = (
-    "budget",
-    "position",
-    "memorization",
-    "ssl",
-    "agreement",
-    "likelihood",
-    "pooling",
-    "dataset",
-    "samples",
-)
-VERDICT_PROBES = ("budget", "position", "ssl", "likelihood")
 PREFLIGHT_ROWS = 256
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
 
-def run(
-    job: Job, probes: Sequence[str] | None = None, *, verdict: bool = False, strict: bool = True
-) -> Report:
-    """Run the named probes, or with None everything that applies, with a verdict.
+def run(job: Job, names: Sequence[str] | None = None, *, strict: bool = True) -> Report:
+    """Run the named probes and those that they rest on, or with None everything that applies.
 
     With `strict`, it is an error when nothing could run on any checkpoint.
     """
-    verdict = verdict or probes is None
-    names = list(
-        dict.fromkeys([*(OVERVIEW if probes is None else probes), *(VERDICT_PROBES if verdict else ())])
-    )
-    runs, refusals = [], []
-    extra: list[str] = []
-    for index, study in enumerate(job.studies()):
-        study.overview = verdict
-        if probes is None and study.read().documents[0].references and "paraphrase" not in names:
-            names.append("paraphrase")
+    probes = with_foundations([probe.name for probe in installed()] if names is None else names)
+    for probe in probes:
+        probe.options_of(job.settings)
+    judged = any(probe.name == VERDICT for probe in probes)
+    runs: list[Run] = []
+    outcomes: list[dict[str, CannotRunError | None]] = []
+    for index, study in enumerate(job.studies(overview=judged)):
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
         result.warnings += model_warnings(study)
-        refusals += [refusal for name in names if (refusal := _measure(name, study, result))]
-        _add_fitness(result, study, warn=not verdict)
-        stands_alone = not verdict and result.details.get("content", {}).get("gives_verdict")
-        # Where the model has no marginal of its own, the budget and the classifiers of z go together.
-        partner = (
-            "budget" if stands_alone else "content" if probes is None and _lacks_marginal(result) else None
-        )
-        if partner and partner not in names:
-            _measure(partner, study, result)
-            extra = [partner]
-        if verdict or stands_alone:
-            _add_verdict(result, study)
+        outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
-    if strict and len(refusals) == len(runs) * len(names):
+    measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
+    refusals = [each[name] for each in outcomes for name in each if name in measuring]
+    if strict and refusals and refusals[0] and all(refusals):
         raise refused(job, refusals[0])
 
     for result, name in zip(runs, short_names([result.checkpoint.path for result in runs]), strict=True):
         result.checkpoint = replace(result.checkpoint, name=name)
     versions = {"vaeprobe": __version__, "python": platform.python_version()}
-    report = Report(
-        [*names, *extra], runs, asdict(job.settings), versions | {name: version(name) for name in _LIBRARIES}
-    )
-    report.groups, report.notes, report.warnings = summarise(runs), job.notes, _cross_warnings(runs, names)
-    return report
+    versions |= {name: version(name) for name in _LIBRARIES}
+    groups, warnings = summarise(runs, installed()), _cross_warnings(runs, probes)
+    return Report(list(measuring), runs, job.settings.as_dict(), versions, groups, job.notes, warnings)
+
+
+def _measure_all(
+    probes: Sequence[Probe], study: "Study", result: Run, only_if_in_report: bool
+) -> dict[str, CannotRunError | None]:
+    """By the probes that were tried, why each could not run."""
+    outcomes: dict[str, CannotRunError | None] = {}
+
+    def wanted(probe: Probe) -> bool:
+        return probe.name not in outcomes and (not only_if_in_report or probe.in_report(result, study.read()))
+
+    for probe in filter(wanted, probes):
+        if prepare := getattr(module_of(probe, "measure"), "prepare", None):
+            with suppress(CannotRunError):  # its turn will say so
+                prepare(study)
+    for probe in (probe for probe in probes if not probe.rests_on and wanted(probe)):
+        outcomes[probe.name] = _measure(probe, study, result)
+    _add_fitness(result, study)
+    later = [probe for probe in probes if probe.rests_on]
+    for name in [name for name, refusal in outcomes.items() if refusal is None and not study.overview]:
+        later += [installed()[each] for each in installed()[name].follow_ups(result)]
+    for probe in filter(wanted, sorted(later, key=lambda probe: probe.name == VERDICT)):
+        outcomes[probe.name] = _measure(probe, study, result)
+    return outcomes
 
 
 def refused(job: Job, refusal: CannotRunError) -> CannotRunError:
@@ -84,18 +85,28 @@ def refused(job: Job, refusal: CannotRunError) -> CannotRunError:
     return CannotRunError(f"`probe {job.command}` cannot run: {refusal.cause}.", refusal.fix)
 
 
-def _measure(name: str, study: "Study", result: Run) -> CannotRunError | None:
+def _measure(probe: Probe, study: "Study", result: Run) -> CannotRunError | None:
+    module = module_of(probe, "measure")
+    assert module is not None
     try:
-        result.merge(import_module(f"vaeprobe.probe.{name}").measure(study))
+        needs.require(study.model, *probe.needs)
+        findings: Findings = module.measure(study, result) if probe.rests_on else module.measure(study)
     except CannotRunError as refusal:
-        result.skipped[name] = refusal.cause
+        result.skipped[probe.name] = refusal.cause
         return refusal
+    if strays := [
+        name for name in findings.metrics if probe_of(name) != probe.name or not probe.meaning(name)
+    ]:
+        raise InputError(
+            f"The probe {probe.name} gave the metric {strays[0]}.", "Declare it, under that probe's name."
+        )
+    result.record(probe.name, findings)
     return None
 
 
 def model_warnings(study: "Study") -> list[str]:
     """The cheap checks, and what the model says of itself that changes how numbers read."""
-    if study.model is None:
+    if study.adapter is None:
         return []
     from vaeprobe.checks import preflight
     from vaeprobe.checks.overlap import overlap_warnings
@@ -122,7 +133,7 @@ def picked(study: "Study", job: Job) -> list[str]:
     from vaeprobe.checks.unfit_rows import unfit_notes
 
     notes = [*study.info.notes, *unfit_notes(study), *overlap_notes(study)]
-    if job.corpus is None:
+    if job.corpus is None and study.corpus.source != TEXT_SOURCE:
         notes.append(f"Data: {study.read().path or study.corpus.source}, as the checkpoint records.")
     return notes + [
         f"{name.capitalize()} split: {note}"
@@ -151,7 +162,7 @@ def short_names(paths: Sequence[str | None]) -> list[str]:
 
 
 def _identify(study: "Study", group: Sequence[str]) -> Checkpoint:
-    if study.model is None:
+    if study.adapter is None:
         return Checkpoint()
     info, space = study.info, getattr(study.model, "token_space", None)
     model, variant = (
@@ -171,33 +182,21 @@ def _identify(study: "Study", group: Sequence[str]) -> Checkpoint:
     )
 
 
-def _lacks_marginal(result: Run) -> bool:
-    return result.details.get("budget", {}).get("baseline") in ("fitted", "stand-in")
-
-
-def _add_fitness(result: Run, study: "Study", warn: bool) -> None:
+def _add_fitness(result: Run, study: "Study") -> None:
     """Every run carries it, so that no gate passes an unfit model, whatever was measured."""
-    from vaeprobe.study.fitness import fitness
+    from vaeprobe.study.fitness import measure_fitness
 
     try:
-        found = fitness(study)
+        found = measure_fitness(study)
     except CannotRunError as refusal:
-        found = {"fault": f"Its decoder cannot be run: {refusal.cause}."}
-    if found:
-        result.details["fitness"] = found
-        if warn and found["fault"]:
-            result.warnings.append(f"The model does not model this text. {found['fault']}")
+        found = fitness.Fitness(f"Its decoder cannot be run: {refusal.cause}.")
+    result.record(fitness.KEY, Findings(details=found))
+    if found and found.fault and not study.overview:  # a verdict says so itself
+        result.warnings.append(f"The model does not model this text. {found.fault}")
 
 
-def _add_verdict(result: Run, study: "Study") -> None:
-    from vaeprobe.probe.verdict import judge
-
-    verdict = judge(result, study.info)
-    result.verdict, result.reasons, result.advice = verdict.name, verdict.reasons, verdict.advice
-
-
-def _cross_warnings(runs: Sequence[Run], probes: Sequence[str]) -> list[str]:
-    warnings = grouping_warnings(runs) if {"position", "ssl"} & set(probes) else []
+def _cross_warnings(runs: Sequence[Run], probes: Sequence[Probe]) -> list[str]:
+    warnings = grouping_warnings(runs) if any("group" in probe.settings for probe in probes) else []
     if len({run.data.sha256[run.data.split] for run in runs if run.data}) > 1:
         warnings.append("The checkpoints were evaluated on different data. Give --data to compare them.")
     first: dict[str, str] = {}

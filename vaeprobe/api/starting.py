@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.api.catalogue import VERDICT, installed, own_options
 from vaeprobe.api.comparing import as_report
 from vaeprobe.api.job import Job
 from vaeprobe.api.loading import open_model, recorded_corpus
-from vaeprobe.api.runner import VERDICT_PROBES, run
+from vaeprobe.api.runner import run
 from vaeprobe.gate import starter
 from vaeprobe.results import Run
 from vaeprobe.settings import NAMES, PATHS, Settings
@@ -21,7 +22,7 @@ def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[
     """The text of a config for `place`, and warnings. A job without a checkpoint gets a template."""
     if not job.checkpoints:
         settings = job.settings if split_given else _on_valid(job)
-        return starter.config_text(_lines(None, vars(settings), place), None), []
+        return starter.config_text(_lines(None, settings.as_dict(), place), None, installed()), []
     source = job.checkpoints[0]
     if (report := as_report(source, job)) is not None:
         if len(report.runs) > 1:
@@ -30,8 +31,13 @@ def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[
         source = good.checkpoint.path
     else:
         job = job if split_given else replace(job, settings=_on_valid(job))
-        good = run(job, ["memorization", *VERDICT_PROBES], verdict=True).standalone_runs()[0]
-    return starter.config_text(_lines(source, good.settings, place), good), list(starter.doubts(good))
+        guarding = [
+            probe.name for probe in installed() if any(each.example for each in probe.metrics.values())
+        ]
+        good = run(job, [*guarding, VERDICT]).standalone_runs()[0]
+    return starter.config_text(_lines(source, good.settings, place), good, installed()), list(
+        starter.doubts(good, installed())
+    )
 
 
 def _on_valid(job: Job) -> Settings:
@@ -51,6 +57,7 @@ def _lines(checkpoint: str | None, settings: dict[str, Any], place: Path) -> dic
     for name in (name for name in NAMES if name in settings and name not in _OF_THIS_RUN):
         if name == "split" or (settings[name] and settings[name] != getattr(defaults, name)):
             lines[name] = settings[name]
+    lines |= {name: settings[name] for name in own_options() if name in settings}
     for name in lines.keys() & {"checkpoint", "adapter", *PATHS}:
         path = lines[name].rpartition(":")[0] if name == "adapter" else lines[name]
         if path and Path(path).exists() and not Path(path).is_absolute():

@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from vaeprobe.api import loading
+from vaeprobe.api.options import TrainingOptions
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
+from vaeprobe.protocols import info_of
 from vaeprobe.settings import Settings
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable, expanded
 
@@ -21,6 +24,7 @@ _SETTINGS = ("text_column", "label_column", "device", "vocab", "adapter", "set",
 _OPTIONS = tuple(field.name for field in fields(TrainOptions) if field.name not in ("vocabulary", "extra"))
 
 
+@checked
 def train(
     preset: str,
     *,
@@ -31,13 +35,13 @@ def train(
     overwrite: bool = False,
     max_minutes: float | None = None,
     watch: Callable[[Any], None] | None = None,
-    **options: Any,
+    **options: Unpack[TrainingOptions],
 ) -> "Trained":
     """Train a preset and write the checkpoint `out`. Calling again resumes, or finds the work done.
 
     The arguments are the options of `probe train`. `watch` is called with each note and each `Progress`.
     """
-    given = {name: value for name, value in options.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unknown := [name for name in options if name not in (*_SETTINGS, *_OPTIONS)]:
         raise InputError(f"Training has no option `{unknown[0]}`.", suggest(unknown[0], _SETTINGS + _OPTIONS))
     if max_minutes is not None and not max_minutes >= 0:
@@ -52,7 +56,6 @@ def train(
     inputs = [Path(settings.vocab)] if settings.vocab else []
 
     if like is not None:
-        from vaeprobe.protocols import info_of
         from vaeprobe.training.like import matching
 
         model = loading.open_model(str(like), replace(settings, device="cpu"), corpus)
@@ -90,13 +93,12 @@ def _read(name: str, columns: dict[str, str]) -> Corpus:
     return replace(loading.read_corpus(name, split="train", **columns), source=name)
 
 
-def _recorded(model: Any, settings: Settings, columns: dict[str, str]) -> Corpus:
-    from vaeprobe.protocols import info_of
+def _recorded(model: object, settings: Settings, columns: dict[str, str]) -> Corpus:
 
     info = info_of(model)
     if (name := str(info.data.get("train"))).startswith(NAMED_CORPORA):
         return _read(name, columns)
-    corpus = loading.recorded_corpus(model, replace(settings, split="train"))
+    corpus = loading.recorded_corpus(model, settings, split="train")
     if corpus is None:
         raise InputError(
             f"{info.path} records no training file that can be found.", "Give its training data with --data."

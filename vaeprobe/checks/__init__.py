@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from vaeprobe.checks import consistency, health
-from vaeprobe.checks.abilities import obstacles
 from vaeprobe.checks.bench import Bench, Doubt
 from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.results.diagnosis import Check, Diagnosis
@@ -16,7 +15,7 @@ from vaeprobe.results.report import Checkpoint
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError, InputError, ProbeError
 from vaeprobe.utils.progress import stage
 
-__all__ = ["check_adapter", "diagnose", "preflight"]
+__all__ = ["diagnose", "is_decoder_crash", "preflight"]
 
 Test = Callable[[Bench], str]
 _CONSISTENCY = (
@@ -39,12 +38,6 @@ def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
     """Run every check, on `texts` if there are any. Nothing is raised for a failed one."""
     info = info_of(model)
     checks = _run(model, texts, _ALL)
-    failed = [check for check in checks if check.status == "failed"]
-    probes = obstacles(model)
-    if failed and all(map(_is_decoder_crash, failed)):
-        probes = obstacles(model, {"decode": f"decoding fails. {failed[0].message}"})
-    elif failed:
-        probes = {probe: reason or f"the check {failed[0].name!r} failed" for probe, reason in probes.items()}
     vocabulary = getattr(getattr(model, "token_space", None), "sha256", None)
     return Diagnosis(
         Checkpoint(
@@ -53,16 +46,8 @@ def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
         notes=list(info.notes),
         warnings=list(info.warnings),
         checks=checks,
-        probes=probes,
-        exit_code=CheckFailedError.exit_code if failed else 0,
+        exit_code=CheckFailedError.exit_code if any(check.status == "failed" for check in checks) else 0,
     )
-
-
-def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
-    """For a test suite: raises CheckFailedError unless the adapter keeps its contract."""
-    diagnosis = diagnose(model, texts)
-    diagnosis.raise_for_failures()
-    return diagnosis
 
 
 def preflight(model: Any, texts: Sequence[str]) -> list[str]:
@@ -76,7 +61,7 @@ def preflight(model: Any, texts: Sequence[str]) -> list[str]:
         tests = [health.weights, health.outputs, *_CONSISTENCY, *tests[1:], health.fit]
     checks = _run(model, texts, tests)
     warnings = [str(check) for check in checks if check.status == "warning"]
-    if crash := next(filter(_is_decoder_crash, checks), None):
+    if crash := next(filter(is_decoder_crash, checks), None):
         try:
             model.info = replace(
                 info, unavailable={**info.unavailable, "decode": f"decoding fails. {crash.message}"}
@@ -85,12 +70,12 @@ def preflight(model: Any, texts: Sequence[str]) -> list[str]:
             pass
         else:
             warnings.append(f"Probes that decode are left out. {crash.message}")
-            checks = [check for check in checks if not _is_decoder_crash(check)]
+            checks = [check for check in checks if not is_decoder_crash(check)]
     Diagnosis(checks=checks).raise_for_failures()
     return warnings
 
 
-def _is_decoder_crash(check: Check) -> bool:
+def is_decoder_crash(check: Check) -> bool:
     return check.name in _DECODER_CHECKS and check.message.startswith(_CRASH)
 
 

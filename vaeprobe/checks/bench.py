@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.scoring import score
-from vaeprobe.protocols import Capability, Posterior, StepDecoder, Targets, Tokens, info_of, why_not
+from vaeprobe.protocols import Capability, StepDecoder, Targets, Tokens, info_of, why_not
+from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError
 
@@ -68,7 +69,7 @@ class Bench:
         return [self.model.tokenize(text) for text in self.texts]
 
     @cached_property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Distribution:
         return encode(self.model, self.pool)
 
     @cached_property
@@ -81,12 +82,9 @@ class Bench:
         return score(self.model, self.tokens, self.texts, self.z[:, None])[:, 0].float()
 
     def encode(self, texts: Sequence[str]) -> Tensor:
-        """One call, in this very order: [texts, the mean and the log-variance]."""
-        posterior = self.model.encode(list(texts))
-        parts = [
-            part.float().cpu().flatten(1) for part in (posterior.mean, posterior.logvar) if part is not None
-        ]
-        return torch.cat(parts, dim=1)
+        """One call, in this very order: [texts, all of the posterior's parameters]."""
+        posterior = as_distribution(self.model.encode(list(texts)))
+        return torch.cat([part.float().cpu().flatten(1) for part in posterior.tensors.values()], dim=1)
 
     def score(self, rows: Sequence[Sequence[int]], z: Tensor, sources: Sequence[str]) -> Tensor:
         """One call on rows of ids, longest first: [rows, steps], 0 past each end."""

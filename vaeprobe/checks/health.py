@@ -8,12 +8,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from vaeprobe.checks.bench import Bench, Doubt
-from vaeprobe.checks.unfit_rows import plain_words, unknown_words
 from vaeprobe.engine.decoding import decode
-from vaeprobe.engine.gaussian import kl_divergence
 from vaeprobe.engine.search import walk
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
+from vaeprobe.protocols.distributions import DiagonalGaussian
 from vaeprobe.results.thresholds import COLLAPSED_NATS, UNIFORM_SLACK
+from vaeprobe.study.words import plain_words, unknown_words
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError
 
 VOCABULARY_TEXTS = 256
@@ -151,9 +151,9 @@ def fit(bench: Bench) -> str:
 
 def variance(bench: Bench) -> str:
     bench.require(latent=True)
-    logvar = bench.posterior.logvar
-    if logvar is None:
+    if not isinstance(bench.posterior, DiagonalGaussian):
         raise CannotRunError("the encoder gives no variance")
+    logvar = bench.posterior.logvar
     low, high = float(logvar.min()), float(logvar.max())
     span = f"Log-variances run from {low:.3g} to {high:.3g}"
     if high > HUGE_LOGVAR:
@@ -171,9 +171,9 @@ def posterior(bench: Bench) -> str:
             "Every text has exactly the same mean.",
             "The latent has collapsed, or `encode` ignores its texts.",
         )
-    if found.logvar is None or prior is None or prior.log_density is not None:
+    if not found.has_density or prior is None or prior.log_density is not None:
         return "The means differ between texts."
-    rate = float(kl_divergence(found, prior).mean())
+    rate = float(found.double().rate(prior).sum(1).mean())
     if rate < COLLAPSED_NATS:
         raise Doubt(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
     return f"The KL is {rate:.3g} nats a text, over {len(found.mean)} texts."

@@ -22,14 +22,13 @@ def overlap_notes(study: Study) -> list[str]:
 
 
 def _seen_rows(study: Study) -> int:
-    seen: int = study.shared("rows seen in training", lambda: _count(study))
-    return seen
+    return study.shared("rows seen in training", lambda: _count(study))
 
 
 def _count(study: Study) -> int:
     """Checks the corpus's training split, or else the one that the checkpoint records."""
     corpus, recorded = study.corpus, study.info.data.get("train")
-    if study.model is None or study.settings.text or not study.info.has_text:
+    if study.adapter is None or study.settings.text or not study.info.has_text:
         return 0
     with suppress(InputError):  # a training file that cannot be read matters only to the probes that need it
         if "train" not in corpus and recorded and Path(recorded).is_file():

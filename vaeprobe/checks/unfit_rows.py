@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
-from vaeprobe.protocols import END, Tokens
 from vaeprobe.results.thresholds import UNREADABLE_ROWS
 from vaeprobe.study import ENCODED_ROWS, Study
+from vaeprobe.study.words import MARKER, unknown_words
 
 RUN_ON_CHARACTERS = 8  # of such a script in one word: a phrase, and not a name
-_MARKER = r"(?:</?s>|<(?:bos|sos|go|start|eos|end|pad|\|endoftext\|)>|\[(?:cls|sep|pad)\])"
-_AT_AN_EDGE = re.compile(rf"^{_MARKER}|{_MARKER}$", re.IGNORECASE)
+_AT_AN_EDGE = re.compile(rf"^{MARKER}|{MARKER}$", re.IGNORECASE)
 
 
 class _Fault(NamedTuple):
@@ -54,7 +53,7 @@ def unfit_notes(study: Study) -> list[str]:
 
 def _findings(study: Study) -> Iterator[tuple[_Fault, str, bool]]:
     """Each fault that occurs, its sentence, and whether it calls for a warning."""
-    if study.model is None or not study.info.has_text:
+    if study.adapter is None or not study.info.has_text:
         return
     rows = study.rows(ENCODED_ROWS)
     counts = study.shared("unfit rows", lambda: Counter(f for row in rows for f in _faults(study, row.text)))
@@ -82,15 +81,3 @@ def _faults(study: Study, text: str) -> Iterator[_Fault]:
         yield _UNSPACED
     elif len(words) == 1:
         yield _ONE_WORD
-
-
-def unknown_words(tokens: Tokens, unknown_id: int | None) -> tuple[int, int]:
-    """How many, of how many that are scored. One that the corpus already writes as <unk> is no mismatch."""
-    missed = {word for index, word in zip(tokens.ids, tokens.word_index, strict=True) if index == unknown_id}
-    unknown = sum(tokens.words[word].lower() != "<unk>" for word in missed - {END})
-    return unknown, len(set(tokens.word_index) - {END})
-
-
-def plain_words(text: str) -> list[str]:
-    """In lower case, with the punctuation split off and without markers."""
-    return re.findall(r"<\w+>|\w+|[^\w\s]", re.sub(_MARKER, " ", text.lower()))

@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from vaeprobe.commands.common import job_from
-from vaeprobe.commands.gate import METHOD, PANEL
-from vaeprobe.commands.options import COMMON, add_command, with_options
+from vaeprobe.commands.gate import PANEL
+from vaeprobe.commands.jobs import job_from
+from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_outputs
+from vaeprobe.commands.probes import with_probe_options
 
 
 def register(app: typer.Typer) -> None:
@@ -15,7 +16,7 @@ def register(app: typer.Typer) -> None:
 
 
 @with_outputs
-@with_options(*COMMON, *METHOD, "length", "per_class", "group")
+@with_probe_options()
 def compare(
     sources: Annotated[
         list[str] | None,

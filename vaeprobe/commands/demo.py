@@ -10,8 +10,8 @@ from vaeprobe.commands.outputs import OUTPUTS
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable
 
 if TYPE_CHECKING:
+    from vaeprobe.api.reports import Report
     from vaeprobe.reporting.blocks import Block
-    from vaeprobe.results import Report
 
 _INTRODUCTION = (
     "Three tiny VAEs ship with this package, and are probed here and now. They were trained on a generated "
@@ -37,7 +37,7 @@ def demo(
 ) -> None:
     """See three bundled models judged side by side. Needs no data and no network."""
     from vaeprobe.api.demo import demo as measure
-    from vaeprobe.reporting import blocks, layout, terminal
+    from vaeprobe.reporting import blocks, terminal
 
     shown = str(json) != STANDARD_STREAM
     if json is not None:
@@ -48,14 +48,14 @@ def demo(
     if json is not None:
         report.save(json)
     if shown:
-        terminal.draw(layout.full(report) if details else _blocks(report))
+        terminal.draw(report.full_view() if details else _blocks(report))
 
 
 def _blocks(report: "Report") -> Iterator["Block"]:
-    from vaeprobe.reporting import summary
+    from vaeprobe.probe.verdict.view import findings
     from vaeprobe.reporting.blocks import Heading, Paragraph, Table
 
-    yield from summary.findings(report.runs)
+    yield from findings(report.runs)
     yield Paragraph(
         f"Measured on {report.settings['limit']} test sentences. The three were picked to show one verdict "
         "each; other seeds and corpora give other figures.",

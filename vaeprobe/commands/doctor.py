@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from vaeprobe.commands.common import job_from
+from vaeprobe.commands.jobs import job_from
 from vaeprobe.commands.options import COMMON, Checkpoints, add_command, with_options
 from vaeprobe.commands.outputs import OUTPUTS
 from vaeprobe.utils.files import STANDARD_STREAM, write_text
@@ -23,7 +23,7 @@ def doctor(checkpoints: Checkpoints = None, **options: Any) -> None:
     """Is the checkpoint read correctly, and which probes can run?"""
     from vaeprobe.api.doctor import examine
     from vaeprobe.reporting import terminal
-    from vaeprobe.reporting.views.doctor import describe
+    from vaeprobe.reporting.diagnosis import describe
     from vaeprobe.results.diagnosis import as_json
 
     output = options.pop("json")

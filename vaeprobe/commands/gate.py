@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vaeprobe.commands.common import job_from
-from vaeprobe.commands.options import COMMON, DECODING, add_command, with_options
+from vaeprobe.commands.jobs import job_from
+from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
+from vaeprobe.commands.probes import with_probe_options
 from vaeprobe.utils.errors import CheckFailedError, InputError
 
 if TYPE_CHECKING:
-    from vaeprobe.results.decision import GateReport
+    from vaeprobe.api.reports import GateReport
 
 PANEL = "Track and share"
-METHOD = (*DECODING, "baseline", "samples", "classifier", "label_map")
+NOT_FOR_RULES = ("length", "per_class", "group")
 
 
 def register(app: typer.Typer) -> None:
@@ -23,7 +24,7 @@ def register(app: typer.Typer) -> None:
 
 
 @with_gate_outputs
-@with_options(*COMMON, *METHOD)
+@with_probe_options(without=NOT_FOR_RULES)
 def gate(
     checkpoint: Annotated[
         str | None, typer.Argument(metavar="[CHECKPOINT]", help="A checkpoint or a saved report.")
@@ -54,7 +55,6 @@ def gate(
 
 def _add_to_step_summary(report: "GateReport", written: list[Path]) -> None:
     """GitHub Actions shows this file on the run's page. It is a courtesy, and never changes the exit code."""
-    from vaeprobe.reporting.formats import as_text
     from vaeprobe.reporting.terminal import print_notes
 
     name = os.environ.get("GITHUB_STEP_SUMMARY")
@@ -62,6 +62,6 @@ def _add_to_step_summary(report: "GateReport", written: list[Path]) -> None:
         return
     try:
         with Path(name).open("a", encoding="utf-8") as file:
-            file.write(f"\n{as_text(report, 'markdown')}")
+            file.write(f"\n{report.as_text('markdown')}")
     except OSError as error:
         print_notes([f"Cannot add to GITHUB_STEP_SUMMARY ({name}): {error.strerror}."])

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vaeprobe.commands.gate import METHOD, PANEL
-from vaeprobe.commands.options import COMMON, add_command, with_options
-from vaeprobe.settings.config import Config, read_config
+from vaeprobe.api.catalogue import own_options, read_config
+from vaeprobe.commands.gate import NOT_FOR_RULES, PANEL
+from vaeprobe.commands.jobs import given_options
+from vaeprobe.commands.options import add_command
+from vaeprobe.commands.probes import with_probe_options
+from vaeprobe.settings.config import Config
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import check_writable, write_text
 
@@ -22,7 +25,7 @@ def register(app: typer.Typer) -> None:
     add_command(app, "init", init, PANEL)
 
 
-@with_options(*(name for name in COMMON if name != "config"), *METHOD)
+@with_probe_options(without=("config", *NOT_FOR_RULES))
 def init(
     checkpoint: Annotated[
         str | None,
@@ -38,7 +41,7 @@ def init(
     from vaeprobe.gate.starter import workflow_text
     from vaeprobe.reporting.terminal import print_notes
 
-    given = {name: value for name, value in options.items() if value not in (None, []) and value is not False}
+    given = given_options(options)
     only_workflow = github and config.is_file() and not checkpoint and not given
     targets = [config] * (not only_workflow) + [WORKFLOW] * github
     for path in targets:
@@ -65,15 +68,16 @@ def _job(checkpoint: str | None, given: dict[str, Any], outputs: list[Path]) -> 
     """No config is read: the one that is there is being replaced."""
     from vaeprobe.api.job import Job, plan
 
-    if given.pop("no_cache", False):
-        given["cache"] = False
     try:
         return plan("init", checkpoint, given, outputs=outputs)
     except InputError:
         if checkpoint:
             raise
         return Job(
-            "init", [], Config().settings(given), notes=["No checkpoint was named, so no limit is set."]
+            "init",
+            [],
+            Config().settings(given, own_options()),
+            notes=["No checkpoint was named, so no limit is set."],
         )
 
 

@@ -1,11 +1,16 @@
-"""The options that commands share, each defined once."""
+"""Typer's options, made from the annotations of `Settings` and of the probes' own dataclasses."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import typer
+
+from vaeprobe.settings import Settings
+from vaeprobe.settings.options import Help
 
 Command = Callable[..., None]
 
@@ -17,70 +22,38 @@ class Option(NamedTuple):
     panel: str
 
 
+def options_of(kind: type, defaults: Mapping[str, str] | None = None) -> dict[str, Option]:
+    """`defaults` are a probe's own. A switch that is on unless typed becomes --no-NAME."""
+    options = {}
+    for item in fields(kind):
+        for shown in (part for part in get_args(item.type) if isinstance(part, Help)):
+            plain = str(item.default) if type(item.default) in (str, int, float) else None
+            default = (defaults or {}).get(item.name) or shown.default or plain
+            text = shown.text if default is None else f"{shown.text.rstrip('.')} (default: {default})."
+            name = f"no_{item.name}" if item.default is True else item.name
+            options[name] = Option(_as_typed(item.type), shown.metavar, text, shown.panel)
+    return options
+
+
+def _as_typed(annotation: Any) -> Any:
+    """What the command line hands over. The dataclass checks and converts it."""
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        return _as_typed(get_args(annotation)[0])
+    if origin in (tuple, Mapping):
+        return list[int] if _as_typed(get_args(annotation)[0]) is int else list[str]
+    return annotation if annotation in (bool, int, float) else str
+
+
 OPTIONS = {
-    "data": Option(
-        str, "PATH", "A folder with train, valid and test files, or one file to evaluate on.", "Data"
-    ),
-    "split": Option(str, "test|valid", "The split that is evaluated (default: test).", "Data"),
-    "train": Option(
-        str, "FILE", "Labelled rows for classifiers and baselines, when --data is one file.", "Data"
-    ),
-    "text_column": Option(
-        str, "NAME", "The text's column, by name or number, when a table is ambiguous.", "Data"
-    ),
-    "label_column": Option(str, "NAME", "The label's column, by name or number, or `none`.", "Data"),
-    "limit": Option(int, "N", "Evaluate this many rows, the same ones for any seed.", "Data"),
-    "full": Option(bool, None, "Every row, with the papers' sample counts.", "Data"),
-    "vocab": Option(str, "FILE", "The vocabulary, or the training file to rebuild it from.", "Model"),
-    "adapter": Option(str, "NAME", "A family's name, or your own MODULE:FACTORY.", "Model"),
-    "set": Option(list[str], "NAME=VALUE", "What the files do not show, such as pooling=max.", "Model"),
-    "device": Option(str, "auto|cpu|cuda|mps", "Where the model runs (default: auto).", "Model"),
-    "precision": Option(
-        str, "float32|bf16|int8", "Round the output layer for speed; this moves the numbers.", "Model"
-    ),
-    "allow_pickle": Option(bool, None, "Unpickle the checkpoint, which can run its code.", "Model"),
-    "trust_remote_code": Option(bool, None, "Run the code that comes with a Hub model.", "Model"),
-    "use": Option(
-        str, "z|mu", "A sample or the mean (default: z; ssl also takes both, its default).", "Method"
-    ),
-    "decode": Option(str, "beam|greedy|sample", "How text is decoded (default: beam).", "Method"),
-    "beam_width": Option(int, "N", "The width of the beam (default: 5).", "Method"),
-    "baseline": Option(
-        str, "CHECKPOINT", "A language model, or `self` for the own marginal (default).", "Method"
-    ),
-    "length": Option(
-        int, "N", "Draw the curve for documents of N words (default: a common length).", "Method"
-    ),
-    "samples": Option(
-        int, "N", "Importance samples a row (default: 64 for gains, 500 for the bound).", "Method"
-    ),
-    "per_class": Option(str, "5,50,all", "Labels a class (default: 5,50,500,5000,all).", "Method"),
-    "group": Option(list[str], "MODEL[/VARIANT]", "Once per checkpoint; equal names are seeds.", "Method"),
-    "classifier": Option(str, "NAME", "A Hugging Face classifier (default: a bag of words).", "Method"),
-    "label_map": Option(list[str], "ITS=OURS", "Map a classifier's label to the corpus's.", "Method"),
-    "text": Option(
-        list[str], "TEXT", "A sentence of your own in place of the corpus; repeat for more.", "Data"
-    ),
-    "seed": Option(int, "N", "The seed of all sampling (default: 0).", "Method"),
-    "no_cache": Option(bool, None, "Neither read nor write the cache.", "Method"),
+    **options_of(Settings),
     "config": Option(Path, "FILE", "The config (default: probe.toml or pyproject.toml here).", "Data"),
 }
-
 COMMON = (
-    *("data", "split", "train", "text_column", "label_column", "limit", "full", "config"),
-    *(
-        "vocab",
-        "adapter",
-        "set",
-        "device",
-        "precision",
-        "allow_pickle",
-        "trust_remote_code",
-        "seed",
-        "no_cache",
-    ),
+    *(name for name, option in OPTIONS.items() if option.panel != "Method" and name != "text"),
+    "seed",
+    "no_cache",
 )
-DECODING = ("use", "decode", "beam_width")
 
 Checkpoints = Annotated[
     list[str] | None,

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+
 from vaeprobe.commands.options import Option, with_options
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable, write_text
 
 if TYPE_CHECKING:
-    from vaeprobe.results import Report
+    from vaeprobe.api.reports import Report
 
 # In the order of writing: what holds the numbers comes first, so that no fault in drawing loses them.
 _FILES = {
@@ -61,13 +63,13 @@ class Outputs:
         return list(self.files.values())
 
     def emit(self, report: "Report") -> None:
-        from vaeprobe.reporting import formats, layout, terminal
+        from vaeprobe.reporting import terminal
 
         for name, path in self.files.items():
-            write_text(path, formats.as_text(report, name))
+            write_text(path, report.as_text(name))
         if all(str(path) != STANDARD_STREAM for path in self.paths):
-            terminal.draw(layout.full(report) if self.details else layout.screen(report))
-        if self.figures and not formats.save_figures(report, self.figures, self.figure_formats):
+            terminal.draw(report.full_view() if self.details else report.first_screen())
+        if self.figures and not report.save_figures(self.figures, self.figure_formats):
             terminal.print_notes(["This report has no chart, so no figure was written."])
 
 
@@ -77,10 +79,12 @@ def blamed_on_saved(sources: Sequence[Any]) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
-        from vaeprobe.results.reader import damaged, is_report
+        from vaeprobe.results.reader import damaged, first_fault, is_report
 
         if not (saved := [name for name in sources if isinstance(name, str) and is_report(name)]):
             raise
+        if isinstance(error, ValidationError):
+            raise damaged(" or ".join(saved), f"in its details, {first_fault(error)}") from error
         fault = (
             f"it lacks {error}" if isinstance(error, KeyError) else f"its details cannot be drawn ({error})"
         )

@@ -1,59 +1,86 @@
-"""`probe report`, one command per probe of the paper, and `probe export`."""
+"""`probe report`, each probe's command from its declaration, and `probe export`."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from vaeprobe.commands.common import job_from
-from vaeprobe.commands.options import COMMON, DECODING, Checkpoints, add_command, with_options
+from vaeprobe.api.catalogue import installed, module_of
+from vaeprobe.api.runner import run
+from vaeprobe.commands.jobs import job_from
+from vaeprobe.commands.options import (
+    COMMON,
+    OPTIONS,
+    Checkpoints,
+    Command,
+    Option,
+    add_command,
+    options_of,
+    with_options,
+)
 from vaeprobe.commands.outputs import Outputs, with_outputs
+from vaeprobe.probe import DECODING, Probe
+from vaeprobe.reporting.formats import picture_format
+from vaeprobe.reporting.terminal import print_notes
+from vaeprobe.settings import Settings
 
 PANEL = "Probes"
-_POSITION = ("baseline", "length", "samples")
-_CLASSIFIER = ("classifier", "label_map")
-PROBES = {
-    "report": (
-        "Everything that applies, led by a verdict.",
-        (*DECODING, *_POSITION, "per_class", "group", *_CLASSIFIER),
-    ),
-    "budget": (
-        "How many of z's nats go to the label, the opening, the length and the rest?",
-        ("use", "baseline", "samples"),
-    ),
-    "memorization": ("How often do reconstructions keep the first word and the length?", DECODING),
-    "position": ("Where in the sentence does the latent lower the loss?", ("use", *_POSITION, "group")),
-    "ssl": (
-        "How well do μ and z predict the label, from 5 labels a class to all?",
-        ("use", "per_class", "group"),
-    ),
-    "pooling": ("Which max-pooled components are tied to one position?", ()),
-    "agreement": ("Does a classifier give the reconstruction the source's label?", (*DECODING, *_CLASSIFIER)),
-    "likelihood": ("Rate, distortion, perplexity, active units, mutual information.", ("samples",)),
-    "dataset": ("Would the first three words give the label away on this corpus?", ()),
-    "samples": ("Sources beside reconstructions.", (*DECODING, "text")),
-}
+_PICTURE = {"out": Option(Path, "PATH", "Draw it as a .png, .svg or .pdf file.", "Output")}
 
 
 def register(app: typer.Typer) -> None:
-    for name, (summary, options) in PROBES.items():
-        add_probe(app, name, summary, options)
+    add_command(app, "report", report, PANEL)
+    for probe in installed():
+        if not probe.tools:
+            _add_probe(app, probe, None, [*probe.settings, *options_of(probe.options)])
+            continue
+        tools = typer.Typer(no_args_is_help=True, help=probe.question)
+        for name, tool in probe.tools.items():
+            _add_probe(tools, probe, name, tool.options)
+        app.add_typer(tools, name=probe.name, rich_help_panel=PANEL)
     add_command(app, "export", export, "Checkpoints")
 
 
-def add_probe(app: typer.Typer, name: str, summary: str, own_options: tuple[str, ...]) -> None:
+def with_probe_options(without: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """For a command that may run any probe: every setting, and the options of those that a report runs."""
+    table = dict(OPTIONS)
+    for probe in installed():
+        if type(probe).in_report is Probe.in_report:
+            table |= options_of(probe.options)
+    return with_options(*(name for name in table if name not in ("text", *without)), table=table)
+
+
+@with_outputs
+@with_probe_options()
+def report(checkpoints: Checkpoints = None, **options: Any) -> None:
+    """Everything that applies, led by a verdict."""
+    outputs = Outputs.take(options)
+    outputs.emit(run(job_from("report", checkpoints, options, outputs.paths)))
+
+
+def _add_probe(app: typer.Typer, probe: Probe, tool: str | None, offered: Sequence[str]) -> None:
+    table = OPTIONS | options_of(Settings, probe.defaults) | options_of(probe.options) | _PICTURE
+
     @with_outputs
-    @with_options(*COMMON, *own_options)
+    @with_options(*COMMON, *offered, table=table)
     def command(checkpoints: Checkpoints = None, **options: Any) -> None:
-        outputs = Outputs.take(options)
-        if name == "dataset" and checkpoints and len(checkpoints) == 1 and _is_corpus(checkpoints[0]):
+        outputs, picture = Outputs.take(options), options.pop("out", None)
+        if picture:
+            picture_format(picture)
+        if not probe.needs_model and checkpoints and len(checkpoints) == 1 and _is_corpus(checkpoints[0]):
             options["data"], checkpoints = options["data"] or checkpoints[0], None
-        job = job_from(name, checkpoints, options, outputs.paths)
-        from vaeprobe.api.runner import run
+        options |= {"tool": tool} if tool else {}
+        name = " ".join(filter(None, [probe.name, tool]))
+        found = run(
+            job_from(name, checkpoints, options, [*outputs.paths, *filter(None, [picture])]), [probe.name]
+        )
+        outputs.emit(found)
+        if picture and (view := module_of(probe, "view")):
+            view.save_picture(found, picture)
 
-        outputs.emit(run(job, None if name == "report" else [name]))
-
-    add_command(app, name, command, PANEL, summary)
+    question = probe.tools[tool].question if tool else probe.question
+    add_command(app, tool or probe.name, command, "Tools" if tool else PANEL, question)
 
 
 @with_options(*COMMON, *DECODING)
@@ -66,10 +93,9 @@ def export(
 ) -> None:
     """Each document's posterior and token losses, and with --decode its reconstruction."""
     job = job_from("export", checkpoints, options, [out])
-    from vaeprobe.api.probes import export_rows
-    from vaeprobe.reporting.terminal import print_notes
+    from vaeprobe.api.exporting import export_job
 
-    rows = export_rows(job)
+    rows = export_job(job)
     rows.save(out)
     print_notes(
         [*rows.notes, f"Wrote {len(rows.text):,} rows to {'standard output' if str(out) == '-' else out}."]
@@ -77,7 +103,7 @@ def export(
 
 
 def _is_corpus(name: str) -> bool:
-    """`probe dataset PATH` is natural to type, and PATH may also be a checkpoint that records its data."""
+    """A corpus is natural to type here, but the name may also be a checkpoint that records its data."""
     from vaeprobe.adapters.locating import WEIGHT_SUFFIXES, checkpoints_in
 
     path = Path(name)

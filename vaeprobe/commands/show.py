@@ -23,7 +23,7 @@ def show(
     **options: Any,
 ) -> None:
     """Draw a saved report again, or write it in another format. Needs no model."""
-    from vaeprobe.results.reader import read_report
+    from vaeprobe.api.reports import read_report
 
     outputs = Outputs.take(options)
     check_outputs(outputs.paths, [Path(report)])

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from vaeprobe.api.catalogue import read_config
 from vaeprobe.commands.options import OPTIONS, Option, add_command, with_options
 from vaeprobe.reference_models.families import find_preset, preset_families
-from vaeprobe.settings.config import read_config
 
 if TYPE_CHECKING:
     from vaeprobe.training.phase import Progress, Watcher

@@ -10,6 +10,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import Encoder, LatentSampler, Posterior, info_of
+from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution, as_distribution
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.progress import stage
 
@@ -20,37 +21,46 @@ def encoder_batch_tokens(model: object) -> int:
     return info_of(model).batch_tokens or BATCH_TOKENS
 
 
-def encode(model: Encoder, texts: Sequence[str]) -> Posterior:
+def encode(model: Encoder, texts: Sequence[str]) -> Distribution:
     """In the order given, as float32 on the CPU."""
-
-    def encode_batch(batch: list[int]) -> Posterior:
-        return model.encode([texts[index] for index in batch])
-
     order = sorted(range(len(texts)), key=texts.__getitem__)  # equal openings then share a batch
-    lengths = [rough_length(texts[index]) for index in order]
-    outputs: list[torch.Tensor] = []
+    result = None
     with stage("Encoding", len(texts)) as advance:
         for positions, posterior in map_batches(
-            lambda positions: encode_batch([order[at] for at in positions]),
-            lengths,
+            lambda positions: model.encode([texts[order[at]] for at in positions]),
+            [rough_length(texts[index]) for index in order],
             encoder_batch_tokens(model),
         ):
-            if not isinstance(posterior, Posterior):
-                raise InputError(
-                    f"The adapter's `encode` returned a {type(posterior).__name__}.",
-                    "Return vaeprobe.Posterior(mean, logvar).",
-                )
             batch = [order[at] for at in positions]
-            parts = [posterior.mean] if posterior.logvar is None else [posterior.mean, posterior.logvar]
-            if not outputs:
-                latent = require_shape("the mean", posterior.mean, (len(batch), None), exact=False).shape[1:]
-                outputs = [torch.empty(len(texts), *latent, dtype=torch.float32) for _ in parts]
-            for name, output, part in zip(("the mean", "the log-variance"), outputs, parts, strict=False):
-                values = require_shape(name, part, (len(batch), *output.shape[1:])).detach().float().cpu()
-                require_finite(name, values, [texts[index] for index in batch])
-                output[batch] = values
+            found = _checked(posterior, [texts[index] for index in batch])
+            if result is None:
+                result = found.map(lambda tensor: tensor.new_empty(len(texts), *tensor.shape[1:]))
+            for name, output in result.tensors.items():
+                shape = (len(batch), *output.shape[1:])
+                output[batch] = require_shape(_spoken(name), found.tensors.get(name), shape)
             advance(len(batch))
-    return Posterior(*outputs)
+    assert result is not None
+    return result
+
+
+def _checked(posterior: object, texts: Sequence[str]) -> Distribution:
+    if not isinstance(posterior, Posterior | Distribution):
+        raise InputError(
+            f"The adapter's `encode` returned a {type(posterior).__name__}.",
+            "Return vaeprobe.Posterior(mean, logvar).",
+        )
+    shape = require_shape("the mean", posterior.mean, (len(texts), None), exact=False).shape
+    found = as_distribution(posterior)
+    if isinstance(found, DiagonalGaussian):
+        require_shape(_spoken("logvar"), found.logvar, shape)
+    found = found.map(lambda tensor: tensor.detach().float().cpu())
+    for name, tensor in found.tensors.items():
+        require_finite(_spoken(name), tensor, texts)
+    return found
+
+
+def _spoken(field: str) -> str:
+    return f"the {field.replace('logvar', 'log-variance')}"
 
 
 def sample_latents(model: LatentSampler, texts: Sequence[str], streams: NDArray[np.uint64]) -> torch.Tensor:

@@ -12,14 +12,11 @@ from torch.nn import functional
 
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import batches
-from vaeprobe.engine.gaussian import Gaussian, prior_log_density, rows_of
 from vaeprobe.engine.scoring import score
-from vaeprobe.protocols import Posterior, Scorer, Tokens, info_of
+from vaeprobe.protocols import Scorer, Tokens, info_of
+from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
 from vaeprobe.utils.progress import stage
 
-# A short prefix is explained by z near the prior and the whole text by z near the posterior, so the
-# proposal spans both. The last must be 1: those draws also give the reconstruction loss.
-BETAS = (0.0, 0.1, 0.35, 1.0)
 CHUNK_TOKENS = 2**15
 CHUNK_LATENT_FLOATS = 2**21
 
@@ -30,27 +27,22 @@ class Documents:
 
     tokens: Sequence[Tokens]
     sources: Sequence[str]
-    posterior: Posterior
+    posterior: Distribution
     streams: NDArray[np.uint64]
 
     def chunks(self, description: str, samples: int) -> Iterator[tuple[list[int], "Documents"]]:
         """Groups whose samples and losses fit in memory together, with progress counted in tokens."""
         lengths = [len(item.ids) for item in self.tokens]
-        least = self.posterior.mean[0].numel() * CHUNK_TOKENS // CHUNK_LATENT_FLOATS
+        least = self.posterior.latent.numel() * CHUNK_TOKENS // CHUNK_LATENT_FLOATS
         with stage(description, sum(lengths)) as advance:
             for chunk in batches([max(length, least) for length in lengths], CHUNK_TOKENS // samples):
                 tokens, sources = [self.tokens[i] for i in chunk], [self.sources[i] for i in chunk]
-                yield chunk, Documents(tokens, sources, rows_of(self.posterior, chunk), self.streams[chunk])
+                yield chunk, Documents(tokens, sources, self.posterior.take(chunk), self.streams[chunk])
                 advance(sum(lengths[index] for index in chunk))
-
-    def noise(self, samples: int) -> Tensor:
-        return noise.normal(self.streams, (samples, self.posterior.mean[0].numel()))
 
     def score(self, model: Scorer, z: Tensor) -> Tensor:
         """Losses [documents, samples, steps] under flattened latents [documents, samples, size]."""
-        return score(
-            model, self.tokens, self.sources, z.reshape(*z.shape[:2], *self.posterior.mean.shape[1:])
-        )
+        return score(model, self.tokens, self.sources, z.reshape(*z.shape[:2], *self.posterior.latent))
 
 
 @dataclass(frozen=True)
@@ -62,38 +54,33 @@ class Marginal:
 
 def expected_losses(model: Scorer, documents: Documents, samples: int | None) -> Tensor:
     """Losses [documents, steps] averaged over posterior samples; at the mean if `samples` is None."""
-    if samples is None or documents.posterior.logvar is None:
-        z = documents.posterior.mean.flatten(1)[:, None]
+    posterior = documents.posterior.double()
+    if samples is None or not posterior.has_density:
+        z = posterior.mean.flatten(1)[:, None]
     else:
-        z = Gaussian.of_posterior(documents.posterior).sample(documents.noise(samples))
+        z = posterior.sample(noise.source(documents.streams), samples)
     return documents.score(model, z).mean(1)
 
 
 def log_weights(model: Scorer, documents: Documents, samples: int) -> Tensor:
     """log p(x, z) − log q(z | x) for posterior samples, [documents, samples]."""
-    posterior = Gaussian.of_posterior(documents.posterior)
-    draws = documents.noise(samples)
-    z = posterior.sample(draws)
-    # From the noise and not from z, which loses it to rounding when the variance is tiny.
-    log_q = Gaussian(torch.zeros(()), torch.zeros(())).log_density(draws) - posterior.logvar.sum(-1) / 2
-    return _log_prior(model, documents, z) - log_q - documents.score(model, z).sum(-1)
+    posterior = documents.posterior.double()
+    z, log_q = posterior.sample_with_density(noise.source(documents.streams), samples)
+    return log_prior(model, z, posterior.latent) - log_q - documents.score(model, z).sum(-1)
 
 
 def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
     """p(x_i | x_<i) = p(x_≤i) / p(x_<i), with every prefix estimated from one set of samples."""
-    prior = info_of(model).prior
+    prior, posterior = info_of(model).prior, documents.posterior.double()
     assert prior is not None
-    posterior = Gaussian.of_posterior(documents.posterior)
-    start = Gaussian.of_prior(prior, documents.posterior.mean.shape[1:])
-    proposals = [start.towards(posterior, beta) for beta in BETAS]
-    each = math.ceil(samples / len(BETAS))
-    draws = documents.noise(each * len(BETAS)).split(each, dim=1)
-    z = torch.cat([proposal.sample(draw) for proposal, draw in zip(proposals, draws, strict=True)], dim=1)
+    proposals, uniform = posterior.bridge(prior), noise.source(documents.streams)
+    each = math.ceil(samples / len(proposals))
+    z = torch.cat([proposal.sample(uniform, each) for proposal in proposals], dim=1)
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
-    losses = documents.score(model, z)  # [documents, samples, steps]
+    losses = documents.score(model, z)  # [documents, samples, steps]; the last draws are the posterior's
 
-    weights = prefix_weights(losses, _log_prior(model, documents, z) - mixture)
-    baseline = marginal_losses(weights, len(BETAS))
+    weights = prefix_weights(losses, log_prior(model, z, posterior.latent) - mixture)
+    baseline = marginal_losses(weights, len(proposals))
     return Marginal(losses[:, -each:].mean(1), baseline, effective_by_document(weights, documents))
 
 
@@ -138,7 +125,12 @@ def effective_samples(log_weights: Tensor) -> Tensor:
     return 1 / log_weights.softmax(1).square().sum(1)
 
 
-def _log_prior(model: Scorer, documents: Documents, z: Tensor) -> Tensor:
+def log_prior(model: object, z: Tensor, latent: torch.Size) -> Tensor:
+    """log p(z) for z [documents, samples, size]."""
     info = info_of(model)
     assert info.prior is not None
-    return prior_log_density(info.prior, z, documents.posterior.mean.shape[1:], info.device)
+    if info.prior.log_density is None:
+        return DiagonalGaussian.of_prior(info.prior, latent).log_density(z)
+    with torch.no_grad():
+        values = info.prior.log_density(z.reshape(-1, *latent).float().to(info.device))
+    return values.cpu().double().view(z.shape[:2])

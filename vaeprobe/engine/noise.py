@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vaeprobe.corpus.documents import SPLITS, Row, hash64
+from vaeprobe.protocols.distributions import Uniform
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,6 +24,18 @@ def uniform(sources: NDArray[np.uint64], count: int, skip: int = 0) -> Tensor:
     """`count` numbers of each stream after its first `skip`, [streams, count], in float64 inside (0, 1)."""
     bits = _mix(sources[:, None] + _GOLDEN * np.arange(skip + 1, skip + count + 1, dtype=np.uint64))
     return torch.from_numpy(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
+
+
+def source(streams: NDArray[np.uint64]) -> Uniform:
+    """What a distribution samples with. Each call goes on where the last one stopped."""
+    used = 0
+
+    def draw(count: int) -> Tensor:
+        nonlocal used
+        used += count
+        return uniform(streams, count, skip=used - count)
+
+    return draw
 
 
 def normal(sources: NDArray[np.uint64], shape: Sequence[int]) -> Tensor:

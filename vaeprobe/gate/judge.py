@@ -5,6 +5,7 @@ from functools import partial
 
 from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, ROWS_KEY, Limit, Rules
 from vaeprobe.results import Metric, Run
+from vaeprobe.results.catalogue import Catalogue, probe_of
 from vaeprobe.results.comparable import require_comparable
 from vaeprobe.results.decision import Outcome, Status
 from vaeprobe.results.fitness import unfit_because
@@ -18,22 +19,22 @@ BLIND_SHARE = 0.1
 _FINITE = ("finite", "no NaN or infinity")
 
 
-def judge(run: Run, rules: Rules, earlier: Run | None = None) -> list[Outcome]:
+def judge(run: Run, rules: Rules, probes: Catalogue, earlier: Run | None = None) -> list[Outcome]:
     """`earlier` is needed for `max_drop` and `max_rise`. Both runs carry their settings."""
     outcomes = [_finite(run)] if rules.defaults else []
     if rules.verdicts:
         outcomes.append(_verdict(run, rules))
-    outcomes += [_limit(run, limit, earlier, rules.min_rows) for limit in rules.limits]
+    outcomes += [_limit(run, limit, earlier, rules.min_rows, probes) for limit in rules.limits]
     if fault := unfit_because(run):  # no rule can allow it
         message = f"The model is unfit: it does not model this text. {fault}"
         outcomes.append(Outcome(run.checkpoint.name, "fitness", "not unfit", "failed", message))
     return outcomes
 
 
-def broken(run: Run, rules: Rules, reason: str) -> list[Outcome]:
+def broken(run: Run, rules: Rules, probes: Catalogue, reason: str) -> list[Outcome]:
     """A model that cannot be measured fails every rule."""
     outcomes = [Outcome(run.checkpoint.name, *_FINITE, "failed", reason)]
-    return outcomes + [outcome for outcome in judge(run, rules) if outcome.name != _FINITE[0]]
+    return outcomes + [outcome for outcome in judge(run, rules, probes) if outcome.name != _FINITE[0]]
 
 
 def _finite(run: Run) -> Outcome:
@@ -60,7 +61,7 @@ def _verdict(run: Run, rules: Rules) -> Outcome:
     return outcome("passed", f"The verdict is {name}.")
 
 
-def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int) -> Outcome:
+def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int, probes: Catalogue) -> Outcome:
     name, relative = limit.metric, limit.kind in RELATIVE
     outcome = partial(Outcome, run.checkpoint.name, name, str(limit))
     if name not in run.metrics:
@@ -71,8 +72,8 @@ def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int) -> Outcom
         if name not in earlier.metrics:
             why = _why_missing(earlier, name)
             return outcome("failed", f"{name} was not measured for {earlier.checkpoint.name}: {why}.")
-        require_comparable(name, earlier, run)
-        found = change(earlier, run, name)
+        require_comparable(name, earlier, run, probes)
+        found = change(earlier, run, name, probes)
     if not all(number is None or math.isfinite(number) for number in (found.value, found.low, found.high)):
         return outcome("failed", f"{name} is not finite.")
     sides = {name: run} | ({f"{name} of {earlier.checkpoint.name}": earlier} if relative and earlier else {})
@@ -111,18 +112,18 @@ def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int) -> Outcom
 
 def fewest_rows(run: Run) -> int | None:
     """Those of the probe that saw the fewest. A verdict weighs several probes, so this many are behind it."""
-    probes = {name.partition(".")[0] for name in run.metrics}
+    probes = {probe_of(name) for name in run.metrics}
     return min(filter(None, (_rows_of_probe(run, probe) for probe in probes)), default=None)
 
 
 def rows_behind(run: Run, name: str) -> int | None:
     """A number that has no rows of its own, such as a chance level, counts those of its probe."""
-    return run.metrics[name].n or _rows_of_probe(run, name.partition(".")[0])
+    return run.metrics[name].n or _rows_of_probe(run, probe_of(name))
 
 
 def _rows_of_probe(run: Run, probe: str) -> int | None:
     """Only metrics with an interval are sure to count evaluated rows, and not training rows or samples."""
-    own = [metric for name, metric in run.metrics.items() if name.partition(".")[0] == probe]
+    own = [metric for name, metric in run.metrics.items() if probe_of(name) == probe]
     return max((metric.n for metric in own if metric.n and metric.low is not None), default=None)
 
 

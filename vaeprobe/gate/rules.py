@@ -8,7 +8,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from vaeprobe.results import VERDICTS
-from vaeprobe.results.names import LOOSE_SHARE, describe, range_of
+from vaeprobe.results.catalogue import Catalogue
+from vaeprobe.results.metrics import LOOSE_SHARE, Range
 from vaeprobe.utils.errors import InputError, suggest
 
 ABSOLUTE = ("min", "max")
@@ -19,7 +20,6 @@ DEFAULT_MIN_ROWS = 50
 NO_VERDICT = "none"  # for a model to which the question does not apply
 VERDICT_KEYS = ("verdict", "verdicts")
 ROWS_KEY = "min_rows"
-_EXAMPLE = '"memorization.first_word" = { max = 0.40 }'
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Limit:
     metric: str
     kind: str
     bound: float
+    range: Range  # of the metric
 
     def __str__(self) -> str:
         return f"{self.kind} {self.bound:.12g}"
@@ -34,7 +35,7 @@ class Limit:
     @property
     def is_idle(self) -> bool:
         """On the very edge of what is possible, so that it only asks for the metric to be measured."""
-        low, high = range_of(self.metric)
+        low, high = self.range
         return self.bound == {"min": low, "max": high}.get(self.kind, high - low)
 
 
@@ -66,7 +67,7 @@ class Rules:
 
 
 def parse_rules(
-    table: Mapping[str, Any] | None, origin: str = "the rules", beside: Rules | None = None
+    table: Mapping[str, Any] | None, probes: Catalogue, origin: str = "the rules", beside: Rules | None = None
 ) -> Rules:
     """The table's rules together with those of `beside`. No rules at all give the defaults."""
     if not isinstance(table, Mapping | None):
@@ -86,7 +87,7 @@ def parse_rules(
             elif name == ROWS_KEY:
                 rows = max(_rows(rule), rows or 0)
             else:
-                limits += _limits(name, rule)
+                limits += _limits(name, rule, probes)
         _check_together(limits)
     except InputError as error:
         raise InputError(f"In {origin}: {error.cause}", error.fix) from None
@@ -125,26 +126,27 @@ def _rows(count: Any) -> int:
     return int(count)
 
 
-def _limits(name: str, rule: Any) -> list[Limit]:
+def _limits(name: str, rule: Any, probes: Catalogue) -> list[Limit]:
+    example = probes.example_rules[0]
     if "." not in name:
         near = suggest(name, ["verdict", ROWS_KEY])
-        fix = near if "mean" in near else f"A rule reads {_EXAMPLE}, and settings go above [gate]."
+        fix = near if "mean" in near else f"A rule reads {example}, and settings go above [gate]."
         if "mean" not in near and isinstance(rule, Mapping):
-            describe(name)
+            probes.meaning(name)
         raise InputError(f"There is no metric named {name!r}.", fix)
-    describe(name)
+    values = probes.meaning(name).range
     if not isinstance(rule, Mapping) or not rule:
-        raise InputError(f"The rule for {name} sets no limit.", f"Write it like {_EXAMPLE}")
-    return [_limit(name, kind, bound) for kind, bound in rule.items()]
+        raise InputError(f"The rule for {name} sets no limit.", f"Write it like {example}")
+    return [_limit(name, kind, bound, values) for kind, bound in rule.items()]
 
 
-def _limit(name: str, kind: str, given: Any) -> Limit:
+def _limit(name: str, kind: str, given: Any, values: Range) -> Limit:
     if kind not in KINDS:
         raise InputError(f"`{kind}` in the rule for {name} is not a limit.", suggest(str(kind), KINDS))
     wrong = f"`{kind}` of {name} cannot be {given!r}"
     if isinstance(given, bool) or not isinstance(given, Real) or not -1e300 < given < 1e300:  # type: ignore[operator]
         raise InputError(f"{wrong}.", "Give a finite number, without quotes.")
-    bound, (low, high) = float(given), range_of(name)
+    bound, (low, high) = float(given), values
     if kind in RELATIVE and bound < 0:
         raise InputError(f"{wrong}.", "Give the size of the allowed change, 0 or more.")
     least, most = (0, high - low) if kind in RELATIVE else (low, high)
@@ -154,7 +156,7 @@ def _limit(name: str, kind: str, given: Any) -> Limit:
         in_percent = high <= LOOSE_SHARE[1] and least <= bound / 100 <= most and abs(bound) > 1
         hint = f": for {bound:g}%, write {bound / 100:g}" if in_percent else ""
         raise InputError(f"{wrong}: such a rule could never {never}.", f"{span}{hint}.")
-    return Limit(name, kind, bound)
+    return Limit(name, kind, bound, values)
 
 
 def _check_together(limits: list[Limit]) -> None:

@@ -1,7 +1,6 @@
 """The text of a first config and workflow, with limits proposed from a good run."""
 
 import json
-import math
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,12 +8,8 @@ from typing import Any
 from vaeprobe.gate.judge import fewest_rows, rows_behind
 from vaeprobe.gate.rules import DEFAULT_MIN_ROWS, DEFAULT_VERDICTS, NO_VERDICT, ROWS_KEY
 from vaeprobe.results import Run
-from vaeprobe.results.label_check import chance_of
+from vaeprobe.results.catalogue import Catalogue
 from vaeprobe.utils.errors import InputError
-
-SLACK = 0.03  # beyond the interval, for a share or an F1: room for another training seed
-RATE_KEPT = 0.5
-LABEL_METRICS = tuple(f"ssl.z.f1_{regime}" for regime in (500, 50, 5))  # the first that was measured
 
 _HEADER = """\
 # Read by every `probe` command run in this folder. Paths are relative to this file.
@@ -28,12 +23,7 @@ _REMARKS = {
     "checkpoint": "what is judged when no checkpoint is named",
     "split": "gate on valid, and keep test for the final numbers",
 }
-_EXAMPLES = """\
-# More rules. `probe init CHECKPOINT --force` proposes limits from a checkpoint known to be good.
-# "memorization.first_word" = { max = 0.40 }
-# "likelihood.rate" = { min = 2.0 }
-# "ssl.z.f1_500" = { min = 0.70 }
-"""
+_MORE = "# More rules. `probe init CHECKPOINT --force` proposes limits from a checkpoint known to be good."
 _AGAINST = """\
 # To catch changes too, first save a good run with `probe gate --json good.json`. Then add
 # `max_rise = 0.02` or `max_drop = 0.02` to a rule, and run `probe gate --against good.json`.
@@ -74,16 +64,17 @@ jobs:
 """
 
 
-def config_text(settings: Mapping[str, Any], good: Run | None) -> str:
+def config_text(settings: Mapping[str, Any], good: Run | None, probes: Catalogue) -> str:
     """`settings` are the lines above [gate], `checkpoint` among them."""
     lines = [example for name, example in _PLACEHOLDERS.items() if name not in settings]
     for name, value in settings.items():
         lines.append(f"{name} = {_toml(value)}" + (f"  # {_REMARKS[name]}" if name in _REMARKS else ""))
     lines += ["", "[gate]"]
     if good is None:
-        lines += [f"verdict = {_toml(DEFAULT_VERDICTS)}", "", _EXAMPLES]
+        lines += [f"verdict = {_toml(DEFAULT_VERDICTS)}", "", _MORE]
+        lines += [*(f"# {rule}" for rule in probes.example_rules), ""]
     else:
-        lines += [*_proposed(good), ""]
+        lines += [*_proposed(good, probes), ""]
     return "\n".join([_HEADER, *lines, _AGAINST])
 
 
@@ -91,14 +82,14 @@ def workflow_text(config: str) -> str:
     return _WORKFLOW.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
 
 
-def doubts(good: Run) -> Iterator[str]:
+def doubts(good: Run, probes: Catalogue) -> Iterator[str]:
     if good.verdict in ("local", "inconclusive"):
         yield f"The checkpoint's verdict is {good.verdict}, so the config allows that. See `probe report`."
-    if (rows := _rows(good)) < DEFAULT_MIN_ROWS:
+    if (rows := _rows(good, probes)) < DEFAULT_MIN_ROWS:
         yield f"The limits rest on only {rows} distinct rows, so the config sets `{ROWS_KEY}` to that."
 
 
-def _proposed(good: Run) -> list[str]:
+def _proposed(good: Run, probes: Catalogue) -> list[str]:
     if fault := {"collapsed": "has collapsed", "unfit": "does not model this text"}.get(good.verdict or ""):
         raise InputError(
             f"{good.checkpoint.name} {fault}, so limits taken from it would protect nothing.",
@@ -109,7 +100,7 @@ def _proposed(good: Run) -> list[str]:
         name = good.verdict or NO_VERDICT
         allowed = list(dict.fromkeys([*DEFAULT_VERDICTS, name]))
         lines += [f"# The good checkpoint's verdict is {name}.", f"verdict = {_toml(allowed)}"]
-    for metric, purpose, limit in _limits(good):
+    for metric, purpose, limit in _limits(good, probes):
         lines += ["", f"# {purpose} The good checkpoint has {good.metrics[metric].value:.3g}."]
         lines.append(f'"{metric}" = {{ {limit} }}')
     if not lines:
@@ -117,7 +108,7 @@ def _proposed(good: Run) -> list[str]:
             f"{good.checkpoint.name} holds no metric to propose a limit for.",
             "Give the checkpoint, or a report from `probe report`.",
         )
-    if (rows := _rows(good)) < DEFAULT_MIN_ROWS:
+    if (rows := _rows(good, probes)) < DEFAULT_MIN_ROWS:
         lines += [
             "",
             f"# The good run had few distinct rows. Without this line, a pass needs {DEFAULT_MIN_ROWS}.",
@@ -126,25 +117,13 @@ def _proposed(good: Run) -> list[str]:
     return lines
 
 
-def _rows(good: Run) -> int:
-    counts = [fewest_rows(good), *(rows_behind(good, metric) for metric, _, _ in _limits(good))]
+def _rows(good: Run, probes: Catalogue) -> int:
+    counts = [fewest_rows(good), *(rows_behind(good, metric) for metric, _, _ in _limits(good, probes))]
     return min(filter(None, counts), default=DEFAULT_MIN_ROWS)
 
 
-def _limits(good: Run) -> Iterator[tuple[str, str, str]]:
-    metrics = good.metrics
-    if (least := math.floor(100 * RATE_KEPT * (good.value("likelihood.rate") or 0)) / 100) > 0:
-        yield "likelihood.rate", "Collapse: z must carry half as many nats or more.", f"min = {least:.2f}"
-    for name, what in (("first_word", "first word"), ("length", "length")):
-        metric = metrics.get(f"memorization.{name}")
-        if metric and (most := math.ceil(100 * ((metric.high or metric.value) + SLACK)) / 100) < 1:
-            purpose = f"Memorising: the share of reconstructions with the source's {what}."
-            yield f"memorization.{name}", purpose, f"max = {most:.2f}"
-    for name in [name for name in LABEL_METRICS if name in metrics][:1]:
-        low = metrics[name].low
-        least = math.floor(100 * ((metrics[name].value if low is None else low) - SLACK)) / 100
-        if least > chance_of(good, name):
-            yield name, "Losing the label: macro F1 of a classifier on z.", f"min = {least:.2f}"
+def _limits(good: Run, probes: Catalogue) -> list[tuple[str, str, str]]:
+    return [limit for probe in probes for limit in probe.proposed_limits(good)]
 
 
 def _toml(value: Any) -> str:

@@ -1,13 +1,12 @@
 """Rules that someone wrote where the gate does not read them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, VERDICT_KEYS
 from vaeprobe.results import VERDICTS
-from vaeprobe.results.names import catalogue
 from vaeprobe.settings.config import FILE_NAMES, Config, read_toml
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import is_file
@@ -18,7 +17,9 @@ _OUR_TABLES = ("gate", "probe", "vaeprobe")
 _ALIKE = 0.85  # of a misspelt name and the right one
 
 
-def check_strays(config: Config, given: Mapping[str, Any] | None, defaults: bool) -> list[str]:
+def check_strays(
+    config: Config, given: Mapping[str, Any] | None, defaults: bool, metrics: Collection[str]
+) -> list[str]:
     """Refuse a rule that is not applied if it is in the config, in the pyproject.toml that the config hides,
     or anywhere in sight while a search for the config ended in the defaults. Others only get a note."""
     applied = [*_entries(config.gate), *_entries(given)]
@@ -35,7 +36,7 @@ def check_strays(config: Config, given: Mapping[str, Any] | None, defaults: bool
         strays = [
             ".".join(keys)
             for keys, value in _entries(document)
-            if _is_rule(keys, value)
+            if _is_rule(keys, value, metrics)
             and not any(keys[-len(end) :] == end and value == same for end, same in applied)
         ]
         if strays and (path in own or (defaults and config.searched)):
@@ -64,7 +65,7 @@ def _entries(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
         yield keys, value
 
 
-def _is_rule(keys: Keys, value: Any) -> bool:
+def _is_rule(keys: Keys, value: Any, metrics: Collection[str]) -> bool:
     """Judged by what it says, since the table's name may be anything and other tools have limits too."""
     *tables, last = (key.lower().replace("-", "_") for key in keys)
     if last in VERDICT_KEYS:
@@ -72,9 +73,9 @@ def _is_rule(keys: Keys, value: Any) -> bool:
     if last in (*KINDS, ROWS_KEY) and any(get_close_matches(name, _OUR_TABLES, 1, _ALIKE) for name in tables):
         return True
     if last in KINDS:
-        return any(get_close_matches(name, catalogue(), 1, _ALIKE) for name in _endings(tables))
+        return any(get_close_matches(name, metrics, 1, _ALIKE) for name in _endings(tables))
     named = [*_endings(keys), *_endings(keys[:-1])]  # a limit may be left out or misspelt
-    return isinstance(value, int | float) and any(name in catalogue() for name in named)
+    return isinstance(value, int | float) and any(name in metrics for name in named)
 
 
 def _endings(keys: Sequence[str]) -> list[str]:

@@ -5,19 +5,25 @@ elsewhere, so they mean the same for every model. Calls run without gradients, a
 on `info.device`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from torch import Tensor
+if TYPE_CHECKING:  # probes declare what they need of a model in these terms, and without torch
+    from torch import Tensor
 
 END = -1  # the word index of an end token
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A diagonal Gaussian per document. The latent may have any fixed shape."""
+    """A diagonal Gaussian per document, or a point. The latent may have any fixed shape.
+
+    The engine turns it into one of the kinds in `distributions`, which `encode` may also return itself.
+    """
 
     mean: Tensor  # [batch, *latent]
     logvar: Tensor | None = None  # None for a deterministic encoder
@@ -185,6 +191,12 @@ class TextGenerator(Protocol):
 @runtime_checkable
 class StateViewer(Protocol):
     def states(self, texts: Sequence[str]) -> States: ...
+
+
+class Model(Encoder, Scorer, StepDecoder, StateViewer, Protocol):
+    """Everything that an adapter may offer. `why_not` tells what a given one lacks."""
+
+    info: ModelInfo
 
 
 _PROVIDERS: dict[Capability, tuple[tuple[type, ...], str]] = {

@@ -1,28 +1,20 @@
 """A comparison as blocks."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, Paragraph, Rich, Span, Table
 from vaeprobe.reporting.tables import MISSING, number
 from vaeprobe.results import Run
-from vaeprobe.results.comparison import Comparison, Spread
+from vaeprobe.results.catalogue import Catalogue, probe_of
+from vaeprobe.results.comparison import ComparedResults, Spread
+from vaeprobe.results.metrics import Meaning
 from vaeprobe.results.paired import Change
 
 MAX_PAIR_TABLES = 2
 COLUMNS_PER_TABLE = 3
-# Floors, ceilings and facts of the data; they are in the JSON and the CSV.
-_BACKGROUND = re.compile(
-    r"^dataset\.|^ssl\.(gap|chance)|_(other|label_only|ceiling|sources|effective_samples)$"
-    r"|\.(source_length|classifier_f1|components|effective_samples|budget_.*)$"
-)
-_HEADLINES = (
-    *("likelihood.rate", "likelihood.reconstruction", "budget.local_excess", "position.edge_excess"),
-    *("memorization.first_word", "memorization.length", "agreement.f1", "paraphrase.bleu4"),
-)
 
 
-def view(report: Comparison) -> Iterator[Block]:
+def view(report: ComparedResults, probes: Catalogue) -> Iterator[Block]:
     first, *others = report.runs
     if any(run.verdict for run in report.runs):
         rows = [[run.checkpoint.name, run.verdict or MISSING] for run in report.runs]
@@ -33,16 +25,16 @@ def view(report: Comparison) -> Iterator[Block]:
         yield Paragraph(f"{owners}: {warning}", "warning")
 
     compared = [name for name in first.metrics if any(name in each for each in report.changes.values())]
-    names = [name for name in compared if not _BACKGROUND.search(name)] or compared
+    names = [name for name in compared if _role(name, probes) != "background"] or compared
     if report.spreads:
         yield from _over_seeds(report.spreads, names)
     if report.steps:
-        yield from _over_training(report, _headlines(names))
+        yield from _over_training(report, _headlines(names, probes))
     yield Heading(f"Changes from {first.checkpoint.name}")
     if len(others) <= MAX_PAIR_TABLES:
-        yield from (_pair(first, run, report.changes[run.checkpoint.name], names) for run in others)
+        yield from (_pair(first, run, report.changes[run.checkpoint.name], names, probes) for run in others)
     else:
-        yield from _many(report, _headlines(names))
+        yield from _many(report, _headlines(names, probes))
 
     changes = [change for each in report.changes.values() for change in each.values()]
     notes = [
@@ -58,10 +50,17 @@ def view(report: Comparison) -> Iterator[Block]:
     yield from (Paragraph(note, "note") for note in notes)
 
 
-def _headlines(names: list[str]) -> list[str]:
-    labels = [name for name in names if name.startswith("ssl.")]
-    label = [name for name in labels if name == "ssl.z.f1_500"] or labels[:1]
-    chosen = [*(name for name in _HEADLINES if name in names), *label]
+def _role(name: str, probes: Catalogue) -> str:
+    return meaning.role if (meaning := probes.find(name)) else "plain"
+
+
+def _headlines(names: list[str], probes: Catalogue) -> list[str]:
+    """A probe none of whose headlines were measured gives its first metric in their place."""
+    chosen = []
+    for probe in probes:
+        own = [name for name in names if probe_of(name) == probe.name]
+        if any(meaning.role == "headline" for meaning in probe.metrics.values()):
+            chosen += [name for name in own if _role(name, probes) == "headline"] or own[:1]
     return chosen if len(chosen) >= COLUMNS_PER_TABLE - 1 else names[: 2 * COLUMNS_PER_TABLE]
 
 
@@ -86,20 +85,27 @@ def _change(change: Change | None, form: str, with_margin: bool = False) -> Rich
     return [Span(f"{text}*", "mark")] if change.clear else text
 
 
-def _pair(first: Run, run: Run, changes: dict[str, Change], names: list[str]) -> Table:
+def _pair(first: Run, run: Run, changes: dict[str, Change], names: list[str], probes: Catalogue) -> Table:
     rows: list[list[Rich]] = []
     for name in (name for name in names if name in changes):
         values, change = [first.value(name), run.value(name)], changes[name]
         form = _form(values)
         ends = [_signed(end, form) for end in (change.low, change.high) if end is not None]
-        rows.append(
-            [name, *(number(value, form) for value in values), _change(change, form), " to ".join(ends)]
-        )
+        numbers = [*(number(value, form) for value in values), _change(change, form), " to ".join(ends)]
+        rows.append([name, *numbers, _judged(change, probes.find(name))])
     title = f"A is {first.checkpoint.name}, B is {run.checkpoint.name}"
-    return Table(["", "A", "B", "B − A", "95% interval"], rows, title=title)
+    return Table(["", "A", "B", "B − A", "95% interval", ""], rows, title=title)
 
 
-def _many(report: Comparison, names: list[str]) -> Iterator[Block]:
+def _judged(change: Change, meaning: Meaning | None) -> Rich:
+    if not (change.clear and meaning and meaning.better):
+        return ""
+    return [
+        Span("better", "good") if (change.value > 0) == (meaning.better == "higher") else Span("worse", "bad")
+    ]
+
+
+def _many(report: ComparedResults, names: list[str]) -> Iterator[Block]:
     first, *others = report.runs
     others.sort(
         key=lambda run: report.steps.get(run.checkpoint.name, max(report.steps.values(), default=0) + 1)
@@ -144,7 +150,7 @@ def _over_seeds(spreads: dict[str, dict[str, Spread]], names: list[str]) -> Iter
         )
 
 
-def _over_training(report: Comparison, names: list[str]) -> Iterator[Block]:
+def _over_training(report: ComparedResults, names: list[str]) -> Iterator[Block]:
     by_name = {run.checkpoint.name: run for run in report.runs}
     ticks = [str(step) for step in report.steps.values()]
     unit = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vaeprobe.reporting.blocks import Banner, Block, Paragraph, Rich, Span, Table, Tone
 from vaeprobe.reporting.tables import MISSING
-from vaeprobe.results.decision import GateReport, Outcome
+from vaeprobe.results.decision import GateResults, Outcome
 
 STATUSES: dict[str, tuple[str, Tone]] = {
     "passed": ("pass", "good"),
@@ -13,7 +13,7 @@ STATUSES: dict[str, tuple[str, Tone]] = {
 }
 
 
-def view(report: GateReport, with_remarks_of_runs: bool = True) -> Iterator[Block]:
+def view(report: GateResults, with_remarks_of_runs: bool = True) -> Iterator[Block]:
     several = len(report.runs) > 1
 
     def sentence(outcome: Outcome) -> str:

@@ -1,20 +1,17 @@
-"""A report in each file format. The libraries behind a format are imported when it is asked for."""
+"""Blocks in each file format. The libraries behind a format are imported when it is asked for."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from vaeprobe.reporting import junit, latex, layout, markdown, spreadsheet
+from vaeprobe.reporting import latex, markdown
 from vaeprobe.reporting.blocks import Block, Chart, HeatMap
-from vaeprobe.results import Report
-from vaeprobe.results.decision import GateReport
-from vaeprobe.results.storage import to_json
 from vaeprobe.utils.errors import InputError, suggest
-from vaeprobe.utils.files import atomic_write, write_text
+from vaeprobe.utils.files import atomic_write
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
-_BY_SUFFIX = {
+BY_SUFFIX = {
     ".html": "html",
     ".htm": "html",
     ".md": "markdown",
@@ -22,26 +19,6 @@ _BY_SUFFIX = {
     ".csv": "csv",
     ".xml": "junit",
 }
-
-
-def as_text(report: Report, name: str) -> str:
-    if name == "html":
-        from vaeprobe.reporting import html
-
-        return html.page([*layout.full(report), *layout.provenance(report)], layout.title(report))
-    if name == "markdown":
-        return markdown.document(layout.brief(report), layout.title(report))
-    if name == "latex":
-        return latex.document(layout.full(report), layout.title(report))
-    if name == "csv":
-        return spreadsheet.document(report)
-    if name == "junit":
-        if not isinstance(report, GateReport):
-            raise InputError(
-                "JUnit XML holds a gate's decision, and this report has none.", "Use `probe gate`."
-            )
-        return junit.document(report)
-    return to_json(report)
 
 
 def blocks_as_text(blocks: Sequence[Block], title: str, name: str) -> str:
@@ -52,22 +29,10 @@ def blocks_as_text(blocks: Sequence[Block], title: str, name: str) -> str:
     return (latex.document if name == "latex" else markdown.document)(blocks, title)
 
 
-def save_blocks(blocks: Sequence[Block], title: str, path: Path) -> None:
-    write_text(path, blocks_as_text(blocks, title, _BY_SUFFIX.get(path.suffix.lower(), "markdown")))
-
-
-def save(report: Report, path: Path) -> None:
-    if path.suffix.lower().removeprefix(".") in FIGURE_FORMATS:
-        raise InputError(
-            f"A report has several figures, so it cannot be {path}.", "Use `save_figures(folder)`."
-        )
-    write_text(path, as_text(report, _BY_SUFFIX.get(path.suffix.lower(), "json")))
-
-
-def notebook(report: Report) -> str:
-    from vaeprobe.reporting import html
-
-    return html.fragment(layout.full(report))
+def picture_format(path: Path) -> str:
+    if (name := path.suffix.lower().removeprefix(".")) not in FIGURE_FORMATS:
+        raise InputError(f"A picture cannot be drawn as {path}.", "End the name in .png, .svg or .pdf.")
+    return name
 
 
 def figure_formats(names: Sequence[str] | str) -> list[str]:
@@ -77,10 +42,6 @@ def figure_formats(names: Sequence[str] | str) -> list[str]:
     if unknown := [name for name in formats if name not in FIGURE_FORMATS]:
         raise InputError(f"Figures cannot be written as {unknown[0]!r}.", suggest(unknown[0], FIGURE_FORMATS))
     return formats
-
-
-def save_figures(report: Report, folder: Path, formats: Sequence[str] | str = FIGURE_FORMATS) -> list[Path]:
-    return save_charts(layout.full(report), folder, formats)
 
 
 def save_charts(

@@ -3,10 +3,10 @@
 from xml.etree import ElementTree as xml
 
 from vaeprobe.reporting.blocks import visible
-from vaeprobe.results.decision import GateReport, Outcome
+from vaeprobe.results.decision import GateResults, Outcome
 
 
-def document(report: GateReport) -> str:
+def document(report: GateResults) -> str:
     root = xml.Element("testsuites", _counts("probe gate", report.outcomes))
     for checkpoint in dict.fromkeys(outcome.checkpoint for outcome in report.outcomes):
         own = [outcome for outcome in report.outcomes if outcome.checkpoint == checkpoint]

@@ -5,16 +5,16 @@ import io
 from collections.abc import Iterator, Mapping
 
 from vaeprobe.reporting.blocks import one_line
-from vaeprobe.results import Metric, Report
-from vaeprobe.results.comparison import Comparison
-from vaeprobe.results.decision import GateReport
+from vaeprobe.results import Metric, Results
+from vaeprobe.results.comparison import ComparedResults
+from vaeprobe.results.decision import GateResults
 from vaeprobe.results.paired import Change
 
 COLUMNS = ("checkpoint", "kind", "name", "index", "value", "low", "high", "n", "note")
 Cells = Mapping[str, str | float | None]
 
 
-def document(report: Report) -> str:
+def document(report: Results) -> str:
     file = io.StringIO()
     writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
     writer.writeheader()
@@ -30,7 +30,7 @@ def as_text(cell: str) -> str:
     return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
 
 
-def _rows(report: Report) -> Iterator[tuple[str, str, str, Cells]]:
+def _rows(report: Results) -> Iterator[tuple[str, str, str, Cells]]:
     for run in report.runs:
         own = run.checkpoint.name
         yield from ((own, "metric", name, _numbers(metric)) for name, metric in run.metrics.items())
@@ -39,11 +39,11 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str, Cells]]:
         yield from ((own, "skipped", name, {"note": reason}) for name, reason in run.skipped.items())
         if run.verdict:
             yield own, "verdict", "verdict", {"note": run.verdict}
-    if isinstance(report, GateReport):
+    if isinstance(report, GateResults):
         for each in report.outcomes:
             cells = {"value": each.value, "low": each.low, "high": each.high}
             yield each.checkpoint, "rule", each.name, {**cells, "note": f"{each.status}: {each.rule}"}
-    if isinstance(report, Comparison):
+    if isinstance(report, ComparedResults):
         origin = {"note": f"from {report.runs[0].checkpoint.name}"}
         for own, changes in report.changes.items():
             yield from (

@@ -111,15 +111,3 @@ def method_notes(runs: Sequence[Run], method: Callable[[Run], str | None]) -> li
     """How each run was measured. Rows, samples and the search can differ from one model to the next."""
     notes = merged(runs, [[note] if (note := method(run)) else [] for run in runs])
     return [Paragraph(note, "note") for note in notes]
-
-
-def decoding_note(runs: Sequence[Run], probe: str) -> Paragraph:
-    methods = []
-    for details in (run.details[probe] for run in runs):
-        method = {
-            "beam": f"beam search of width {details.get('beam_width')}",
-            "greedy": "greedy search",
-            "sample": "sampling",
-        }.get(details["decode"], "the model's own search")
-        methods.append(f"from {'the mean μ' if details['use'] == 'mu' else 'one sample of z'} by {method}")
-    return Paragraph(f"Decoded {' or '.join(dict.fromkeys(methods))}.", "note")

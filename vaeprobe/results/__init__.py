@@ -1,4 +1,4 @@
-"""Report types, metric names and statistics. Nothing here needs torch."""
+"""Report types, what probes declare, and statistics. Nothing here needs torch."""
 
 from vaeprobe.results.report import (
     FORMAT_VERSION,
@@ -8,7 +8,7 @@ from vaeprobe.results.report import (
     Findings,
     Metric,
     PerDocument,
-    Report,
+    Results,
     Run,
 )
 
@@ -20,6 +20,6 @@ __all__ = [
     "Findings",
     "Metric",
     "PerDocument",
-    "Report",
+    "Results",
     "Run",
 ]

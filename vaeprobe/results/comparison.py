@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vaeprobe.results.comparable import left_out, require_comparable, vocabularies_differ
+from vaeprobe.results.catalogue import Catalogue
+from vaeprobe.results.comparable import require_comparable, vocabularies_differ
 from vaeprobe.results.groups import seed_groups, summarise
 from vaeprobe.results.paired import Change, change, variance_of_mean, welch_margin
-from vaeprobe.results.report import Report, Run
+from vaeprobe.results.report import Results, Run
 from vaeprobe.utils.errors import InputError
 
-UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
-UNFAIR_RATE_NATS = 0.5
 MIN_CURVE_POINTS = 3
 _NUMBER = re.compile(r"([0-9]+)")
 
@@ -29,49 +28,42 @@ class Spread:
     change: Change | None = None
 
 
-@dataclass(repr=False)
-class Comparison(Report):
+@dataclass
+class ComparedResults(Results):
     changes: dict[str, dict[str, Change]] = field(default_factory=dict)  # by run, then metric; from the first
     spreads: dict[str, dict[str, Spread]] = field(default_factory=dict)  # by model, then metric
     steps: dict[str, int] = field(default_factory=dict)  # each run's epoch or step, in order
 
 
-def compare_runs(runs: Sequence[Run], probes: Sequence[str]) -> Comparison:
-    """The runs carry their own settings, and have distinct names."""
-    first, *others = runs
-    report = Comparison(list(probes), list(runs), first.settings, first.versions)
+def add_changes(report: ComparedResults, probes: Catalogue) -> None:
+    """Its runs carry their own settings, and have distinct names."""
+    first, *others = runs = report.runs
     for run in others:
-        names = [name for name in first.metrics if name in run.metrics and not left_out(name, first, run)]
+        shared = (name for name in first.metrics if name in run.metrics)
+        names = [name for name in shared if not probes.owner(name).leaves_out(name, first, run)]
         if not names:
             raise InputError(
                 f"{first.checkpoint.name} and {run.checkpoint.name} have no metric in common.",
                 "Run the same probe on both.",
             )
         for name in names:
-            require_comparable(name, first, run)
-        report.changes[run.checkpoint.name] = {name: change(first, run, name) for name in names}
+            require_comparable(name, first, run, probes)
+        report.changes[run.checkpoint.name] = {name: change(first, run, name, probes) for name in names}
 
     models = _models(runs)
     if any(len(seeds) > 1 for seeds in models.values()):
         common = [name for name in first.metrics if all(name in each for each in report.changes.values())]
         report.spreads = _spreads(models, common)
-        report.groups = summarise([run for seeds in models.values() if len(seeds) > 1 for run in seeds])
+        report.groups = summarise(
+            [run for seeds in models.values() if len(seeds) > 1 for run in seeds], probes
+        )
     else:
         report.steps = _steps(runs)
-    report.warnings = list(dict.fromkeys(fairness_warnings(runs)))
-    return report
+    report.warnings = list(dict.fromkeys(fairness_warnings(runs, probes)))
 
 
-def fairness_warnings(runs: Sequence[Run]) -> Iterator[str]:
-    rates = sorted(
-        (rate, run.checkpoint.name) for run in runs if (rate := run.value("likelihood.rate")) is not None
-    )
-    if rates and rates[-1][0] > max(UNFAIR_RATE_RATIO * rates[0][0], rates[0][0] + UNFAIR_RATE_NATS):
-        (least, poor), (most, rich) = rates[0], rates[-1]
-        yield (
-            f"The rates differ too much for a fair comparison: {least:.1f} nats for {poor} and "
-            f"{most:.1f} for {rich}. A latent that carries more tends to memorise more and to predict better."
-        )
+def fairness_warnings(runs: Sequence[Run], probes: Catalogue) -> Iterator[str]:
+    yield from (caveat for probe in probes for caveat in probe.caveats(runs))
     named: dict[str, str] = {}
     for run in runs:
         name, weights = run.checkpoint.name, run.checkpoint.sha256
@@ -84,9 +76,6 @@ def fairness_warnings(runs: Sequence[Run]) -> Iterator[str]:
             )
     if len(releases := {run.versions.get("vaeprobe") for run in runs} - {None}) > 1:
         yield f"Different releases of vaeprobe were used: {', '.join(sorted(map(str, releases)))}."
-    drawn = [name for name in runs[0].metrics if name.startswith("ssl.") and name.endswith("_all")]
-    if len({str(run.settings.get("seed")) for run in runs}) > 1 and drawn:
-        yield "The runs differ in --seed, and intervals with all labels leave out the classifier's own noise."
 
 
 def _models(runs: Sequence[Run]) -> dict[str, list[Run]]:

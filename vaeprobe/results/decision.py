@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vaeprobe.results.report import Report
+from vaeprobe.results.report import Number, Results
 from vaeprobe.utils.errors import CheckFailedError
 
 Status = Literal["passed", "warning", "failed"]  # a warning passes, but is too close to call
@@ -18,14 +18,14 @@ class Outcome:
     rule: str  # such as "max 0.4"
     status: Status
     message: str
-    value: float | None = None
+    value: Number | None = None
     low: float | None = None
     high: float | None = None
     more_rows: int | None = None  # how many would settle a close call
 
 
-@dataclass(repr=False)
-class GateReport(Report):
+@dataclass
+class GateResults(Results):
     """The measurements, and the outcome of each rule. It is true when the gate passed."""
 
     outcomes: list[Outcome] = field(default_factory=list)
@@ -54,6 +54,3 @@ class GateReport(Report):
 
     def __bool__(self) -> bool:
         return self.passed
-
-    def __repr__(self) -> str:
-        return f"<{'. '.join([self.summary, *(outcome.message.rstrip('.') for outcome in self.failures)])}>"

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from vaeprobe.results.catalogue import Catalogue
 from vaeprobe.results.report import Run
-from vaeprobe.results.statistics import variance_split
-
-CURVES = ("position.loss", "position.gain", "position.relative_improvement")
 
 
 def seed_groups(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
@@ -20,16 +18,17 @@ def seed_groups(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
     return groups
 
 
-def summarise(runs: Sequence[Run]) -> list[dict[str, Any]]:
+def summarise(runs: Sequence[Run], probes: Catalogue) -> list[dict[str, Any]]:
+    curves = [f"{probe.name}.{name}" for probe in probes for name in probe.curves]
     return [
         {
             "model": model,
-            "ssl": select(variants),
+            **{each.name: found for each in probes if (found := each.over_variants(variants)) is not None},
             "variants": [
                 {
                     "variant": variant,
                     "checkpoints": [run.checkpoint.name for run in seeds],
-                    "series": _ranges(seeds),
+                    "series": _ranges(seeds, curves),
                 }
                 for variant, seeds in variants.items()
             ],
@@ -52,9 +51,9 @@ def grouping_warnings(runs: Sequence[Run]) -> list[str]:
     return warnings
 
 
-def _ranges(seeds: list[Run]) -> dict[str, dict[str, list[float | None]]]:
+def _ranges(seeds: list[Run], names: list[str]) -> dict[str, dict[str, list[float | None]]]:
     ranges = {}
-    for name in CURVES:
+    for name in names:
         curves = [run.series.get(name, []) for run in seeds]
         if len(seeds) > 1 and curves[0] and len({len(curve) for curve in curves}) == 1:
             values = np.array(curves, dtype=np.float64)  # [seeds, positions], NaN where undefined
@@ -65,30 +64,3 @@ def _ranges(seeds: list[Run]) -> dict[str, dict[str, list[float | None]]]:
                 for statistic in ("mean", "min", "max")
             }
     return ranges
-
-
-def select(variants: dict[str, list[Run]]) -> dict[str, Any]:
-    """For each subsample, the variant whose seeds validate best on it. Test scores play no part in the choice."""
-    runs = [run for seeds in variants.values() for run in seeds]
-    names = [name for name in runs[0].series if name.startswith("ssl.") and ".f1_" in name]
-    labels = list(variants)
-    results = {}
-    for name in (name for name in names if all(name in run.series for run in runs)):
-        tests, validations = (
-            [
-                np.array([run.series[series] for run in seeds]) for seeds in variants.values()
-            ]  # [seeds, subsamples]
-            for series in (name, name.replace(".f1_", ".validation_"))
-        )
-        chosen = np.argmax([scores.mean(0) for scores in validations], axis=0)  # a variant per subsample
-        columns = [tests[variant][:, subsample] for subsample, variant in enumerate(chosen)]
-        balanced = len({len(column) for column in columns}) == 1
-        sigma, sigma_init = variance_split(np.stack(columns, axis=1)) if balanced else (None, None)
-        results[name] = {
-            "value": float(np.mean([column.mean() for column in columns])),
-            "seeds": np.mean(columns, axis=0).tolist() if balanced else None,
-            "sigma": sigma,
-            "sigma_init": sigma_init,
-            "selected": [labels[variant] for variant in chosen],
-        }
-    return results

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vaeprobe.results import copies
-from vaeprobe.results.report import Metric, Run
+from vaeprobe.results.catalogue import Catalogue
+from vaeprobe.results.report import Metric, Number, Run
 from vaeprobe.results.statistics import Floats, t_95
 
 Part = tuple[float, int]  # a variance, and its degrees of freedom
@@ -16,7 +17,7 @@ Part = tuple[float, int]  # a variance, and its degrees of freedom
 class Change:
     """The later value less the earlier one. A metric without an interval has a change without one."""
 
-    value: float
+    value: Number
     low: float | None = None
     high: float | None = None
     n: int | None = None
@@ -27,7 +28,7 @@ class Change:
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
 
-def change(before: Run, after: Run, name: str) -> Change:
+def change(before: Run, after: Run, name: str, probes: Catalogue) -> Change:
     """Both runs must hold the metric, and be comparable on it."""
     old, new = before.metrics[name], after.metrics[name]
     value, rows = new.value - old.value, min(old.n or 0, new.n or 0) or None
@@ -37,7 +38,8 @@ def change(before: Run, after: Run, name: str) -> Change:
     if len(known) < len(parts):
         return Change(value, n=rows)
     if before.settings.get("seed") != after.settings.get("seed"):
-        known += [part for run in (before, after) if (part := _over_subsamples(run, name))]
+        repeated = (probes.owner(name).repetitions(name, run) for run in (before, after))
+        known += [variance_of_mean(np.array(values)) for values in repeated if len(values) > 1]
     margin = welch_margin(known)
     return Change(value, value - margin, value + margin, rows, paired is not None)
 
@@ -87,15 +89,3 @@ def _from_interval(metric: Metric) -> Part | None:
     freedom = max((metric.n or 2) - 1, 1)
     error = (metric.high - metric.low) / 2 / t_95(freedom)
     return error * error, freedom
-
-
-def _over_subsamples(run: Run, name: str) -> Part | None:
-    """Another seed gives the label classifiers other training rows: noise that no document shows."""
-    if not name.startswith("ssl."):
-        return None
-    if ".gap." in name:
-        mu, z = (run.series.get(name.replace(".gap.", use), []) for use in (".mu.", ".z."))
-        scores = [a - b for a, b in zip(mu, z, strict=False) if a is not None and b is not None]
-    else:
-        scores = [score for score in run.series.get(name, []) if score is not None]
-    return variance_of_mean(np.array(scores)) if len(scores) > 1 else None

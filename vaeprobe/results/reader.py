@@ -3,24 +3,25 @@
 import json
 import math
 import sys
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vaeprobe.results.comparison import Comparison, Spread
-from vaeprobe.results.decision import GateReport, Outcome
-from vaeprobe.results.paired import Change
-from vaeprobe.results.report import FORMAT_VERSION, Checkpoint, Data, Metric, PerDocument, Report, Run
+from pydantic import ValidationError
+
+from vaeprobe.results.report import FORMAT_VERSION, Results, Run
+from vaeprobe.settings.options import validator_of
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM
 
-Built = TypeVar("Built")
+Read = TypeVar("Read", bound=Results)
 
 SNIFFED_BYTES = 4096
 _WRITE_ONE = "Write one with `probe report CHECKPOINT --json report.json`."
-_BULK = ("per_document", "row_hashes", "text_hashes")  # too long for the validator; see `_check_rows`
+_BULK = ("per_document", "row_hashes", "text_hashes")  # too long for the schema's validator
 
 
 @cache
@@ -29,8 +30,8 @@ def schema() -> dict[str, Any]:
     return document
 
 
-def read_report(path: str | Path) -> Report:
-    """A report that `--json` or `Report.save` wrote; `-` is standard input. Needs no model."""
+def read(path: str | Path, kind_of: Callable[[dict[str, Any]], type[Read]]) -> Read:
+    """`kind_of` picks the class from the JSON. Fields that a later release adds to this format are passed over."""
     document = _document(Path(path))
     if not isinstance(document, dict) or "format_version" not in document or "runs" not in document:
         raise InputError(f"{path} is not a report: it has no `format_version` and `runs`.", _WRITE_ONE)
@@ -41,7 +42,14 @@ def read_report(path: str | Path) -> Report:
             "Upgrade vaeprobe.",
         )
     _validate(document, path)
-    return _report(document, path)
+    try:
+        report: Read = validator_of(kind_of(document)).validate_python({"probes": [], **document})
+    except ValidationError as error:
+        raise damaged(path, first_fault(error)) from None
+    for run in report.runs:
+        run.checkpoint = replace(run.checkpoint, name=run.checkpoint.name or run.checkpoint.path or str(path))
+        _check_rows(run, path)
+    return report
 
 
 def is_report(name: str, trust_suffix: bool = True) -> bool:
@@ -61,6 +69,11 @@ def is_report(name: str, trust_suffix: bool = True) -> bool:
 
 def damaged(path: str | Path, fault: str) -> InputError:
     return InputError(f"The report {path} is damaged: {fault}.", "Write it again with --json.")
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"at {'/'.join(map(str, fault['loc'])) or 'the top'}, {fault['msg'].lower()}"
 
 
 def _document(path: Path) -> Any:
@@ -104,72 +117,12 @@ def _validate(document: dict[str, Any], path: str | Path) -> None:
             error.message if len(error.message) < 120 else f"{error.message[:50]} ... {error.message[-60:]}"
         )
         raise damaged(path, f"at {'/'.join(map(str, error.absolute_path)) or 'the top'}, {message}")
-    for index, run in enumerate(document["runs"]):
-        if fault := _check_rows(*(run.get(key, {}) for key in _BULK)):
-            raise damaged(path, f"at runs/{index}, {fault}")
 
 
-def _check_rows(per_document: Any, row_hashes: Any, text_hashes: Any) -> str | None:
-    def holds(items: Any, *types: type) -> bool:
-        return isinstance(items, list) and set(map(type, items)) <= set(types)
-
-    if not isinstance(row_hashes, dict) or not all(holds(hashes, str) for hashes in row_hashes.values()):
-        return "`row_hashes` is not lists of hashes"
-    if not isinstance(text_hashes, dict) or not all(
-        holds(hashes, str) and len(hashes) == len(row_hashes.get(key, ()))
-        for key, hashes in text_hashes.items()
-    ):
-        return "`text_hashes` does not match its `row_hashes`"
-    if not isinstance(per_document, dict):
-        return "`per_document` is not an object"
-    for name, entry in per_document.items():
-        if not isinstance(entry, dict) or not holds(entry.get("values"), int, float):
-            return f"the per-document values of {name} are not numbers"
-        rows = entry.get("rows")
-        if (
-            not isinstance(rows, str)
-            or rows not in row_hashes
-            or len(row_hashes[rows]) != len(entry["values"])
-        ):
-            return f"the per-document values of {name} do not match its `row_hashes`"
-    return None
-
-
-def _report(document: dict[str, Any], path: str | Path) -> Report:
-    values = {"probes": [], **document, "runs": [_run(run, path) for run in document["runs"]]}
-    if "outcomes" in values:
-        return _build(GateReport, values, outcomes=[_build(Outcome, each) for each in values["outcomes"]])
-    if "changes" in values:
-        changes = {run: _each(Change, metrics) for run, metrics in values["changes"].items()}
-        spreads = {
-            model: {name: _spread(spread) for name, spread in metrics.items()}
-            for model, metrics in values.get("spreads", {}).items()
-        }
-        return _build(Comparison, values, changes=changes, spreads=spreads)
-    return _build(Report, values)
-
-
-def _run(values: dict[str, Any], path: str | Path) -> Run:
-    checkpoint = _build(Checkpoint, values["checkpoint"])
-    return _build(
-        Run,
-        values,
-        checkpoint=replace(checkpoint, name=checkpoint.name or checkpoint.path or str(path)),
-        data=_build(Data, values["data"]) if values.get("data") else None,
-        metrics=_each(Metric, values["metrics"]),
-        per_document=_each(PerDocument, values.get("per_document", {})),
-    )
-
-
-def _spread(values: dict[str, Any]) -> Spread:
-    return _build(Spread, values, change=_build(Change, values["change"]) if values.get("change") else None)
-
-
-def _each(kind: type[Built], entries: dict[str, Any]) -> dict[str, Built]:
-    return {name: _build(kind, values) for name, values in entries.items()}
-
-
-def _build(kind: type[Built], values: dict[str, Any], **built: Any) -> Built:
-    """Fields that a later release adds to this format are passed over."""
-    known = {item.name for item in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in (values | built).items() if name in known})
+def _check_rows(run: Run, path: str | Path) -> None:
+    counts = {key: len(hashes) for key, hashes in run.row_hashes.items()}
+    if any(len(hashes) != counts.get(key) for key, hashes in run.text_hashes.items()):
+        raise damaged(path, "`text_hashes` does not match its `row_hashes`")
+    for name, entry in run.per_document.items():
+        if len(entry.values) != counts.get(entry.rows):
+            raise damaged(path, f"the per-document values of {name} do not match its `row_hashes`")

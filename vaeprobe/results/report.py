@@ -3,24 +3,30 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from vaeprobe.corpus.documents import Row, distinct_texts, hash64, text_identity
 from vaeprobe.results.statistics import Estimate
+from vaeprobe.settings.options import validator_of
 from vaeprobe.utils.files import digest
 
 FORMAT_VERSION = 1
 VERDICTS = ("unfit", "collapsed", "copy", "inconclusive", "local", "global", "mixed")
 NOT_FINITE = "it is not finite"
 
+Number = int | float  # a count stays whole when it is read back
+Details = TypeVar("Details", default=Any)
+Stored = TypeVar("Stored")
+_NONE: Any = None
+
 
 @dataclass(frozen=True)
 class Metric:
     """A value, its 95% interval where it has one, and the number of distinct texts behind it."""
 
-    value: float
+    value: Number
     low: float | None = None
     high: float | None = None
     n: int | None = None
@@ -29,21 +35,24 @@ class Metric:
 @dataclass(frozen=True)
 class PerDocument:
     rows: str  # a key of `row_hashes`
-    values: list[float]  # their mean is the metric
+    values: list[Number]  # their mean is the metric
 
 
 @dataclass
-class Findings:
-    """One probe's results, or several probes' merged. Every key starts with the probe's name."""
+class Findings(Generic[Details]):
+    """One probe's results. Every key starts with the probe's name."""
 
     metrics: dict[str, Metric] = field(default_factory=dict)
     series: dict[str, list[float | None]] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)  # by probe: whatever else its view draws
+    details: Details = _NONE  # a dataclass of whatever else its view draws
     skipped: dict[str, str] = field(default_factory=dict)  # a probe or a metric, and why
     warnings: list[str] = field(default_factory=list)
     per_document: dict[str, PerDocument] = field(default_factory=dict)
     row_hashes: dict[str, list[str]] = field(default_factory=dict)
     text_hashes: dict[str, list[str]] = field(default_factory=dict)  # likewise, where a text is repeated
+    verdict: str | None = None
+    reasons: list[str] = field(default_factory=list)  # the findings behind the verdict
+    advice: list[str] = field(default_factory=list)
 
     def add(self, name: str, estimate: Estimate, rows: Sequence[Row]) -> None:
         """An estimate with one per-document value for each of `rows`. Copies of a text count once."""
@@ -77,9 +86,12 @@ class Findings:
         self.skipped.update(dict.fromkeys(names, reason))
 
     def merge(self, other: "Findings") -> None:
-        for name in ("metrics", "series", "details", "skipped", "per_document", "row_hashes", "text_hashes"):
+        """All but the details."""
+        for name in ("metrics", "series", "skipped", "per_document", "row_hashes", "text_hashes"):
             getattr(self, name).update(getattr(other, name))
         self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
+        if other.reasons:
+            self.verdict, self.reasons, self.advice = other.verdict, other.reasons, other.advice
 
     def value(self, name: str) -> float | None:
         return self.metrics[name].value if name in self.metrics else None
@@ -110,22 +122,32 @@ class Data:
 
 
 @dataclass
-class Run(Findings):
+class Run(Findings[dict[str, Any]]):
     """Everything found about one checkpoint."""
 
+    details: dict[str, Any] = field(default_factory=dict)  # each probe's, as they are saved
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     data: Data | None = None
-    verdict: str | None = None
-    reasons: list[str] = field(default_factory=list)  # the findings behind the verdict
-    advice: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was detected or picked
     # Only where a report gathers runs that were made apart; otherwise the report's hold.
     settings: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
 
+    def record(self, name: str, findings: Findings) -> None:
+        self.merge(findings)
+        if (details := findings.details) is not None:
+            stored = validator_of(type(details)).dump_python(details, by_alias=True, exclude_defaults=True)
+            self.details[name] = stored
+
+    def details_as(self, name: str, kind: type[Stored]) -> Stored:
+        details: Stored = validator_of(kind).validate_python(self.details[name])
+        return details
+
 
 @dataclass
-class Report:
+class Results:
+    """What a report holds. `vaeprobe.Report` adds the methods that save and draw it."""
+
     probes: list[str]
     runs: list[Run]
     settings: dict[str, Any] = field(default_factory=dict)
@@ -144,28 +166,6 @@ class Report:
             replace(run, settings=run.settings or self.settings, versions=run.versions or self.versions)
             for run in self.runs
         ]
-
-    def save(self, path: str | Path) -> None:
-        """Write .html, .md, .tex, .csv or a gate's .xml; any other name gets JSON. `-` is standard output."""
-        _formats().save(self, Path(path))
-
-    def save_figures(self, folder: str | Path, formats: Sequence[str] = ("png", "svg", "pdf")) -> list[Path]:
-        """Write every chart in each format, and return the files."""
-        files: list[Path] = _formats().save_figures(self, Path(folder), formats)
-        return files
-
-    def _repr_html_(self) -> str:
-        return str(_formats().notebook(self))
-
-    def __repr__(self) -> str:
-        return (
-            f"<Report of {', '.join(self.probes)} on {', '.join(run.checkpoint.name for run in self.runs)}>"
-        )
-
-
-def _formats() -> Any:
-    """Drawing sits a layer above. It is reached by name, only when a report is asked to draw itself."""
-    return import_module("vaeprobe.reporting.formats")
 
 
 def _rounded(value: float) -> float:

@@ -19,8 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vaeprobe.corpus.documents import Row, text_identity
 from vaeprobe.results import copies
-from vaeprobe.results.copies import Floats as Floats
-from vaeprobe.results.copies import Texts
+from vaeprobe.results.copies import Floats as Floats, Texts
 
 Z_95 = 1.959963984540054
 FEW_OUTCOMES = 15  # with fewer errors, or fewer hits, an F1 is too skewed for Student's interval

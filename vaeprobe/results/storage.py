@@ -2,17 +2,15 @@
 
 import json
 from dataclasses import fields, is_dataclass
-from pathlib import Path
 from typing import Any
 
-from vaeprobe.results.report import FORMAT_VERSION, Report
-from vaeprobe.utils.files import write_text
+from vaeprobe.results.report import FORMAT_VERSION, Results
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
 _OPTIONAL_KEYS = ("settings", "versions", "text_hashes")
 
 
-def to_json(report: Report) -> str:
+def to_json(report: Results) -> str:
     document = {"format_version": FORMAT_VERSION, **plain(report)}
     runs = document.pop("runs")  # last, because they are long
     document["runs"] = [
@@ -21,10 +19,6 @@ def to_json(report: Report) -> str:
         for run in runs
     ]
     return layout(document) + "\n"
-
-
-def write_report(report: Report, path: Path) -> None:
-    write_text(path, to_json(report))
 
 
 def plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The limits behind verdicts and warnings, the same for every model. See docs/calibration.md."""
 
+OPENING_WORDS = 3
 COLLAPSED_NATS = 0.1  # a rate or a total gain under this, per document
 LOCAL_EXCESS = 0.3  # of the opening and the length, or of any one place that the code is tied to
 GLOBAL_EXCESS = 0.15
@@ -21,4 +22,5 @@ LABEL_NATS = 0.02  # z tells about the label when the bound's whole interval is 
 # the first word's gain is a quarter too high.
 MIN_EFFECTIVE_SAMPLES = 3.5
 LOW_EFFECTIVE_SAMPLES = 6.0
+SEED_SLACK = 0.03  # a proposed limit on a share lies this far beyond its interval: room for another seed
 UNIFORM_SLACK = 0.1  # nats a token; a loss this near that of a uniform guess is no better

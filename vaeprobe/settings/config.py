@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,29 +27,30 @@ class Config:
     document: dict[str, Any] = field(default_factory=dict)  # the file, if the config is one table of it
     searched: bool = False  # the user named no config, so this may not be the one that was meant
 
-    def settings(self, given: dict[str, Any]) -> Settings:
-        """What was given, over what is configured."""
-        given = {name: value for name, value in given.items() if value is not None or name not in NAMES}
-        values, typed = dict(self.values), Settings.parse(given)
+    def settings(self, given: dict[str, Any], own: Collection[str] = ()) -> Settings:
+        """What was given, over what is configured. `own` are the probes' options."""
+        typed = Settings.parse(given, own=own)
+        given = {name: value for name, value in given.items() if value is not None}
+        values = dict(self.values)
         if typed.limit or typed.full:  # two answers to one question
             values.pop("limit", None)
             values.pop("full", None)
         if "set" in given and "set" in values:
             given["set"] = {**values["set"], **typed.set}
-        settings = Settings.parse(values | given)
+        settings = Settings.parse(values | given, own=own)
         if settings.limit is not None and settings.full:
             raise InputError("--limit asks for a subset and --full for every row.", "Give only one of them.")
         return settings
 
 
-def read_config(path: str | Path | None = None) -> Config:
-    """The named config, else the current folder's, else an empty one."""
+def read_config(path: str | Path | None = None, own: Collection[str] = ()) -> Config:
+    """The named config, else the current folder's, else an empty one. `own` are the probes' options."""
     if path is not None:
-        if (config := _config_in(Path(path))) is None:
+        if (config := _config_in(Path(path), own)) is None:
             raise InputError(f"{path} has no [tool.probe] table.", "Add one, or run `probe init`.")
         return config
     for candidate in map(Path, FILE_NAMES):
-        if os.path.lexists(candidate) and (config := _config_in(candidate)):  # a dead link is an error
+        if os.path.lexists(candidate) and (config := _config_in(candidate, own)):  # a dead link is an error
             return replace(config, searched=True)
     return Config(searched=True)
 
@@ -66,17 +68,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
-def _config_in(path: Path) -> Config | None:
+def _config_in(path: Path, own: Collection[str]) -> Config | None:
     document = read_toml(path)
     tool = document.get("tool")
     if isinstance(tool, dict) and isinstance(tool.get("probe"), dict):
-        return replace(parse_table(tool["probe"], path), document=document)
-    return None if path.name == "pyproject.toml" else parse_table(document, path)
+        return replace(parse_table(tool["probe"], path, own), document=document)
+    return None if path.name == "pyproject.toml" else parse_table(document, path, own)
 
 
-def parse_table(table: dict[str, Any], path: Path) -> Config:
+def parse_table(table: dict[str, Any], path: Path, own: Collection[str] = ()) -> Config:
     values = {name.replace("-", "_"): value for name, value in table.items()}
-    known = (*NAMES, "checkpoint", "gate")
+    known = (*NAMES, *own, "checkpoint", "gate")
     if unknown := [name for name in values if name not in known]:
         is_rule = "." in unknown[0] or unknown[0] in ("verdict", "verdicts", "min_rows")
         fix = "Put it below [gate]." if is_rule else suggest(unknown[0], known)
@@ -88,8 +90,8 @@ def parse_table(table: dict[str, Any], path: Path) -> Config:
     checkpoints = named if isinstance(named, list) else [named]
     if not all(isinstance(name, str) and name and "\0" not in name for name in checkpoints):
         raise InputError(f"`checkpoint` in {path} cannot be {named!r}.", "Give a path or a list of paths.")
-    parsed = Settings.parse(values, str(path))
-    values = {name: getattr(parsed, name) for name in values}
+    parsed = Settings.parse(values, str(path), own).as_dict()
+    values = {name: parsed[name] for name in values}
     for name in values.keys() & PATHS:
         values[name] = _beside(path, name, values[name])
     if ".py:" in values.get("adapter", ""):

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from vaeprobe.corpus import Corpus, Row, Split
@@ -15,17 +14,9 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
-from vaeprobe.protocols import (
-    Capability,
-    LatentSampler,
-    ModelInfo,
-    Posterior,
-    StepDecoder,
-    Tokenizer,
-    Tokens,
-    info_of,
-    why_not,
-)
+from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
+from vaeprobe.protocols.distributions import KINDS, Distribution, Point
+from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
@@ -38,25 +29,38 @@ FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
 
 
+Shared = TypeVar("Shared")
+
+
 @dataclass
 class Study:
-    model: Any  # an adapter; None for a probe of the corpus alone
+    """All that shapes the numbers is given when it is made. Probes only ask it questions."""
+
+    adapter: object | None  # None for a probe of the corpus alone
     corpus: Corpus
     settings: Settings = field(default_factory=Settings)
-    baseline: Any = None  # the language model that --baseline names
-    overview: bool = False  # part of `probe report`, which keeps to a time budget
+    baseline: Model | None = None  # the language model that --baseline names
+    overview: bool = False  # a verdict is wanted, so each probe keeps to a time budget
+    # No fingerprint can cover a live object's code, vocabulary and hooks, so its numbers are never cached.
+    as_fingerprinted: bool = True
+    tracer_of: Callable[[Model], object] = lambda model: model  # what answers the gradient protocols for it
 
     def __post_init__(self) -> None:
         self.splits_read: dict[str, Split] = {}
         self._slots: dict[str, int] = {}  # a text's row in `_encoded`
-        self._encoded: dict[str, NDArray[np.float32]] = {}
+        self._encoded: Distribution | None = None
         self._tokens: dict[str, Tokens] = {}
         self._decoded: dict[tuple[str, str, str, int], str] = {}
         self._shared: dict[str, Any] = {}
 
     @property
+    def model(self) -> Model:
+        """A probe may call what it has declared that it needs."""
+        return cast(Model, self.adapter)
+
+    @property
     def info(self) -> ModelInfo:
-        return info_of(self.model)
+        return info_of(self.adapter)
 
     @property
     def use(self) -> str:
@@ -76,32 +80,24 @@ class Study:
         """The rows to evaluate: --limit of them, all with --full, else `default`. Smaller sets nest."""
         return self.read().shuffled[: self.row_count(default)]
 
+    def given_rows(self) -> list[Row]:
+        """The sentences given with --text, in order."""
+        return Corpus.of(test=self.settings.text)["test"].rows if self.settings.text else []
+
     def row_count(self, default: int | None) -> int | None:
         return self.settings.limit or (None if self.settings.full else default)
 
-    def affordable(self, operations: float, half: str, passes: int = 1) -> int:
+    def affordable(self, operations: float, half: Literal["encoder", "decoder"], passes: int = 1) -> int:
         """How many rows `operations` floating-point operations can take `passes` times through a half."""
         declared = self.info.encoder_parameters if half == "encoder" else self.info.decoder_parameters
         parameters = PAPER_PARAMETERS[half] if declared is None else max(declared, 1)
         return int(operations / (2 * parameters * self.typical_length * passes))
 
-    def require(self, *capabilities: Capability, latent: bool = True, text: bool = True) -> None:
-        if latent and not self.info.has_latent and self.info.recorded:
-            if capabilities != ("decode",):
-                raise CannotRunError("the file holds reconstructions but no latents")
-        elif latent and not self.info.has_latent:
-            raise CannotRunError("the model has no latent", "A language model can serve as --baseline.")
-        if text and not self.info.has_text:
-            raise CannotRunError("the saved vectors come without their texts")
-        for capability in capabilities:
-            if reason := why_not(self.model, capability):
-                raise CannotRunError(reason)
-
-    def shared(self, name: str, compute: Callable[[], Any]) -> Any:
+    def shared(self, name: str, compute: Callable[[], Shared]) -> Shared:
         """Something that several probes need, computed once."""
         if name not in self._shared:
             self._shared[name] = compute()
-        return self._shared[name]
+        return cast(Shared, self._shared[name])
 
     def stored(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays from the disk cache, for work that does not involve the model."""
@@ -109,7 +105,7 @@ class Study:
 
     def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays that depend on the model and on `key`. A model without a fingerprint is never cached."""
-        if self.info.fingerprint is None:
+        if self.info.fingerprint is None or not self.as_fingerprinted:
             return compute()
         return self.stored((self.info.fingerprint, self.info.device, torch.__version__, key), compute)
 
@@ -126,35 +122,41 @@ class Study:
         """A text's words as the decoder would write them, so that sources and outputs can be compared."""
         if not self.tokenizes or not text.strip():
             return text.split()
-        words: Sequence[str] = (self._tokens.get(text) or self.model.tokenize(text)).words
-        return words
+        return (self._tokens.get(text) or self.model.tokenize(text)).words
 
     def target(self, row: Row) -> Tokens:
         """What the decoder is scored on: the text, or a paraphraser's first reference."""
         return self.tokens(row.references[0] if self.info.paraphraser and row.references else row.text)
 
-    def posterior(self, rows: Sequence[Row]) -> Posterior:
+    def posterior(self, rows: Sequence[Row]) -> Distribution:
         """Each distinct text is encoded once. The cache is keyed on the whole request, not on what is missing,
         so that it does not depend on which probes ran before."""
         texts = [row.text for row in rows]
 
         def compute() -> cache.Arrays:
             if missing := [text for text in dict.fromkeys(texts) if text not in self._slots]:
-                self._remember(missing, _arrays(encode(self.model, missing)))
-            slots = [self._slots[text] for text in texts]
-            return {name: values[slots] for name, values in self._encoded.items()}
+                self._remember(missing, encode(self.model, missing))
+            assert self._encoded is not None
+            found = self._encoded.take([self._slots[text] for text in texts])
+            arrays = {name: tensor.numpy() for name, tensor in found.tensors.items()}
+            return {"kind": np.array(type(found).__name__), **arrays}
 
-        arrays = self.cached(("posterior", texts), compute)
-        self._remember(texts, arrays)
-        return Posterior(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        arrays = dict(self.cached(("posterior", texts), compute))
+        kind = KINDS[str(arrays.pop("kind"))]
+        posterior = kind(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        self._remember(texts, posterior)
+        return posterior
 
-    def _remember(self, texts: list[str], arrays: cache.Arrays) -> None:
+    def _remember(self, texts: list[str], posterior: Distribution) -> None:
         if new := {text: row for row, text in enumerate(texts) if text not in self._slots}:
             self._slots.update({text: len(self._slots) + offset for offset, text in enumerate(new)})
-            for name, values in arrays.items():
-                self._encoded[name] = np.concatenate(
-                    [self._encoded.get(name, values[:0]), values[list(new.values())]]
-                )
+            added = posterior.take(list(new.values()))
+            self._encoded = added if self._encoded is None else self._encoded.joined(added)
+
+    @cached_property
+    def has_density(self) -> bool:
+        """False for a deterministic encoder, and for one that samples for itself."""
+        return self.posterior(self.read().shuffled[:1]).has_density
 
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
         """One z per row, or the mean: [rows, *latent]."""
@@ -162,18 +164,13 @@ class Study:
             return self.posterior(rows).mean
         streams = noise.streams(rows, self.settings.seed, "z")
         if isinstance(self.model, LatentSampler):
-            texts = [row.text for row in rows]
+            sampler, texts = self.model, [row.text for row in rows]
             key = ("sampled", self.signature(rows))
             return torch.from_numpy(
-                self.cached(key, lambda: {"z": sample_latents(self.model, texts, streams).numpy()})["z"]
+                self.cached(key, lambda: {"z": sample_latents(sampler, texts, streams).numpy()})["z"]
             )
         posterior = self.posterior(rows)
-        if posterior.logvar is None:
-            return posterior.mean
-        z = (
-            posterior.mean
-            + (posterior.logvar / 2).exp() * noise.normal(streams, posterior.mean.shape[1:]).float()
-        )
+        z = posterior.sample(noise.source(streams), 1).view_as(posterior.mean)
         if not z.isfinite().all():
             raise CannotRunError(
                 "the posterior's variance is so large that samples overflow", "Try --use mu."
@@ -181,18 +178,21 @@ class Study:
         return z
 
     def documents(self, rows: Sequence[Row]) -> Documents:
-        """Rows ready for scoring. A latent that is not Gaussian is sampled here, once."""
+        """Rows ready for scoring. A model that samples for itself does so here, once."""
         sampled = isinstance(self.model, LatentSampler)
         return Documents(
             [self.target(row) for row in rows],
             [row.text for row in rows],
-            Posterior(self.latents(rows)) if sampled else self.posterior(rows),
+            Point(self.latents(rows)) if sampled else self.posterior(rows),
             noise.streams(rows, self.settings.seed, "z"),
         )
 
     def decoding(self, method: str | None = None) -> str:
         """The search that `reconstructions` uses; "own" for a model that cannot be stepped."""
         return (method or self.settings.decode or "beam") if isinstance(self.model, StepDecoder) else "own"
+
+    def decoding_method(self, method: str | None = None) -> Decoding:
+        return Decoding(use=self.use, decode=self.decoding(method), beam_width=self.settings.beam_width)
 
     def reconstructions(self, rows: Sequence[Row], method: str | None = None) -> list[str]:
         method, settings = self.decoding(method), self.settings
@@ -226,7 +226,3 @@ class Study:
     def typical_length(self) -> float:
         """Words and the end token."""
         return float(np.mean([len(row.text.split()) + 1 for row in self.read().shuffled[:DECODED_ROWS]]))
-
-
-def _arrays(posterior: Posterior) -> cache.Arrays:
-    return {name: values.numpy() for name, values in vars(posterior).items() if values is not None}

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from vaeprobe.corpus import Row, hash64
 from vaeprobe.corpus.documents import distinct_texts, text_identity
-from vaeprobe.engine.gaussian import Gaussian
 from vaeprobe.engine.importance import Documents
 from vaeprobe.engine.scoring import score
+from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
 from vaeprobe.study import Study
 from vaeprobe.utils.errors import CannotRunError
 
@@ -73,18 +73,16 @@ class Bank:
         return marks - marks * copies
 
     @cached_property
-    def _kernels(self) -> Gaussian:
+    def _kernels(self) -> Distribution:
         """The posteriors, or where a code has none, a ball around it."""
         posterior = self.study.posterior(self.rows)
-        if posterior.logvar is not None and self.study.use == "z":
-            return Gaussian.of_posterior(posterior)
-        centres = self.codes.flatten(1).double()[:, None]
-        return Gaussian(centres, torch.zeros_like(centres))
+        if posterior.has_density and self.study.use == "z":
+            return posterior.double()
+        return DiagonalGaussian(self.codes, torch.zeros_like(self.codes)).double()
 
 
 def bank_of(study: Study) -> Bank:
-    bank: Bank = study.shared("bank", lambda: _gather(study))
-    return bank
+    return study.shared("bank", lambda: _gather(study))
 
 
 def text_ids(rows: Sequence[Row]) -> NDArray[np.uint64]:

@@ -2,20 +2,20 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import logsumexp
 
-from vaeprobe.checks.unfit_rows import unknown_words
 from vaeprobe.corpus import Row
 from vaeprobe.protocols import why_not
 from vaeprobe.results import statistics
+from vaeprobe.results.fitness import Fitness
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import UNIFORM_SLACK
 from vaeprobe.study import Study
 from vaeprobe.study.bank import Bank
+from vaeprobe.study.words import unknown_words
 from vaeprobe.utils import cache
 
 SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
@@ -28,9 +28,9 @@ OTHER_CODES = 7
 HARM = 0.05  # of the loss. A decoder that only jitters with a useless z loses less.
 
 
-def fitness(study: Study) -> dict[str, Any] | None:
-    """Losses in nats a token, and under `fault` why the model is unfit. None if there is no decoder to run."""
-    if study.model is None or why_not(study.model, "score") or not study.info.has_text:
+def measure_fitness(study: Study) -> Fitness | None:
+    """None if there is no decoder to run."""
+    if why_not(study.model, "score") or not study.info.has_text:
         return None
     least, most = SCORED_ROWS
     counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())
@@ -57,8 +57,7 @@ def fitness(study: Study) -> dict[str, Any] | None:
         )
     elif (harm.low or 0) > HARM * own.mean():
         fault = f"Its decoder does {harm.value:.1f} nats a document worse with z than without it."
-    figures = {"loss": loss, "uniform": uniform, "frequencies": frequencies, "most_swap_cost": advantage.high}
-    return {"fault": fault, "rows": len(rows), **figures}
+    return Fitness(fault, len(rows), loss, uniform, frequencies, advantage.high)
 
 
 def _losses(study: Study, rows: list[Row]) -> Floats:

@@ -7,7 +7,6 @@ interpolated with an n-gram model of the training rows.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -41,9 +40,9 @@ class FittedBaseline:
         self.fingerprint = digest(split.sha256, study.read().sha256, study.signature(self._bank.rows))
 
     @property
-    def method(self) -> dict[str, Any]:
-        rows = len(self._training) if self._ngram_share else 0
-        return {"codes": len(self._bank.rows), "ngram_share": self._ngram_share, "ngram_rows": rows}
+    def sizes(self) -> tuple[int, float, int]:
+        """The codes, the n-gram model's share, and the rows that it was fitted to."""
+        return len(self._bank.rows), self._ngram_share, len(self._training) if self._ngram_share else 0
 
     @property
     def warnings(self) -> list[str]:
@@ -114,8 +113,7 @@ class FittedBaseline:
 
 
 def fitted_baseline(study: Study) -> FittedBaseline:
-    baseline: FittedBaseline = study.shared("fitted baseline", lambda: FittedBaseline(study))
-    return baseline
+    return study.shared("fitted baseline", lambda: FittedBaseline(study))
 
 
 def _interpolated(losses: Tensor, share: float) -> Tensor:

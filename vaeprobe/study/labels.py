@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from vaeprobe.corpus import Row, hold_out
 from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.corpus.roles import UNREAD_SCORES
-from vaeprobe.results.label_check import NO_LABELS
 from vaeprobe.study import Study, label_faults
 from vaeprobe.utils.errors import CannotRunError, InputError
 
+NO_LABELS = "the evaluated rows have no labels"
 HELD_OUT = {"train": 0.7, "test": 0.3}
 
 

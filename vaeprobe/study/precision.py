@@ -13,7 +13,7 @@ MEASURED_ROWS = 128
 def rounded(study: Study) -> Study:
     """The study of the model at `--precision`, with a warning that says how far that moves its losses."""
     precision = study.settings.precision
-    if precision == "float32" or study.model is None:
+    if precision == "float32" or study.adapter is None:
         return study
     if not hasattr(study.model, "with_precision"):
         raise InputError(
@@ -32,4 +32,4 @@ def rounded(study: Study) -> Study:
         f"{errors.sum(1).mean():+.4f} nats on average, and a token's by at most {abs(errors).max():.3f}."
     )
     model.info = replace(model.info, warnings=[*model.info.warnings, warning])
-    return replace(study, model=model)
+    return replace(study, adapter=model)

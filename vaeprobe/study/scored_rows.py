@@ -1,10 +1,10 @@
 """The rows that gains are measured on, and the choice of the baseline that they are measured against."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from vaeprobe.corpus import Row
-from vaeprobe.protocols import info_of, why_not
+from vaeprobe.protocols import Model, info_of, why_not
+from vaeprobe.results.methods import Baseline, BaselineKind
 from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
 from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, PILOT_ROWS, Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
@@ -18,15 +18,13 @@ MIN_DEFAULT_ROWS = 100
 @dataclass(frozen=True)
 class ScoredRows:
     rows: list[Row]
-    baseline: str | None  # a kind that `word_losses` takes
     losses: WordLosses
-    method: dict[str, Any]  # what a report says of the baseline
+    method: Baseline
     warnings: list[str]
 
 
 def scored_rows(study: Study) -> ScoredRows:
-    scored: ScoredRows = study.shared("scored rows", lambda: _score(study))
-    return scored
+    return study.shared("scored rows", lambda: _score(study))
 
 
 def default_row_count(study: Study) -> int:
@@ -50,41 +48,41 @@ def _score(study: Study) -> ScoredRows:
         )
     baseline = _choose_baseline(study, rows)
     losses = word_losses(study, rows, baseline)
-    method: dict[str, Any] = {"baseline": baseline, "use": study.use}
+    method = Baseline(baseline=baseline, use=study.use)
     if baseline == "model":
-        method["baseline_path"] = info_of(study.baseline).path
-        method["baseline_sha256"] = info_of(study.baseline).sha256
+        info = info_of(study.baseline)
+        method.baseline_path, method.baseline_sha256 = info.path, info.sha256
     if baseline in ("self", "fitted"):
-        method["samples"] = study.marginal_samples
+        method.samples = study.marginal_samples
     if baseline == "fitted":
         fitted = fitted_baseline(study)
-        method |= fitted.method
+        method.codes, method.ngram_share, method.ngram_rows = fitted.sizes
         warnings += fitted.warnings
     if baseline == "self" and (effective := losses.effective_samples.mean()) < LOW_EFFECTIVE_SAMPLES:
         warnings.append(
             f"The own marginal rests on {effective:.1f} effective samples of {study.marginal_samples}, which pushes "
             "gain towards early positions. Raise --samples, or give --baseline."
         )
-    return ScoredRows(rows, baseline, losses, method, warnings)
+    return ScoredRows(rows, losses, method, warnings)
 
 
-def _choose_baseline(study: Study, rows: list[Row]) -> str | None:
+def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
     info = study.info
     if study.baseline is not None:
-        _check_language_model(study, rows)
+        _check_language_model(study, study.baseline, rows)
         return "model"
     if not info.has_latent:
         return None
     # Without a KL term, the prior says nothing about the codes.
-    if info.prior is not None and info.regularised and study.posterior(rows[:1]).logvar is not None:
+    if info.prior is not None and info.regularised and study.has_density:
         effective = word_losses(study, rows[:PILOT_ROWS], "self").effective_samples.mean()
         if effective >= MIN_EFFECTIVE_SAMPLES:
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
 
 
-def _check_language_model(study: Study, rows: list[Row]) -> None:
-    baseline, name = study.baseline, info_of(study.baseline).path or "The baseline"
+def _check_language_model(study: Study, baseline: Model, rows: list[Row]) -> None:
+    name = info_of(baseline).path or "The baseline"
     fix = "Train a matching one with `probe train LSTM-LM --like CHECKPOINT`."
     if info_of(baseline).has_latent or why_not(baseline, "score"):
         raise InputError(f"{name} is not a language model, so it cannot be the baseline.", fix)
@@ -103,5 +101,5 @@ def _check_language_model(study: Study, rows: list[Row]) -> None:
         )
 
 
-def _ids(model: Any, text: str) -> list[int]:
+def _ids(model: Model, text: str) -> list[int]:
     return list(model.tokenize(text).ids)

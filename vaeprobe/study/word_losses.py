@@ -12,6 +12,7 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import Documents, expected_losses, own_marginal, prefix_weights
 from vaeprobe.engine.scoring import by_word, score
 from vaeprobe.protocols import info_of
+from vaeprobe.results.methods import BaselineKind
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
@@ -34,9 +35,7 @@ class WordLosses:
         return [base - loss for base, loss in zip(self.baseline, self.loss, strict=True)]
 
 
-def word_losses(study: Study, rows: Sequence[Row], baseline: str | None) -> WordLosses:
-    """`baseline` is "self" (the own marginal), "fitted", "model" (a language model), "others" (other rows' z)
-    or None."""
+def word_losses(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> WordLosses:
     other = info_of(study.baseline).fingerprint if baseline == "model" else ""
     other = fitted_baseline(study).fingerprint if baseline == "fitted" else other
     key = ("word losses", baseline, other, study.marginal_samples, study.use, study.signature(rows))
@@ -50,7 +49,7 @@ def word_losses(study: Study, rows: Sequence[Row], baseline: str | None) -> Word
     return WordLosses(np.split(arrays["loss"], cuts), baselines, arrays["effective"])
 
 
-def _compute(study: Study, rows: Sequence[Row], baseline: str | None) -> cache.Arrays:
+def _compute(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> cache.Arrays:
     documents = study.documents(rows)
     samples = POSTERIOR_SAMPLES if study.use == "z" else None
     losses: dict[int, Floats] = {}
@@ -81,9 +80,10 @@ def _compute(study: Study, rows: Sequence[Row], baseline: str | None) -> cache.A
 
 
 def _baseline(
-    study: Study, baseline: str, chunk: Documents, indices: list[int], everything: Documents
+    study: Study, baseline: BaselineKind, chunk: Documents, indices: list[int], everything: Documents
 ) -> Tensor:
     if baseline == "model":
+        assert study.baseline is not None
         return score(study.baseline, chunk.tokens, chunk.sources, torch.zeros(len(indices), 1, 0))[:, 0]
     count = len(everything.tokens)
     others = (torch.tensor(indices)[:, None] + torch.arange(1, min(OTHER_LATENTS, count - 1) + 1)) % count

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vaeprobe.api import loading
+from vaeprobe.api.catalogue import own_options
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph
+from vaeprobe.reporting.formats import BY_SUFFIX, blocks_as_text
 from vaeprobe.settings import Settings
 from vaeprobe.sweep import tables
 from vaeprobe.sweep.cells import Work, check_data
 from vaeprobe.sweep.grid import Grid, read_grid
 from vaeprobe.sweep.inputs import corpus_files, listed_files
-from vaeprobe.utils.files import check_outputs, check_writable
+from vaeprobe.utils.arguments import checked
+from vaeprobe.utils.files import check_outputs, check_writable, write_text
 
 
 @dataclass
@@ -28,11 +31,11 @@ class Sweep:
 
     def save(self, path: str | Path) -> None:
         """Write the tables as .html, .tex or, under any other name, Markdown."""
-        from vaeprobe.reporting.formats import save_blocks
+        name = BY_SUFFIX.get(Path(path).suffix.lower(), "markdown")
+        write_text(Path(path), blocks_as_text(self.blocks(), self.grid.title, name))
 
-        save_blocks(self.blocks(), self.grid.title, Path(path))
 
-
+@checked
 def run_sweep(
     grid: str | Path,
     *,
@@ -84,7 +87,7 @@ def _protect(grid: Grid, outputs: Sequence[Path]) -> None:
     if not outputs:
         return
     works = grid.work()
-    files = [*grid.files, *loading.named_files(Settings.parse(grid.settings))]
+    files = [*grid.files, *loading.named_files(Settings.parse(grid.settings, own=own_options()))]
     for data in {work.cell.data for work in works}:
         files += corpus_files(data)
     for work in works:

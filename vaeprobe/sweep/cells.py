@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.api import loading
+from vaeprobe.api.catalogue import VERDICT
+from vaeprobe.api.reports import Report, read_report
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.results import Report, Run
-from vaeprobe.results.reader import read_report
-from vaeprobe.results.storage import write_report
+from vaeprobe.results import Run
+from vaeprobe.results.catalogue import probe_of
 from vaeprobe.sweep import inputs
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
-VERDICT = "verdict"
 CURVE = "position.loss"
 
 
@@ -87,7 +87,7 @@ class Work:
     def run(self) -> None:
         """Train if need be, probe, and save the whole report and its numbers."""
         from vaeprobe.api.job import plan
-        from vaeprobe.api.targeted import measure_metrics
+        from vaeprobe.api.named_metrics import measure_metrics
 
         cell, earlier = self.cell, self.result()
         # One table's job must not drop what another table asked for.
@@ -95,9 +95,9 @@ class Work:
         checkpoint = self._train() if cell.preset else cell.checkpoint
         # A trained checkpoint records its data, with the rows that were held out from one file.
         settings = {**self.settings, "data": None if cell.preset else cell.data}
-        job = plan("sweep" if checkpoint else "dataset", checkpoint, settings)
+        job = plan("sweep" if checkpoint else probe_of(wanted[0]), checkpoint, settings)
         report = measure_metrics(job, [name for name in wanted if name != VERDICT], VERDICT in wanted)
-        write_report(report, self.report_path)
+        report.save(self.report_path)
         self.save_numbers(report, wanted, inputs.write_listing(self.listing_path, job.inputs))
 
     def _train(self) -> str:
@@ -137,7 +137,7 @@ class Work:
             verdict=full.verdict,
         )
         settings = report.settings | {"data": None, **self.origin}
-        write_report(Report([], [slim], settings, report.versions), self.result_path)
+        Report([], [slim], settings, report.versions).save(self.result_path)
 
 
 def check_data(cells: Iterable[Cell]) -> None:

@@ -10,11 +10,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.api.catalogue import VERDICT, installed, own_options
 from vaeprobe.api.runner import short_names
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.results.names import describe
+from vaeprobe.results.catalogue import probe_of
 from vaeprobe.settings.config import parse_table, read_toml
-from vaeprobe.sweep.cells import CURVE, VERDICT, Cell, Work
+from vaeprobe.sweep.cells import CURVE, Cell, Work
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import expanded
@@ -113,7 +114,7 @@ def read_grid(path: Path, *, only: Sequence[str] = (), **places: str | Path | No
         for name, own in tables.items()
         if not only or name in only
     ]
-    settings = parse_table(probe, path.resolve()).values
+    settings = parse_table(probe, path.resolve(), own_options()).values
     return Grid(_typed(title, str, "title", path), parsed, out, results, settings, probe, slurm, files)
 
 
@@ -160,19 +161,23 @@ def _check_table(table: Table, axes: Mapping[str, Any], varying: Sequence[str], 
     metrics = [_typed(metric, str, "columns", path) for metric in table.columns.values()]
     for metric in metrics:
         if metric != VERDICT:
-            describe(metric)
+            installed().meaning(metric)
     for known, names in ((axes, table.rows), (table.columns, table.percent)):
         _check_names([str(name) for name in names], list(known), path)
     if not metrics or not table.rows:
         raise InputError(f"{where} has no columns or no rows.", "Name at least one of each.")
     hidden = [axis for axis in varying if axis not in table.rows]
-    selectable = not table.curves_against and all(re.match(r"ssl\.(z|mu)\.", name) for name in metrics)
+    selectable = not table.curves_against and all(
+        installed().owner(name).can_choose_by(name) for name in metrics
+    )
     if hidden and (not selectable or "data" in hidden):
         raise InputError(
             f"{where} varies `{hidden[0]}` within a row, and only SSL scores can choose among such runs.",
             "Add it to `rows`, or give it one value.",
         )
-    if not {"preset", "checkpoints"} & set(axes) and not all(x.startswith("dataset.") for x in table.wanted):
+    if not {"preset", "checkpoints"} & set(axes) and any(
+        installed()[probe_of(x)].needs_model for x in table.wanted
+    ):
         raise InputError(f"{where} names no model.", "Add `preset` or `checkpoints`.")
     presets = {cell.preset for _, cell in table.points if cell.preset}
     if table.curves_against and table.curves_against not in presets:

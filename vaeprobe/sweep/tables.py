@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from vaeprobe.api.catalogue import VERDICT, installed
 from vaeprobe.corpus.table import count
 from vaeprobe.reporting import blocks as parts
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, Paragraph
 from vaeprobe.reporting.tables import MISSING, number
 from vaeprobe.results import Run
-from vaeprobe.results.groups import select
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
-from vaeprobe.sweep.cells import CURVE, VERDICT
+from vaeprobe.sweep.cells import CURVE
 from vaeprobe.sweep.grid import Grid, Point, Table
 
 WAITING = "not run"
@@ -93,7 +93,7 @@ def _summary(variants: Variants, name: str, percent: bool) -> str:
     if not all(name in run.metrics for run in runs):
         return MISSING
     if len(variants) > 1:
-        chosen = select(variants)[name]
+        chosen = (installed().owner(name).over_variants(variants) or {})[name]
         by_seed = chosen["seeds"] or [chosen["value"]]
     else:
         by_seed = [run.metrics[name].value for run in runs]

@@ -68,7 +68,8 @@ def _fits(value: Any, annotation: Any) -> bool:
     choices = _choices(annotation)
     if Path in choices and isinstance(value, str | os.PathLike) and "\0" in str(value):
         return False
-    return any(_is_a(value, choice) for choice in choices)
+    # What may be an adapter is checked where it is used, by the methods that it has.
+    return any(getattr(choice, "_is_protocol", False) or _is_a(value, choice) for choice in choices)
 
 
 def _is_a(value: Any, annotation: Any) -> bool:

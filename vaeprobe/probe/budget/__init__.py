@@ -1,77 +1,85 @@
 """Of the nats that z gives the decoder, how many go to the label, the opening, the length and the rest."""
 
-import torch
+from dataclasses import dataclass
 
-from vaeprobe.probe.budget import parts, places, stand_in, swaps
-from vaeprobe.probe.budget.reading import read_label_and_length
-from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.protocols import why_not
-from vaeprobe.results import Findings
-from vaeprobe.results.thresholds import COLLAPSED_NATS
-from vaeprobe.study import Study
-from vaeprobe.study.bank import bank_of
-from vaeprobe.study.labels import labelled
-from vaeprobe.study.scored_rows import ScoredRows, scored_rows
-from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.probe import Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.catalogue import Fields
+from vaeprobe.results.methods import Baseline
+from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, Meaning
 
-_SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
+_from_z_alone = needs.declared(
+    lambda info: not (info.sees_source or info.paraphraser),
+    "the decoder does not have to write the text from z alone",
+)
 
 
-def measure(study: Study) -> Findings:
-    study.require("encode")
-    if study.info.sees_source or study.info.paraphraser:
-        raise CannotRunError("the decoder does not have to write the text from z alone")
-    has_decoder = why_not(study.model, "score") is None
-    rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
-    why_no_labels = _why_no_labels(study)
-    reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
-    if has_decoder:
-        scored, reading = scored_rows(study), swaps.capped(study, rows, reading)
-    else:
-        scored = stand_in.scored_rows(study, rows, reading)
+@dataclass(kw_only=True)
+class Details(Baseline):
+    baseline_loss: float
+    one_code: bool  # every text has the same mean
+    fix: str | None = None  # for a gain that cannot be divided
+    tied_to_opening: bool | None = None
+    peak: str | None = None  # the later place with the highest excess
+    tied_to_peak: bool | None = None
 
-    columns = parts.columns(scored.losses, reading)
-    means = study.posterior(bank_of(study).rows).mean
-    details = scored.method | {
-        "baseline_loss": float(columns.loss.mean()),
-        "one_code": torch.allclose(means, means[:1]),
+
+class Budget(Probe[Details]):
+    name = "budget"
+    question = "How many of z's nats go to the label, the opening, the length and the rest?"
+    title = "Budget: where do the nats that z saves go?"
+    rank = 10
+    needs = (needs.latent, needs.texts, needs.encoder, _from_z_alone)
+    settings = ("use", "baseline", "samples")
+    details = Details
+    metrics = {
+        "total": Meaning("Nats saved", ANY, "Nats that the latent saves on a document"),
+        "label": Meaning(
+            "Nats on the label", NOT_NEGATIVE, "Nats of the total that tell the label", "higher"
+        ),
+        "opening": Meaning(
+            "Nats on the opening",
+            ANY,
+            "Nats that tell the first three words, beyond the label and the topic",
+            "lower",
+        ),
+        "length": Meaning(
+            "Nats on the length",
+            NOT_NEGATIVE,
+            "Nats that tell the length, beyond the label and the opening",
+            "lower",
+        ),
+        "rest": Meaning("Nats on the rest", ANY, "Nats of the total that tell anything else"),
+        "removed": Meaning(
+            "Loss removed", LOOSE_SHARE, "The total over the baseline's loss: 1 if z holds the whole text"
+        ),
+        "local_excess": Meaning(
+            "Local excess",
+            LOOSE_SHARE,
+            "How far the gain leans to the opening and the length: 0 to 1",
+            "lower",
+            role="headline",
+        ),
+        "gross_excess": Meaning(
+            "Gross excess",
+            LOOSE_SHARE,
+            "The local excess if the opening keeps the label and the topic",
+            "lower",
+        ),
+        "peak_excess": Meaning(
+            "Peak excess", LOOSE_SHARE, "The excess of the three later words where it is highest", "lower"
+        ),
     }
-    findings = Findings(warnings=list(scored.warnings), details={"budget": details})
-    estimates = parts.divided(columns)
-    if why_no_labels:
-        del estimates["label"]
-        findings.skipped["budget.label"] = why_no_labels
-    for name, estimate in estimates.items():
-        findings.add(f"budget.{name}", estimate, rows)
-    findings.add("budget.removed", parts.removed(columns), rows)
-    _add_shares(findings, study, scored, columns)
-    return findings
+
+    def baseline_of(self, run: Run) -> str | None:
+        return self.details_of(run).baseline if self.name in run.details else None
+
+    def leaves_out(self, metric: str, before: Run, after: Run) -> bool:
+        return len({self.baseline_of(run) == "stand-in" for run in (before, after)}) > 1
+
+    def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
+        return Baseline.compared(self.name, before, after)
 
 
-def _add_shares(findings: Findings, study: Study, scored: ScoredRows, columns: parts.Columns) -> None:
-    rows = scored.rows
-    if columns.gain.mean() < COLLAPSED_NATS:
-        findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
-        return
-    if not parts.leaves_room(columns.even_gain, columns.gain):
-        reason = f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"
-        findings.skip(_SHARES, reason)
-        findings.details["budget"]["fix"] = "Give longer texts."
-        return
-    findings.add("budget.local_excess", parts.local_excess(columns), rows)
-    findings.add("budget.gross_excess", parts.gross_excess(columns), rows)
-    bank, details = bank_of(study), findings.details["budget"]
-    details["tied_to_opening"] = places.tied(bank, places.OPENING)
-    if peak := places.peak(bank, scored.losses):
-        findings.add("budget.peak_excess", peak.excess, rows)
-        details |= {"peak": peak.place.name, "tied_to_peak": peak.tied}
-    else:
-        findings.skipped["budget.peak_excess"] = "z saves next to nothing on the words after the opening"
-
-
-def _why_no_labels(study: Study) -> str | None:
-    try:
-        labelled(study)
-    except CannotRunError as refusal:
-        return refusal.cause
-    return None
+PROBE = Budget()

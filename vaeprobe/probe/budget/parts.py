@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vaeprobe.probe.budget.reading import Reading
-from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
+from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study.word_losses import WordLosses
 
 LEAST_ROOM = 0.05

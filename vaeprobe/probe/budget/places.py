@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from vaeprobe.probe.budget.parts import even_gain, excess, leaves_room
-from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
-from vaeprobe.results.thresholds import COLLAPSED_NATS, GLOBAL_EXCESS
+from vaeprobe.results.thresholds import COLLAPSED_NATS, GLOBAL_EXCESS, OPENING_WORDS
 from vaeprobe.study.bank import Bank
 from vaeprobe.study.word_losses import WordLosses
 from vaeprobe.utils import cache

@@ -14,13 +14,13 @@ from torch import Tensor
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.limits import MAX_CLASSES
 from vaeprobe.probe.budget.topics import NO_TOPIC, topics
-from vaeprobe.probe.content.readers import dense, gaussian_logits, log_frequencies
-from vaeprobe.probe.content.readout import pooled, prepared
-from vaeprobe.probe.content.targets import Target, categorical, length_target
-from vaeprobe.probe.gains import OPENING_WORDS
 from vaeprobe.results.copies import Texts, numbered
 from vaeprobe.results.statistics import Floats
+from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study.bank import Bank, text_ids
+from vaeprobe.study.readout.combined import pooled, prepared
+from vaeprobe.study.readout.readers import dense, gaussian_logits, log_frequencies
+from vaeprobe.study.readout.targets import Target, categorical, length_target
 from vaeprobe.utils import cache
 
 NEIGHBOURS = (8, 48, 256)

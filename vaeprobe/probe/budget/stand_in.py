@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 
 from vaeprobe.corpus import Row
 from vaeprobe.probe.budget.reading import Reading
-from vaeprobe.probe.gains import OPENING_WORDS
+from vaeprobe.results.methods import Baseline
 from vaeprobe.results.statistics import Floats
+from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.bank import Bank, bank_of, text_ids
 from vaeprobe.study.scored_rows import ScoredRows
@@ -56,8 +57,8 @@ def scored_rows(study: Study, rows: list[Row], reading: Reading) -> ScoredRows:
             (without, reading.length_entropy),
         )
     )
-    method = {"baseline": "stand-in", "use": study.use, "codes": len(bank.rows)}
-    return ScoredRows(rows, "stand-in", WordLosses(loss, baseline, np.zeros(len(rows))), method, [])
+    method = Baseline(baseline="stand-in", use=study.use, codes=len(bank.rows))
+    return ScoredRows(rows, WordLosses(loss, baseline, np.zeros(len(rows))), method, [])
 
 
 def _word_losses(bank: Bank, rows: list[Row]) -> cache.Arrays:

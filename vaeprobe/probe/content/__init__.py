@@ -1,204 +1,108 @@
 """What z tells about the first word, the length, later words and the label. It needs only an encoder."""
 
-from collections.abc import Callable
-from itertools import compress
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
+from vaeprobe.corpus import Split
+from vaeprobe.probe import Probe, budget
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, SHARE, SIGNED_SHARE, Meaning, background
 
-from vaeprobe.corpus import Row
-from vaeprobe.engine.gaussian import kl_divergence
-from vaeprobe.probe.content import dimensions
-from vaeprobe.probe.content.label_left import label_left
-from vaeprobe.probe.content.readout import read_out
-from vaeprobe.probe.content.rows import MIN_TRAINING_ROWS, Division, divide
-from vaeprobe.probe.content.targets import POSITIONS, Target, control_rows, label_target, text_targets
-from vaeprobe.probe.gains import OPENING_WORDS
-from vaeprobe.protocols import why_not
-from vaeprobe.results import Findings, statistics
-from vaeprobe.results.names.beyond import CONTENT_MEASURES, CONTENT_TARGETS, LABEL_LEFT
-from vaeprobe.results.statistics import Estimate, Floats
-from vaeprobe.results.thresholds import MIN_CONTENT_SHARE
-from vaeprobe.study import Study
-from vaeprobe.utils import cache
-from vaeprobe.utils.errors import CannotRunError
-from vaeprobe.utils.progress import stage
-
-FEW_TRAINING_ROWS = 1000
+TARGETS = {
+    "first_word": "the first word",
+    "length": "the length",
+    "last_word": "the last word",
+    "bag": "a random word after the first",
+    "label": "the label",
+}
+_OPENING = "the first three words and the length"
 
 
-def measure(study: Study) -> Findings:
-    study.require("encode")
-    data = divide(study)
-    rows, training = [*data.train, *data.test], len(data.train)
-    key = (
-        study.use,
-        training,
-        study.signature(rows),
-        [row.label for row in rows],
-        study.signature(data.spare),
-    )
-    arrays = study.cached(("content", key, [row.label for row in data.spare]), lambda: _compute(study, data))
-
-    info = study.info
-    has_marginal = info.regularised and study.posterior(data.test[:1]).logvar is not None
-    details = {
-        "use": study.use,
-        "training_rows": training,
-        "gives_verdict": not (info.sees_source or info.paraphraser)
-        and bool(why_not(study.model, "score") or not has_marginal),
+def measures(what: str = "") -> dict[str, Meaning]:
+    return {
+        "lower_bound": Meaning(
+            f"Nats about {what}", ANY, f"Lower bound on the nats that z tells about {what}"
+        ),
+        "ceiling": background(
+            f"Ceiling for {what}", NOT_NEGATIVE, f"Nats that a perfect classifier would tell about {what}"
+        ),
+        "share": Meaning(f"Share told of {what}", LOOSE_SHARE, f"Lower bound over ceiling, for {what}"),
+        "accuracy": Meaning(f"Accuracy on {what}", SHARE, f"Accuracy of a classifier of z on {what}"),
+        "control": Meaning(f"Control nats for {what}", ANY, f"Nats found in the control task for {what}"),
+        "control_accuracy": Meaning(
+            f"Control accuracy for {what}", SHARE, f"Accuracy in the control task for {what}"
+        ),
     }
-    findings = Findings(warnings=data.warnings, details={"content": details})
-    for name in CONTENT_TARGETS:
-        _add_target(findings, arrays, name, data)
-    _add_positions(findings, arrays, data.test)
-    _add_label_left(findings, arrays, data)
-    _add_lean(findings, arrays, data.test)
-    _add_rate(findings, study, data.test)
-    if training < FEW_TRAINING_ROWS:
-        findings.warnings.append(
-            f"Classifiers of z learn from only {training:,} rows, so z may hold much more than they find."
-        )
-    return findings
 
 
-def _compute(study: Study, data: Division) -> cache.Arrays:
-    rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
-    features = study.latents(rows).flatten(1)
-    candidates = text_targets([study.words(row.text) for row in rows], training)
-    if data.why_no_labels is None:
-        candidates["label"] = label_target(rows, training)
-    donors = control_rows(rows, training, seed)
-    targets = {name: target for name, target in candidates.items() if _learnable(target, training)}
-    if not targets:
-        raise CannotRunError("the training rows differ in neither length, label nor common words")
-    controls = {name: target.of_rows(donors) for name, target in targets.items()}
-
-    arrays: dict[str, Any] = {}
-    with stage("Reading z", 4) as advance:
-        for suffix, task in (("", targets), ("_control", controls)):
-            for name, readout in read_out(features, task, training, seed).items():
-                arrays |= {f"{name}{suffix}/{field}": values for field, values in vars(readout).items()}
-                arrays[f"{name}{suffix}/present"] = task[name].present[training:]
-            advance(1)
-        bins = dimensions.binned(features)
-        for name, target in targets.items():
-            arrays[f"{name}/dimensions"] = dimensions.information(bins, target, controls[name])
-        advance(1)
-        if "label" in targets:
-            arrays |= label_left(study, rows, training, data.spare)
-        advance(1)
-    return arrays
+@dataclass(kw_only=True)
+class Details:
+    use: str
+    training_rows: int
+    gives_verdict: bool  # the model has no marginal of its own
 
 
-def _learnable(target: Target, training: int) -> bool:
-    learnt = target.of_rows(slice(training))
-    enough = learnt.present.sum() >= MIN_TRAINING_ROWS / 2 and target.present[training:].any()
-    return bool(enough and learnt.varies)
-
-
-def _estimates(arrays: cache.Arrays, name: str, rows: list[Row]) -> dict[str, tuple[Estimate, list[Row]]]:
-    """Each of `CONTENT_MEASURES`, over the rows that have the target."""
-
-    def over(task: str, estimator: Callable[..., Estimate], *fields: str) -> tuple[Estimate, list[Row]]:
-        present = arrays[f"{task}/present"]
-        return estimator(*(arrays[f"{task}/{field}"][present] for field in fields)), [
-            *compress(rows, present)
-        ]
-
-    accuracy = statistics.mean if name == "bag" else statistics.share
-    found = {
-        "lower_bound": over(name, statistics.mean, "nats"),
-        "ceiling": over(name, statistics.mean, "ceiling"),
-        "share": over(name, statistics.ratio, "nats", "ceiling"),
-        "accuracy": over(name, accuracy, "accuracy"),
+class Content(Probe[Details]):
+    name = "content"
+    question = "How much does z tell about the first word, the length, the other words and the label?"
+    title = "Content: what can be read from z?"
+    rank = 120
+    needs = (needs.latent, needs.texts, needs.encoder)
+    details = Details
+    metrics = {
+        **{
+            f"{target}_{name}": each
+            for target, what in TARGETS.items()
+            for name, each in measures(what).items()
+        },
+        "label_left": Meaning("Label left", ANY, f"Nats that z adds about the label to {_OPENING}", "higher"),
+        "label_left_ceiling": background(
+            "Label left open", NOT_NEGATIVE, f"Nats of the label that {_OPENING} leave open"
+        ),
+        "label_left_control": Meaning(
+            "Label left, control",
+            ANY,
+            "Nats that z adds when the words after the third are another document's",
+        ),
+        "label_left_accuracy": Meaning(
+            "Label from opening and z", SHARE, f"Accuracy on the label from z, {_OPENING}", "higher"
+        ),
+        "label_left_opening_accuracy": Meaning(
+            "Label from the opening", SHARE, f"Accuracy on the label from {_OPENING}"
+        ),
+        "label_left_control_accuracy": Meaning(
+            "Label from opening and z, control",
+            SHARE,
+            "Accuracy on the label when z is that of the control's texts",
+        ),
+        "edge_share": Meaning(
+            "Share told of the edges",
+            LOOSE_SHARE,
+            "Lower bound over ceiling, for the first word and the length together",
+        ),
+        "inner_share": Meaning(
+            "Share told of the other words",
+            LOOSE_SHARE,
+            "The same for the bag of words, or for words 4 to 10 if that is higher",
+        ),
+        "edge_lean": Meaning(
+            "Edge lean",
+            SIGNED_SHARE,
+            "How far z leans to the first word and the length: 0 is even, 1 is only those",
+            "lower",
+        ),
+        "upper_bound": Meaning(
+            "Upper bound", NOT_NEGATIVE, "The rate: all that z tells about a document cannot exceed it"
+        ),
     }
-    if arrays[f"{name}_control/present"].any():
-        found["control"] = over(f"{name}_control", statistics.mean, "nats")
-        found["control_accuracy"] = over(f"{name}_control", accuracy, "accuracy")
-    return found
+
+    # Where the model has no marginal of its own, the budget and the classifiers of z go together.
+    def in_report(self, run: Run, evaluated: Split) -> bool:
+        return budget.PROBE.baseline_of(run) in ("fitted", "stand-in")
+
+    def follow_ups(self, run: Run) -> Sequence[str]:
+        return ("budget", "verdict") if self.details_of(run).gives_verdict else ()
 
 
-def _add_target(findings: Findings, arrays: cache.Arrays, name: str, data: Division) -> None:
-    if f"{name}/nats" not in arrays:
-        reason = data.why_no_labels if name == "label" else None
-        findings.skip(
-            (f"content.{name}_{measure}" for measure in CONTENT_MEASURES),
-            reason or "it hardly varies among the training rows, or no value of it recurs",
-        )
-        return
-    for measure, (estimate, rows) in _estimates(arrays, name, data.test).items():
-        findings.add(f"content.{name}_{measure}", estimate, rows)
-    findings.add_series(f"content.{name}_by_dimension", arrays[f"{name}/dimensions"])
-
-
-def _add_positions(findings: Findings, arrays: cache.Arrays, rows: list[Row]) -> None:
-    names = ["first_word", *(f"word_{at}" for at in range(2, POSITIONS + 1))]
-    found = [_estimates(arrays, name, rows) if f"{name}/nats" in arrays else {} for name in names]
-    while found and not found[-1]:
-        found.pop()
-    for measure in CONTENT_MEASURES:
-        values = [each[measure][0].value if measure in each else None for each in found]
-        findings.add_series(f"content.word_{measure}", values)
-    for name in names[1:]:
-        if f"{name}/dimensions" in arrays:
-            findings.add_series(f"content.{name}_by_dimension", arrays[f"{name}/dimensions"])
-
-
-def _add_label_left(findings: Findings, arrays: cache.Arrays, data: Division) -> None:
-    if "left/nats" not in arrays:
-        findings.skip(LABEL_LEFT, findings.skipped["content.label_lower_bound"])
-        return
-    sources = {
-        "": ("left/nats", statistics.mean),
-        "_ceiling": ("left/ceiling", statistics.mean),
-        "_accuracy": ("left/accuracy", statistics.share),
-        "_opening_accuracy": ("left/opening_accuracy", statistics.share),
-        "_control": ("left_control/nats", statistics.mean),
-        "_control_accuracy": ("left_control/accuracy", statistics.share),
-    }
-    for suffix, (source, estimator) in sources.items():
-        if source in arrays:
-            findings.add(f"content.label_left{suffix}", estimator(arrays[source]), data.test)
-        else:
-            findings.skipped[f"content.label_left{suffix}"] = "saved outputs cannot encode new texts"
-
-
-def _add_lean(findings: Findings, arrays: cache.Arrays, rows: list[Row]) -> None:
-    """Compares the share that z tells of the first word and the length with its share of the other words."""
-
-    def pooled(*names: str) -> list[list[Floats]]:
-        known = [name for name in names if f"{name}/nats" in arrays]
-        sums = [np.sum([arrays[f"{name}/{part}"] for name in known], axis=0) for part in ("nats", "ceiling")]
-        return [sums] if known else []
-
-    def share(columns: list[Floats]) -> float:
-        return float(columns[0].sum() / columns[1].sum())
-
-    # An encoder may keep the later words in order or as a bag, so the better of the two readings counts.
-    edges = pooled("first_word", "length")
-    others = pooled("bag") + pooled(*(f"word_{at + 1}" for at in range(OPENING_WORDS, POSITIONS)))
-    if not edges or not others:
-        findings.skipped["content.edge_lean"] = "the documents are too short or too alike"
-        return
-    edge, other = edges[0], max(others, key=share)
-    findings.add("content.edge_share", statistics.ratio(*edge), rows)
-    findings.add("content.inner_share", statistics.ratio(*other), rows)
-    if max(share(edge), share(other)) < MIN_CONTENT_SHARE:
-        findings.skipped["content.edge_lean"] = "the classifiers find next to nothing about the words in z"
-        return
-    findings.add("content.edge_lean", statistics.of_means(_lean, *edge, *other).within(-1, 1), rows)
-
-
-def _lean(edge_nats: float, edge_ceiling: float, other_nats: float, other_ceiling: float) -> float:
-    edge, other = max(edge_nats, 0) / edge_ceiling, max(other_nats, 0) / other_ceiling
-    return (edge - other) / (edge + other)
-
-
-def _add_rate(findings: Findings, study: Study, rows: list[Row]) -> None:
-    """The KL to any fixed distribution bounds what z can tell from above. μ has no such bound."""
-    posterior, prior = study.posterior(rows), study.info.prior
-    if posterior.logvar is None or prior is None or study.use == "mu":
-        findings.skipped["content.upper_bound"] = "only a Gaussian z with a prior has one"
-        return
-    findings.add("content.upper_bound", statistics.mean(kl_divergence(posterior, prior)).within(0), rows)
+PROBE = Content()

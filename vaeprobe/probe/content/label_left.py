@@ -11,10 +11,10 @@ from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
-from vaeprobe.probe.content.readout import LEAST_LOG_PROBABILITY, read_out
-from vaeprobe.probe.content.targets import label_target
-from vaeprobe.probe.gains import OPENING_WORDS
+from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import Study
+from vaeprobe.study.readout.combined import LEAST_LOG_PROBABILITY, read_out
+from vaeprobe.study.readout.targets import label_target
 from vaeprobe.utils import cache
 from vaeprobe.utils.files import digest
 

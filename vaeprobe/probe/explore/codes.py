@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
+from vaeprobe.protocols import needs
 from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings
 from vaeprobe.study import Study
@@ -18,7 +20,6 @@ DECODER_OPERATIONS = 2e12
 
 
 def use(study: Study) -> str:
-    """The mean unless z is asked for: noise would hide what a small move does."""
     return "z" if study.settings.use == "z" else "mu"
 
 
@@ -29,24 +30,28 @@ def codes(study: Study, rows: list[Row]) -> Tensor:
 
 def start_decoding(study: Study) -> Findings:
     """Refuses a model whose text would not follow a moved code, and warns of one that only partly would."""
-    study.require("decode")
+    needs.require(study.model, needs.decoder)
     if study.info.latent_is_summary:
         raise CannotRunError(
             "z only summarises the code that the decoder reads, so moving it changes nothing"
         )
     if isinstance(study.model, BagModel):
         raise CannotRunError("z is a bag of words, not a point that can be moved", "Use `probe paraphrase`.")
-    details = {"use": use(study), "decode": study.decoding(), "beam_width": study.settings.beam_width}
-    findings = Findings(details=details)
+    findings = Findings()
     if study.info.sees_source or study.info.told_length:
         what = "also sees a source" if study.info.sees_source else "is told a source's length"
         findings.warnings.append(f"The decoder {what}, which stays the same while z moves.")
     return findings
 
 
+def decoded(study: Study) -> dict[str, Any]:
+    """The fields of `Decoding`."""
+    return vars(study.decoding_method()) | {"use": use(study)}
+
+
 def texts_of(study: Study, z: Tensor, sources: Sequence[Row]) -> list[str]:
     """One text per flattened code. Sources seed sampling, and go to a decoder that is told about them."""
-    latent = study.posterior(sources[:1]).mean.shape[1:]
+    latent = study.posterior(sources[:1]).latent
     return decode(
         study.model,
         z.reshape(len(z), *latent),

@@ -5,14 +5,15 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from vaeprobe.probe.content import dimensions
-from vaeprobe.probe.content.rows import divide
-from vaeprobe.probe.content.targets import categorical, control_rows, label_target, length_target
+from vaeprobe.probe.explore import Request
 from vaeprobe.probe.explore.codes import codes, use
-from vaeprobe.probe.explore.request import Request
+from vaeprobe.probe.explore.details import Disentanglement, Factor
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
+from vaeprobe.study.readout import dimensions
+from vaeprobe.study.readout.rows import divide
+from vaeprobe.study.readout.targets import categorical, control_rows, label_target, length_target
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
 
@@ -25,7 +26,7 @@ MIN_SKILL = 0.05  # of the errors that the commonest answer makes
 MIN_SPLIT_ROWS = 3  # a split must be worth as much as sorting this many rows, or noise would look important
 
 
-def disentanglement(study: Study, request: Request) -> Findings:
+def disentanglement(study: Study, request: Request) -> Findings[Disentanglement]:
     from sklearn.ensemble import RandomForestClassifier
 
     data, seed = divide(study), study.settings.seed
@@ -57,26 +58,25 @@ def disentanglement(study: Study, request: Request) -> Findings:
             importances.append(forest.feature_importances_)
             hits.append(forest.predict(points[training:]) == values[training:])
             second, first = np.sort(nats)[-2:]
-            factors[name] = {
-                "dimension": int(nats.argmax()),
-                "nats": float(first),
-                "gap": float(first - second) / dimensions.entropy(np.bincount(values).astype(np.float64)),
-                "accuracy": float(hits[-1].mean()),
-                "majority": float(np.mean(values[training:] == np.bincount(values[:training]).argmax())),
-            }
+            factors[name] = Factor(
+                dimension=int(nats.argmax()),
+                nats=float(first),
+                gap=float(first - second) / dimensions.entropy(np.bincount(values).astype(np.float64)),
+                accuracy=float(hits[-1].mean()),
+                majority=float(np.mean(values[training:] == np.bincount(values[:training]).argmax())),
+            )
             advance(1)
 
-    findings = Findings(warnings=data.warnings, details={"use": use(study), "factors": factors})
-    findings.add_value("explore.mig", float(np.mean([each["gap"] for each in factors.values()])), rows)
+    findings = Findings(warnings=data.warnings, details=Disentanglement(use(study), factors))
+    findings.add_value("explore.mig", float(np.mean([each.gap for each in factors.values()])), rows)
     findings.add(
         "explore.dci_informativeness", statistics.mean(np.mean(hits, axis=0)).within(0, 1), data.test
     )
-    majority = float(np.mean([each["majority"] for each in factors.values()]))
+    majority = float(np.mean([each.majority for each in factors.values()]))
     findings.add_value("explore.dci_majority", majority, data.test)
     # A forest's importances sum to 1 even when it has learnt nothing, so each is weighted by its skill.
     skill = [
-        max(0, each["accuracy"] - each["majority"]) / max(1 - each["majority"], 1e-9)
-        for each in factors.values()
+        max(0, each.accuracy - each.majority) / max(1 - each.majority, 1e-9) for each in factors.values()
     ]
     matrix = np.array(importances) * np.array(skill)[:, None]  # [factors, dimensions]
     if max(skill) < MIN_SKILL:

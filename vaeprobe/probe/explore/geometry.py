@@ -1,19 +1,19 @@
 """Which documents lie near one another. Only the encoder is needed."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vaeprobe.corpus import Row
-from vaeprobe.probe.content.rows import ENCODER_OPERATIONS
+from vaeprobe.probe.explore import Request
 from vaeprobe.probe.explore.codes import codes, use
-from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.typed import typed_rows
+from vaeprobe.probe.explore.details import Map, Neighbour, Neighbours, Query
 from vaeprobe.results import Findings, statistics
 from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.study.readout.rows import ENCODER_OPERATIONS
 from vaeprobe.utils.errors import CannotRunError
 
 SHOWN_QUERIES = 3
@@ -22,9 +22,9 @@ MIN_MAP_ROWS = 4
 PERPLEXITY = 30
 
 
-def neighbours(study: Study, request: Request) -> Findings:
+def neighbours(study: Study, request: Request) -> Findings[Neighbours]:
     """By Euclidean distance. A copy of a text is never its neighbour."""
-    typed = typed_rows(study)
+    typed = study.given_rows()
     affordable = min(max(study.affordable(ENCODER_OPERATIONS, "encoder"), DECODED_ROWS), ENCODED_ROWS)
     rows = list({row.text: row for row in study.rows(affordable)}.values())
     slots = {row.text: slot for slot, row in enumerate(rows)}
@@ -43,17 +43,17 @@ def neighbours(study: Study, request: Request) -> Findings:
     apart, found = (torch.cat(parts).tolist() for parts in zip(*nearest, strict=True))
 
     shown = [
-        {
-            "text": query.text,
-            "label": query.label,
-            "neighbours": [
-                {"text": rows[slot].text, "label": rows[slot].label, "distance": distance}
+        Query(
+            query.text,
+            query.label,
+            [
+                Neighbour(rows[slot].text, rows[slot].label, distance)
                 for slot, distance in zip(found[index], apart[index], strict=True)
             ],
-        }
+        )
         for index, query in enumerate(typed or rows[:SHOWN_QUERIES])
     ]
-    findings = Findings(details={"use": use(study), "rows": len(rows), "queries": shown})
+    findings = Findings(details=Neighbours(use(study), len(rows), shown))
     for name, values in ({} if typed else factors(study, rows)).items():
         same = [value == values[near[0]] for value, near in zip(values, found, strict=True)]
         findings.add(f"explore.neighbour_{name}", statistics.share(same), rows)
@@ -62,13 +62,13 @@ def neighbours(study: Study, request: Request) -> Findings:
     return findings
 
 
-def draw_map(study: Study, request: Request) -> Findings:
+def draw_map(study: Study, request: Request) -> Findings[Map]:
     rows = study.rows(DECODED_ROWS)
     if len(rows) < MIN_MAP_ROWS:
         raise CannotRunError(f"a map needs {MIN_MAP_ROWS} rows or more", "Give a corpus with --data.")
     points = _varying(codes(study, rows)).double().numpy()
     points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
-    findings = Findings()
+    findings = Findings[Map]()
     if request.method == "tsne":
         from sklearn.manifold import TSNE
 
@@ -82,19 +82,13 @@ def draw_map(study: Study, request: Request) -> Findings:
         places = axes.transform(points)
         findings.add_value("explore.map_variance", float(axes.explained_variance_ratio_.sum()), rows)
     x, y = ([float(f"{value:.5g}") for value in axis] for axis in places.T)
-    findings.details = {
-        "use": use(study),
-        "method": request.method,
-        "x": x,
-        "y": y,
-        "colours": factors(study, rows),
-    }
+    findings.details = Map(use(study), request.method, x, y, factors(study, rows))
     return findings
 
 
-def factors(study: Study, rows: Sequence[Row]) -> dict[str, list[Hashable]]:
+def factors(study: Study, rows: Sequence[Row]) -> dict[str, list[str | int | None]]:
     texts = [study.words(row.text) for row in rows]
-    labels: dict[str, list[Hashable]] = (
+    labels: dict[str, list[str | int | None]] = (
         {} if rows[0].label is None else {"label": [row.label for row in rows]}
     )
     return labels | {

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from vaeprobe.corpus import Row
-from vaeprobe.engine.gaussian import Gaussian
-from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
-from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.typed import typed_rows
+from vaeprobe.probe.explore import Request
+from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, decoded, start_decoding, texts_of
+from vaeprobe.probe.explore.details import Arithmetic, Interpolation, Line, Sweep, Traversal
+from vaeprobe.protocols.distributions import DiagonalGaussian
 from vaeprobe.results import Findings, statistics
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils.errors import CannotRunError, InputError
@@ -21,9 +21,9 @@ REACH = 2.0  # standard deviations to either side
 MIN_SPREAD_ROWS = 20
 
 
-def interpolate(study: Study, request: Request) -> Findings:
+def interpolate(study: Study, request: Request) -> Findings[Interpolation]:
     """Between each typed sentence and the next, or between pairs of rows."""
-    findings, typed, steps = start_decoding(study), typed_rows(study), request.steps
+    findings, typed, steps = start_decoding(study), study.given_rows(), request.steps
     if len(typed) == 1:
         raise InputError("An interpolation needs two sentences.", "Give --text twice, or not at all.")
     rows = typed or study.rows(2 * affordable_texts(study, *(count * steps for count in PATHS)) // steps)
@@ -35,10 +35,8 @@ def interpolate(study: Study, request: Request) -> Findings:
     )
     texts = texts_of(study, z.flatten(0, 1), [row for row in starts for _ in range(steps)])
     paths = [texts[first : first + steps] for first in range(0, len(texts), steps)]
-    findings.details["paths"] = [
-        {"from": start.text, "to": end.text, "texts": path}
-        for start, end, path in zip(starts, ends, paths, strict=True)
-    ][: None if typed else SHOWN_PATHS]
+    lines = [Line(start.text, end.text, path) for start, end, path in zip(starts, ends, paths, strict=True)]
+    findings.details = Interpolation(**decoded(study), paths=lines[: None if typed else SHOWN_PATHS])
 
     findings.add("explore.path_distinct", statistics.mean([len(set(path)) for path in paths]), starts)
     bags = [[bag(study, text) for text in path] for path in paths]
@@ -59,40 +57,33 @@ def interpolate(study: Study, request: Request) -> Findings:
     return findings
 
 
-def traverse(study: Study, request: Request) -> Findings:
+def traverse(study: Study, request: Request) -> Findings[Traversal]:
     """One sentence's code, with one dimension at a time swept over the range that the corpus uses."""
-    findings, typed = start_decoding(study), typed_rows(study)
+    findings, typed = start_decoding(study), study.given_rows()
     if len(typed) > 1:
         raise InputError("A traversal starts from one sentence.", "Give --text once, or not at all.")
     row = (typed or study.rows(1))[0]
     code = codes(study, [row])[0]
     centres, spreads, activity = _ranges(study, row)
-    if beyond := [dimension for dimension in request.dimensions if dimension >= len(code)]:
+    if beyond := [dimension for dimension in request.dimension if dimension >= len(code)]:
         raise InputError(f"There is no dimension {beyond[0]}.", f"Give 0 to {len(code) - 1}.")
-    chosen = list(dict.fromkeys(map(int, request.dimensions)))
+    chosen = list(dict.fromkeys(request.dimension))
     chosen = chosen or activity.argsort(descending=True, stable=True)[: request.count].tolist()
     values = centres[chosen, None] + spreads[chosen, None] * torch.linspace(-REACH, REACH, request.steps)
     z = code.repeat(len(chosen), request.steps, 1)
     z[torch.arange(len(chosen)), :, chosen] = values.float()
     texts = iter(texts_of(study, z.flatten(0, 1), [row] * values.numel()))
-    findings.details |= {
-        "source": row.text,
-        "sweeps": [
-            {
-                "dimension": dimension,
-                "own": float(code[dimension]),
-                "values": line,
-                "texts": [next(texts) for _ in line],
-            }
-            for dimension, line in zip(chosen, values.tolist(), strict=True)
-        ],
-    }
+    sweeps = [
+        Sweep(dimension, float(code[dimension]), line, [next(texts) for _ in line])
+        for dimension, line in zip(chosen, values.tolist(), strict=True)
+    ]
+    findings.details = Traversal(**decoded(study), source=row.text, sweeps=sweeps)
     return findings
 
 
-def arithmetic(study: Study, request: Request) -> Findings:
+def arithmetic(study: Study, request: Request) -> Findings[Arithmetic]:
     findings = start_decoding(study)
-    rows = typed_rows(study) or study.read().shuffled[:3]
+    rows = study.given_rows() or study.read().shuffled[:3]
     if len(rows) not in (2, 3):
         raise InputError("Arithmetic needs two or three sentences.", "Give --text two or three times.")
     formulas: dict[str, tuple[float, ...]] = {"A": (1, 0, 0), "B": (0, 1, 0)}
@@ -102,10 +93,8 @@ def arithmetic(study: Study, request: Request) -> Findings:
         formulas |= {"A + B": (1, 1, 0), "A - B": (1, -1, 0), "(A + B) / 2": (0.5, 0.5, 0)}
     z = torch.tensor([*formulas.values()])[:, : len(rows)] @ codes(study, rows)
     sources = [*rows, *[rows[0]] * (len(formulas) - len(rows))]
-    findings.details |= {
-        "sources": [row.text for row in rows],
-        "results": dict(zip(formulas, texts_of(study, z, sources), strict=True)),
-    }
+    results = dict(zip(formulas, texts_of(study, z, sources), strict=True))
+    findings.details = Arithmetic(**decoded(study), sources=[row.text for row in rows], results=results)
     return findings
 
 
@@ -113,19 +102,14 @@ def _ranges(study: Study, row: Row) -> tuple[torch.Tensor, torch.Tensor, torch.T
     """Each dimension's centre, its spread under z, and how much the text moves it."""
     rows, prior = study.read().shuffled[:DECODED_ROWS], study.info.prior
     if len(rows) >= MIN_SPREAD_ROWS:
-        posterior = study.posterior(rows)
-        variance, centre = torch.var_mean(posterior.mean.flatten(1).double(), dim=0)
-        noise = 0 if posterior.logvar is None else posterior.logvar.flatten(1).double().exp().mean(0)
-        return centre, (variance + noise).sqrt(), variance
-    posterior = study.posterior([row])
-    if prior is None or posterior.logvar is None or not study.info.regularised:
+        posterior = study.posterior(rows).double()
+        variance, centre = torch.var_mean(posterior.mean.flatten(1), dim=0)
+        return centre, (variance + posterior.variance().mean(0)).sqrt(), variance
+    posterior = study.posterior([row]).double()
+    if prior is None or not posterior.has_density or not study.info.regularised:
         raise CannotRunError("without a prior, only a corpus can show each dimension's range", "Give --data.")
-    moments = Gaussian.of_prior(prior, posterior.mean.shape[1:])
-    return (
-        moments.mean.flatten(),
-        (moments.logvar.flatten() / 2).exp(),
-        Gaussian.of_posterior(posterior).kl(moments)[0],
-    )
+    moments = DiagonalGaussian.of_prior(prior, posterior.latent)
+    return moments.mean.flatten(), moments.variance()[0].sqrt(), posterior.rate(prior)[0]
 
 
 def _apart(one: Counter[str], other: Counter[str]) -> int:

@@ -4,31 +4,32 @@ import torch
 from torch import Tensor
 
 from vaeprobe.engine import noise
-from vaeprobe.engine.gaussian import Gaussian
-from vaeprobe.probe.explore.codes import affordable_texts, numbered, start_decoding, texts_of
-from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.samples import MEASURED_ROWS, self_bleu
+from vaeprobe.probe.explore import Request
+from vaeprobe.probe.explore.codes import affordable_texts, decoded, numbered, start_decoding, texts_of
+from vaeprobe.probe.explore.details import PriorDistance, PriorSamples
+from vaeprobe.protocols.distributions import DiagonalGaussian
 from vaeprobe.results import Findings
 from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.words import self_bleu
 from vaeprobe.utils.errors import CannotRunError
 
-MIN_SAMPLES = 50
+SAMPLES = (50, 500)  # the least and the most, as the decoder's size allows
 MIN_ROWS = 20
 ROWS_PER_DIMENSION = 20  # with fewer, a full covariance is mostly noise and only its diagonal is fitted
 BLOCK_ROWS = 1024
 
 
-def sample(study: Study, request: Request) -> Findings:
+def sample(study: Study, request: Request) -> Findings[PriorSamples]:
     findings = start_decoding(study)
     prior = _gaussian_prior(study, findings)
-    count = max(request.count, study.settings.limit or affordable_texts(study, MIN_SAMPLES, MEASURED_ROWS))
+    count = max(request.count, study.settings.limit or affordable_texts(study, *SAMPLES))
     rows = study.read().shuffled[:count]
     draws = numbered(rows[0], count)
-    z = prior.sample(noise.normal(noise.streams(draws, study.settings.seed, "prior"), prior.mean.shape[1:]))
+    z = prior.sample(noise.source(noise.streams(draws, study.settings.seed, "prior")), 1)
     sources = [draw._replace(text=rows[index % len(rows)].text) for index, draw in enumerate(draws)]
     texts = texts_of(study, z[:, 0], sources)
-    findings.details["texts"] = texts[: request.count]
-    del findings.details["use"]
+    findings.details = PriorSamples(**decoded(study), texts=texts[: request.count])
+    findings.details.use = None
 
     # Both measures of variety depend on the number of texts, so the corpus must have as many.
     groups = {"sample": texts} | ({"corpus": [row.text for row in rows]} if len(rows) == count else {})
@@ -41,7 +42,7 @@ def sample(study: Study, request: Request) -> Findings:
     return findings
 
 
-def prior_distance(study: Study, request: Request) -> Findings:
+def prior_distance(study: Study, request: Request) -> Findings[PriorDistance]:
     """Always from samples of z: the aggregate posterior is their distribution."""
     findings, rows = Findings(), study.rows(DECODED_ROWS)
     prior = _gaussian_prior(study, findings)
@@ -49,7 +50,7 @@ def prior_distance(study: Study, request: Request) -> Findings:
         raise CannotRunError(
             f"the aggregate posterior needs {MIN_ROWS} rows or more", "Give a larger corpus."
         )
-    z = (study.latents(rows, "z").flatten(1).double() - prior.mean[0]) * (-prior.logvar[0] / 2).exp()
+    z = (study.latents(rows, "z").flatten(1).double() - prior.mean.flatten(1)) / prior.variance().sqrt()
     full = len(rows) >= ROWS_PER_DIMENSION * z.shape[1]
     matched = noise.normal(noise.streams(rows, study.settings.seed, "prior"), z.shape[1:])
     for suffix, points in (("", z), ("_floor", matched)):
@@ -57,20 +58,20 @@ def prior_distance(study: Study, request: Request) -> Findings:
         findings.add_value(f"explore.prior_mmd{suffix}", _mmd(points), rows)
     findings.add_series("explore.prior_mean", z.mean(0).tolist())
     findings.add_series("explore.prior_spread", z.std(0).tolist())
-    findings.details["covariance"] = "full" if full else "diagonal"
+    findings.details = PriorDistance("full" if full else "diagonal")
     return findings
 
 
-def _gaussian_prior(study: Study, findings: Findings) -> Gaussian:
+def _gaussian_prior(study: Study, findings: Findings) -> DiagonalGaussian:
     prior = study.info.prior
     if prior is None:
         raise CannotRunError("the model has no prior")
     if prior.log_density is not None:
         raise CannotRunError("the prior is not Gaussian, and a density alone cannot be sampled")
     posterior = study.posterior(study.read().shuffled[:1])
-    if not study.info.regularised or posterior.logvar is None:
+    if not study.info.regularised or not posterior.has_density:
         findings.warnings.append("No KL term held the codes to the prior, so it may say nothing about them.")
-    return Gaussian.of_prior(prior, posterior.mean.shape[1:])
+    return DiagonalGaussian.of_prior(prior, posterior.latent)
 
 
 def _gaussian_kl(points: Tensor, full: bool) -> float:

@@ -5,23 +5,23 @@ from collections import Counter
 import numpy as np
 import torch
 
-from vaeprobe.probe.content.rows import ENCODER_OPERATIONS
-from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, start_decoding, texts_of
-from vaeprobe.probe.explore.request import Request
-from vaeprobe.probe.typed import typed_rows
+from vaeprobe.probe.explore import Request
+from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, decoded, start_decoding, texts_of
+from vaeprobe.probe.explore.details import Moved, Transfer
 from vaeprobe.results import Findings, statistics
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.classifiers.bag_of_words import bag_of_words
 from vaeprobe.study.labels import labelled
+from vaeprobe.study.readout.rows import ENCODER_OPERATIONS
 from vaeprobe.utils.errors import InputError, suggest
 
 MIN_DEFAULT_ROWS = 100
 CLASS_ROWS = (100, 2000)  # behind each mean: the least and the most, as the encoder's size allows
 
 
-def transfer(study: Study, request: Request) -> Findings:
+def transfer(study: Study, request: Request) -> Findings[Transfer]:
     """Each row moves to the label `request.to`, or else to the label after its own."""
-    findings, typed = start_decoding(study), typed_rows(study)
+    findings, typed = start_decoding(study), study.given_rows()
     data = labelled(study, affordable_texts(study, 2 * MIN_DEFAULT_ROWS, 2 * DECODED_ROWS) // 2)
     if request.to is not None and request.to not in data.classes:
         raise InputError(f"No training row has the label {request.to!r}.", suggest(request.to, data.classes))
@@ -45,19 +45,16 @@ def transfer(study: Study, request: Request) -> Findings:
     verdicts = classifier.predict(moved)
 
     findings.warnings += data.warnings
-    findings.details["strength"] = float(request.strength)
-    findings.details["examples"] = [
-        {
-            "source": rows[index].text,
-            "unmoved": unmoved[index],
-            "moved": moved[index],
-            **{
-                name: data.classes[labels[index]]
-                for name, labels in (("from", own), ("to", wanted), ("read_as", verdicts))
-            },
-        }
-        for index in range(len(rows) if typed else min(request.count, len(rows)))
+    examples = [
+        Moved(
+            rows[at].text,
+            unmoved[at],
+            moved[at],
+            *(data.classes[each[at]] for each in (own, wanted, verdicts)),
+        )
+        for at in range(len(rows) if typed else min(request.count, len(rows)))
     ]
+    findings.details = Transfer(**decoded(study), strength=request.strength, examples=examples)
     findings.add("explore.transfer_accuracy", statistics.share(verdicts == wanted), rows)
     findings.add(
         "explore.transfer_accuracy_unmoved", statistics.share(classifier.predict(unmoved) == wanted), rows

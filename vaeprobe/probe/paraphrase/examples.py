@@ -1,54 +1,37 @@
 """Single sentences: input, neighbours, bag and output (appendix, Figures 1 and 2), and the user's edits."""
 
-from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
 
+from vaeprobe.probe.paraphrase import PROBE, Edited, Edits, Example
 from vaeprobe.probe.paraphrase.control import Edit
 from vaeprobe.probe.paraphrase.trial import Trial
 from vaeprobe.protocols.bags import NeighbourViewer
-from vaeprobe.settings import Settings
 from vaeprobe.utils.errors import CannotRunError, InputError
 
 
-@dataclass(frozen=True, kw_only=True)
-class EditSettings(Settings):
-    """The settings of a run that edits the bag of each --text, with the words as typed."""
-
-    add: tuple[str, ...] = ()
-    remove: tuple[str, ...] = ()
-    replace: tuple[tuple[str, str], ...] = ()
-
-
-def examples(trial: Trial) -> list[dict[str, Any]]:
-    model, settings = trial.study.model, trial.study.settings
-    shown: list[dict[str, Any]] = [
-        {"source": row.text, "references": list(row.references), "output": list(output)}
+def examples(trial: Trial) -> list[Example]:
+    model, edits = trial.study.model, PROBE.options_of(trial.study.settings)
+    shown = [
+        Example(row.text, list(row.references), list(output))
         for row, output in zip(trial.rows, trial.outputs, strict=True)
     ]
     if trial.bag_model is not None:
         for example, row, bag in zip(shown, trial.rows, trial.bags, strict=True):
-            example["bag"] = bag
+            example.bag = bag
             if isinstance(model, NeighbourViewer):
                 content = set(trial.bag_model.content_words(row.text))
-                example["neighbours"] = [
-                    [word, list(near)] for word, near in model.neighbours(row.text) if word in content
+                example.neighbours = [
+                    (word, list(near)) for word, near in model.neighbours(row.text) if word in content
                 ]
-    if isinstance(settings, EditSettings):
-        edit = _checked_edit(trial, settings)
+    if edits != Edits():
+        edit = _checked_edit(trial, edits)
         bags = [edit.applied_to(bag) for bag in trial.bags]
         for example, bag, output in zip(shown, bags, trial.outputs_with(dict(enumerate(bags))), strict=True):
-            example["edit"] = {
-                "entering": edit.entering,
-                "leaving": edit.leaving,
-                "bag": bag,
-                "output": list(output),
-                "followed": edit.followed_by(output),
-            }
+            example.edit = Edited(edit.entering, edit.leaving, bag, list(output), edit.followed_by(output))
     return shown
 
 
-def _checked_edit(trial: Trial, settings: EditSettings) -> Edit:
+def _checked_edit(trial: Trial, edits: Edits) -> Edit:
     if trial.bag_model is None:
         raise CannotRunError("this model has no bag of words to edit", "Try ref:LBOW-TopK.")
 
@@ -63,9 +46,9 @@ def _checked_edit(trial: Trial, settings: EditSettings) -> Edit:
         )
 
     edit = Edit(
-        [known(word) for word in settings.add],
-        [known(word) for word in settings.remove],
-        [(known(old), known(new)) for old, new in settings.replace],
+        [known(word) for word in edits.add],
+        [known(word) for word in edits.remove],
+        [(known(old), known(new)) for old, new in edits.replace],
     )
     words = [*edit.entering, *edit.leaving]
     if repeated := [word for word in words if words.count(word) > 1]:

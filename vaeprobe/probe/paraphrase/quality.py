@@ -73,7 +73,7 @@ def add_diversity(findings: Findings, trial: Trial) -> None:
     study, rows = trial.study, trial.rows
     sampled = study.info.has_latent and not study.info.recorded
     if sampled and not isinstance(study.model, LatentSampler):
-        sampled = study.posterior(trial.inputs[:1]).logvar is not None
+        sampled = study.posterior(trial.inputs[:1]).has_density
     if not sampled or study.use == "mu":
         names = ["samples_differ", "samples_bleu4", *["samples_bag_overlap"] * (trial.bag_model is not None)]
         reason = "--use mu draws no samples" if sampled else "the model samples no latent"

@@ -1,171 +1,67 @@
 """Which words move the posterior, and which words z moves."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
+from vaeprobe.corpus import Split
+from vaeprobe.probe import Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.metrics import NOT_NEGATIVE, SHARE, Meaning
 
-from vaeprobe.corpus import Row
-from vaeprobe.engine.gaussian import rows_of
-from vaeprobe.probe.position import ALIGNED_POSITIONS
-from vaeprobe.probe.saliency.gradients import input_saliency, output_saliency
-from vaeprobe.probe.saliency.replacement import Replacer, distance, shifts
-from vaeprobe.probe.typed import require_live, typed_rows
-from vaeprobe.protocols import END, why_not
-from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
-from vaeprobe.results import Findings, statistics
-from vaeprobe.results.names.beyond import SALIENCY_PLACES
-from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.utils import cache
-from vaeprobe.utils.errors import CannotRunError
-
-TRACER = "tracer"  # the key under which a study may share what answers the gradient protocol for its model
-OPERATIONS = 5e11
-MIN_DEFAULT_ROWS = 30
-MAX_WORDS = 200  # the cost grows with the square of the length
-SHOWN_ROWS = 3
-SHOWN_REPEATS = 16
-FAINT_DISTANCE = 0.05  # nats
-ROUNDING = 1e-9  # a distance that batching alone can cause
+MEASURES = {"shift": "Shift", "input": "Input gradient", "output": "Output gradient"}
+PLACES = {"first_word": "first word", "last_word": "last word"}
+_WHAT = {
+    "shift": "the posterior's shift under replaced words",
+    "input": "the gradient of z's norm by the word embeddings",
+    "output": "the gradient of the words' losses by z",
+    "even": "a measure that is the same at every word",
+}
 
 
-def measure(study: Study) -> Findings:
-    require_live(study, "encode")
-    findings = Findings()
-    replacer, typed = Replacer(study), typed_rows(study)
-    length = int(
-        np.mean([min(len(row.text.split()), MAX_WORDS) for row in study.read().shuffled[:DECODED_ROWS]])
-    )
-
-    def affordable(half: str, passes: int) -> int:
-        return min(max(study.affordable(OPERATIONS, half, passes), MIN_DEFAULT_ROWS), DECODED_ROWS)
-
-    rows = _spaced(study, typed or study.rows(affordable("encoder", length + 3)), findings)
-    scored = rows if typed else rows[: study.row_count(affordable("decoder", length + 2))]
-    shown = rows if typed else rows[:SHOWN_ROWS]
-    examples = _measures(study, replacer, shown, shown, SHOWN_REPEATS, findings)
-    overall = examples if typed else _measures(study, replacer, rows, scored, 1, findings)
-
-    has_variance = study.posterior(rows[:1]).logvar is not None
-    has_end = "output" in overall and END in study.tokens(rows[0].text).word_index
-    findings.details["saliency"] = {
-        "use": study.use,
-        "unit": "nats" if has_variance else "squared distance",
-        "typed": bool(typed),
-        "examples": [_example(row, index, examples) for index, row in enumerate(shown)],
-    }
-    if has_end:
-        findings.details["saliency"]["end_token"] = float(
-            np.mean([values[-1] for values in overall["output"]])
-        )
-    overall["even"] = [np.ones(len(values)) for values in overall["shift"]]
-    for name, values in overall.items():
-        words = [each[:-1] for each in values] if name == "output" else values
-        _add_summary(findings, name, words, rows[: len(values)])
-    _add_distances(findings, study, rows, overall["shift"], has_variance)
-    if not replacer.has_corpus:
-        findings.warnings.append("Words are replaced by common English ones. --data gives the corpus's own.")
-    return findings
+@dataclass(frozen=True)
+class Example:
+    words: list[str]
+    shift: list[float]
+    input: list[float] | None = None
+    output: list[float] | None = None
 
 
-def _spaced(study: Study, rows: Sequence[Row], findings: Findings) -> list[Row]:
-    """The rows with single spaces between the model's words, so that all three measures count alike."""
-    texts = [study.words(row.text) or row.text.split() for row in rows]
-    if cut := sum(len(words) > MAX_WORDS for words in texts):
-        findings.warnings.append(f"Saliency reads only the first {MAX_WORDS} words of {cut:,} longer rows.")
-    return [row._replace(text=" ".join(words[:MAX_WORDS])) for row, words in zip(rows, texts, strict=True)]
+@dataclass(kw_only=True)
+class Details:
+    use: str
+    unit: str  # of distances
+    typed: bool  # the sentences are those of --text
+    examples: list[Example]
+    end_token: float | None = None  # its output gradient
 
 
-def _measures(
-    study: Study, replacer: Replacer, rows: list[Row], scored: list[Row], repeats: int, findings: Findings
-) -> dict[str, list[Floats]]:
-    """Each measure's values for each row. `scored` is a beginning of `rows`."""
-    tracer = study.shared(TRACER, lambda: study.model)
-    refusals = _refusals(study, tracer, rows)
-    for name, reason in refusals.items():
-        findings.skip((f"saliency.{name}_{place}" for place in SALIENCY_PLACES), reason)
-
-    def compute() -> cache.Arrays:
-        found = {"shift": shifts(study, rows, replacer, repeats)}
-        if "input" not in refusals:
-            found["input"] = input_saliency(study, tracer, rows)
-        if "output" not in refusals:
-            found["output"] = output_saliency(study, tracer, scored, min(repeats, 5))
-        sizes = {f"{name} sizes": np.array([len(each) for each in values]) for name, values in found.items()}
-        return sizes | {name: np.concatenate(values) for name, values in found.items()}
-
-    key = (repeats, study.use, study.read().sha256, study.signature(rows), len(scored), sorted(refusals))
-    arrays = study.cached(("saliency", key), compute)
-    if not all(np.isfinite(values).all() for values in arrays.values()):
-        raise CannotRunError("the posterior's variance or the model's gradients overflow")
-    names = [name for name in ("shift", "input", "output") if name not in refusals]
-    return {name: np.split(arrays[name], arrays[f"{name} sizes"].cumsum()[:-1]) for name in names}
-
-
-def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
-    info, refusals = study.info, {}
-    if not isinstance(tracer, TracedEncoder):
-        refusals["input"] = "the adapter has no `encode_traced`"
-    if reason := why_not(study.model, "score"):
-        refusals["output"] = reason
-    elif info.latent_is_summary:
-        refusals["output"] = "z only summarises the code that the decoder reads"
-    elif info.paraphraser:
-        refusals["output"] = "the decoder writes another sentence than the source"
-    elif not isinstance(tracer, TracedScorer):
-        refusals["output"] = "the adapter has no `score_traced`"
-    if any(len(study.words(row.text)) != len(row.text.split()) for row in rows):
-        refusals |= dict.fromkeys(
-            ("input", "output"), "the model splits its own words anew when they are spaced"
-        )
-    return refusals
-
-
-def _example(row: Row, index: int, measures: dict[str, list[Floats]]) -> dict[str, Any]:
-    words = row.text.split()
-    return {
-        "words": words,
-        **{name: values[index][: len(words)].tolist() for name, values in measures.items()},
+class Saliency(Probe[Details]):
+    name = "saliency"
+    question = "Which words move the posterior, and which words does z move?"
+    title = "Saliency: which words move z, and which does z move?"
+    rank = 130
+    needs = (needs.live, needs.latent, needs.encoder)
+    settings = ("use", "text")
+    text_replaces_corpus = False
+    details = Details
+    metrics = {
+        **{
+            f"{name}_{place}": Meaning(
+                f"{MEASURES.get(name, 'Even share')} on the {where}", SHARE, f"Share on the {where} of {what}"
+            )
+            for name, what in _WHAT.items()
+            for place, where in PLACES.items()
+        },
+        "word_distance": Meaning(
+            "Word distance", NOT_NEGATIVE, "How far one replaced word moves the posterior, on average"
+        ),
+        "document_distance": Meaning(
+            "Document distance", NOT_NEGATIVE, "How far apart two documents' posteriors are, on average"
+        ),
     }
 
-
-def _add_summary(findings: Findings, name: str, values: list[Floats], rows: list[Row]) -> None:
-    totals = [each.sum() for each in values]
-    if np.mean(totals) < ROUNDING:
-        findings.skip((f"saliency.{name}_{place}" for place in SALIENCY_PLACES), "nothing moves at any word")
-        return
-    for place, at in zip(SALIENCY_PLACES, (0, -1), strict=True):
-        share = statistics.ratio([each[at] for each in values], totals)
-        findings.add(f"saliency.{name}_{place}", share.within(0, 1), rows)
-    if name == "even":
-        return
-    # A word counts only towards the nearer edge, or short documents would blur one edge into the other.
-    halves = {
-        "start": [each[: (len(each) + 1) // 2] for each in values],
-        "end": [each[(len(each) + 1) // 2 :][::-1] for each in values],
-    }
-    for edge, parts in halves.items():
-        columns = [[part[at] for part in parts if len(part) > at] for at in range(ALIGNED_POSITIONS)]
-        enough = max(1, min(30, len(parts) // 2))
-        findings.add_series(
-            f"saliency.{name}_from_{edge}",
-            [float(np.mean(column)) for column in columns if len(column) >= enough],
-        )
+    def in_report(self, run: Run, evaluated: Split) -> bool:
+        return False
 
 
-def _add_distances(
-    findings: Findings, study: Study, rows: list[Row], moved: list[Floats], in_nats: bool
-) -> None:
-    per_word = statistics.ratio([each.sum() for each in moved], [len(each) for each in moved])
-    findings.add("saliency.word_distance", per_word.within(0), rows)
-    if len(rows) < 2:
-        findings.skipped["saliency.document_distance"] = "there is only one document"
-        return
-    posterior = study.posterior(rows)
-    apart = float(distance(posterior, rows_of(posterior, [*range(1, len(rows)), 0])).mean())
-    findings.add_value("saliency.document_distance", apart, rows)
-    if in_nats and apart < FAINT_DISTANCE and not study.settings.text:
-        findings.warnings.append(
-            f"Posteriors are only {apart:.3f} nats apart, so the shares of saliency divide next to nothing."
-        )
+PROBE = Saliency()

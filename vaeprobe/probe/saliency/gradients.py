@@ -10,7 +10,8 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_shape
-from vaeprobe.protocols import END, Posterior, Targets
+from vaeprobe.protocols import END, Targets
+from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.protocols.padding import pad
 from vaeprobe.results.statistics import Floats
@@ -28,7 +29,9 @@ def input_saliency(study: Study, tracer: TracedEncoder, rows: Sequence[Row]) -> 
 
     def measure(batch: list[Row]) -> list[Floats]:
         traced = tracer.encode_traced([row.text for row in batch])
-        norms = _samples(study, traced.posterior, batch, INPUT_SAMPLES).flatten(2).norm(dim=2)
+        norms = (
+            _samples(study, as_distribution(traced.posterior), batch, INPUT_SAMPLES).flatten(2).norm(dim=2)
+        )
         squares = _gradient(norms.mean(1).sum(), traced.embeddings, "encode_traced").square().sum(2)
         index = require_shape("the word indices", traced.word_index, squares.shape).cpu().numpy()
         sizes = [len(row.text.split()) for row in batch]
@@ -69,13 +72,13 @@ def output_saliency(study: Study, tracer: TracedScorer, rows: Sequence[Row], sam
     return _in_batches("Differentiating the decoder", measure, rows, lengths, most)
 
 
-def _samples(study: Study, posterior: Posterior, rows: Sequence[Row], count: int) -> Tensor:
+def _samples(study: Study, posterior: Distribution, rows: Sequence[Row], count: int) -> Tensor:
     """[rows, samples, *latent], differentiable by the posterior."""
-    mean = posterior.mean[:, None].float()
-    if posterior.logvar is None or study.use == "mu":
-        return mean
-    draws = noise.normal(noise.streams(rows, study.settings.seed, "z"), (count, *mean.shape[2:]))
-    return mean + (posterior.logvar[:, None] / 2).exp() * draws.float().to(mean.device)
+    posterior = posterior.map(Tensor.float)
+    if not posterior.has_density or study.use == "mu":
+        return posterior.mean[:, None]
+    z = posterior.sample(noise.source(noise.streams(rows, study.settings.seed, "z")), count)
+    return z.view(len(rows), count, *posterior.latent)
 
 
 def _gradient(value: Tensor, leaf: Tensor, method: str) -> Tensor:

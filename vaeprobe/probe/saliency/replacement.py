@@ -5,13 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.encoding import encode
-from vaeprobe.engine.gaussian import rows_of
-from vaeprobe.protocols import Posterior
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import DECODED_ROWS, Study
 
@@ -47,7 +44,7 @@ class Replacer:
 
 def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) -> list[Floats]:
     """For each row and word, the mean distance to the posterior of the row with that word replaced."""
-    originals = encode(study.model, [row.text for row in rows])
+    originals = encode(study.model, [row.text for row in rows]).double()
     streams = noise.streams(rows, study.settings.seed, "replacement")
     owners, texts = [], []
     for index, row in enumerate(rows):
@@ -57,24 +54,11 @@ def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) 
         owners += [index] * len(draws)
     parts = [slice(first, first + CHUNK_TEXTS) for first in range(0, len(texts), CHUNK_TEXTS)]
     moved = torch.cat(
-        [distance(rows_of(originals, owners[part]), encode(study.model, texts[part])) for part in parts]
+        [originals.take(owners[part]).distance(encode(study.model, texts[part]).double()) for part in parts]
     )
     return np.split(
         moved.view(-1, repeats).mean(1).numpy(), np.cumsum([len(row.text.split()) for row in rows])[:-1]
     )
-
-
-def distance(one: Posterior, other: Posterior) -> Tensor:
-    """Bhattacharyya's distance in nats, or the squared Euclidean one between codes without a variance.
-
-    Unlike the KL, it is symmetric and no single narrow posterior dominates a mean of it.
-    """
-    squares = (one.mean.double() - other.mean.double()).square().flatten(1)
-    if one.logvar is None or other.logvar is None:
-        return squares.sum(1)
-    first, second = one.logvar.double().flatten(1), other.logvar.double().flatten(1)
-    spreads = ((first - second) / 2).clamp(-700, 700).cosh().log() / 2
-    return (squares * (-torch.logaddexp(first, second)).exp() / 4 + spreads).sum(1)
 
 
 def _place(at: int, length: int) -> int:

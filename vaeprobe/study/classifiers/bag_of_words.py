@@ -51,8 +51,7 @@ def bag_of_words(study: Study, data: Labelled, first_words: int | None = None) -
         words = cache.unpack_texts(arrays["words"])
         return BagOfWords({word: index for index, word in enumerate(words)}, arrays, first_words)
 
-    classifier: BagOfWords = study.shared(f"bag of words {first_words}", build)
-    return classifier
+    return study.shared(f"bag of words {first_words}", build)
 
 
 def _tokens(text: str, first_words: int | None) -> list[str]:

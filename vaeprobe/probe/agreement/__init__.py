@@ -1,0 +1,54 @@
+"""Does a classifier give the reconstruction the source's label? (Bosc & Vincent, section 6)"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vaeprobe.probe import DECODING, Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.catalogue import Fields
+from vaeprobe.results.methods import Decoding, where_both_have
+from vaeprobe.results.metrics import SHARE, Meaning, background
+
+_F1 = "Macro F1 of the classifier on"
+
+
+@dataclass(kw_only=True)
+class Details(Decoding):
+    classifier: str
+    label_map: dict[str, str] | None = None
+    classifier_sha256: str | None = None
+    classes: list[str] | None = None
+    confusion: list[list[int]] | None = None  # [the source's label][the reconstruction's]
+
+
+class Agreement(Probe[Details]):
+    name = "agreement"
+    question = "Does a classifier give the reconstruction the source's label?"
+    title = "Agreement: does the reconstruction keep the source's label?"
+    rank = 50
+    needs = needs.RECONSTRUCTIONS
+    settings = (*DECODING, "classifier", "label_map")
+    details = Details
+    metrics = {
+        "f1": Meaning(
+            "Label agreement",
+            SHARE,
+            f"{_F1} the reconstructions, against the sources' labels",
+            "higher",
+            role="headline",
+        ),
+        "classifier_f1": background("Agreement of the sources", SHARE, f"{_F1} the sources: the ceiling"),
+        "f1_other": background(
+            "Agreement by chance", SHARE, f"{_F1} other documents' reconstructions: the floor"
+        ),
+    }
+
+    def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
+        return where_both_have(self.name, "classifier_sha256", before, after)
+
+    def compared_splits(self, metric: str, before: Run, after: Run) -> Sequence[str]:
+        return [] if before.settings.get("classifier") else ["train"]
+
+
+PROBE = Agreement()

@@ -1,0 +1,110 @@
+"""Rate, distortion, the importance-weighted bound, active units and mutual information."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vaeprobe.probe import Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.catalogue import Fields
+from vaeprobe.results.comparable import vocabularies_differ
+from vaeprobe.results.methods import where_both_have
+from vaeprobe.results.metrics import AT_LEAST_ONE, NOT_NEGATIVE, Meaning, background
+
+UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
+UNFAIR_RATE_NATS = 0.5
+RATE_KEPT = 0.5  # by a proposed limit
+
+
+@dataclass(kw_only=True)
+class Details:
+    dimensions: int
+    has_end_token: bool | None = None
+    samples: int | None = None  # of the bound
+    bound_rows: int | None = None
+
+
+class Likelihood(Probe[Details]):
+    name = "likelihood"
+    question = "Rate, distortion, perplexity, active units, mutual information."
+    title = "Likelihood: how much does z carry, and how well does the model fit?"
+    rank = 60
+    needs = (lambda model: needs.scorer(model) and needs.latent(model), needs.encoder)
+    settings = ("samples",)
+    other_splits = ()
+    details = Details
+    metrics = {
+        "rate": Meaning(
+            "Rate",
+            NOT_NEGATIVE,
+            "KL divergence from the posterior to the prior, in nats a document",
+            role="headline",
+            example="min = 2.0",
+        ),
+        "reconstruction": Meaning(
+            "Reconstruction loss",
+            NOT_NEGATIVE,
+            "Reconstruction loss, in nats a document",
+            "lower",
+            role="headline",
+        ),
+        "elbo_nll": Meaning(
+            "Negative ELBO", NOT_NEGATIVE, "Negative ELBO: rate plus reconstruction loss", "lower"
+        ),
+        "iw_nll": Meaning(
+            "Weighted bound",
+            NOT_NEGATIVE,
+            "Importance-weighted bound on the negative log-likelihood, in nats a document",
+            "lower",
+        ),
+        "iw_ppl": Meaning(
+            "Perplexity per token", AT_LEAST_ONE, "Perplexity per token from that bound", "lower"
+        ),
+        "iw_ppl_word": Meaning(
+            "Perplexity per word", AT_LEAST_ONE, "Perplexity per word from that bound", "lower"
+        ),
+        "iw_effective_samples": background(
+            "Effective samples of the bound", AT_LEAST_ONE, "Median effective samples behind that bound"
+        ),
+        "active_units": Meaning(
+            "Active units", NOT_NEGATIVE, "Dimensions whose mean has a variance above 0.01"
+        ),
+        "mutual_information": Meaning(
+            "Mutual information", NOT_NEGATIVE, "Mutual information of text and z, in nats"
+        ),
+        "mutual_information_ceiling": background(
+            "Ceiling of the mutual information", NOT_NEGATIVE, "log N, which that estimate cannot exceed"
+        ),
+    }
+
+    def compared_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {"use": settings["use"]}  # a model that samples for itself follows it
+
+    def leaves_out(self, metric: str, before: Run, after: Run) -> bool:
+        return metric == "likelihood.iw_ppl" and vocabularies_differ(before, after)
+
+    def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
+        if metric.startswith("likelihood.iw_"):
+            yield from where_both_have(self.name, "samples", before, after)
+        if self.leaves_out(metric, before, after):
+            yield "vocabulary_sha256", before.checkpoint.vocabulary_sha256, after.checkpoint.vocabulary_sha256
+
+    def caveats(self, runs: Sequence[Run]) -> Iterator[str]:
+        rates = sorted(
+            (rate, run.checkpoint.name) for run in runs if (rate := run.value("likelihood.rate")) is not None
+        )
+        if rates and rates[-1][0] > max(UNFAIR_RATE_RATIO * rates[0][0], rates[0][0] + UNFAIR_RATE_NATS):
+            (least, poor), (most, rich) = rates[0], rates[-1]
+            yield (
+                f"The rates differ too much for a fair comparison: {least:.1f} nats for {poor} and "
+                f"{most:.1f} for {rich}. A latent that carries more tends to memorise more and to predict better."
+            )
+
+    def proposed_limits(self, good: Run) -> Iterator[tuple[str, str, str]]:
+        if (least := math.floor(100 * RATE_KEPT * (good.value("likelihood.rate") or 0)) / 100) > 0:
+            yield "likelihood.rate", "Collapse: z must carry half as many nats or more.", f"min = {least:.2f}"
+
+
+PROBE = Likelihood()

@@ -1,0 +1,175 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from vaeprobe.corpus import Row
+from vaeprobe.engine import noise
+from vaeprobe.engine.importance import effective_samples, expected_losses, log_prior, log_weights
+from vaeprobe.probe.likelihood import Details
+from vaeprobe.protocols import END, why_not
+from vaeprobe.protocols.bags import BagModel
+from vaeprobe.protocols.distributions import DiagonalGaussian
+from vaeprobe.results import Findings, statistics
+from vaeprobe.results.statistics import Floats
+from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.utils import cache
+
+ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
+BOUND_SAMPLES = 500
+BOUND_OPERATIONS = 2e12
+BOUND_ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
+RECONSTRUCTION_OPERATIONS = 1e12
+MAX_RECONSTRUCTION_SAMPLES = 16
+RATE_SAMPLES = 32  # for a prior that has no closed-form KL
+LOW_EFFECTIVE_SAMPLES = 2.0
+BLOCK_ROWS = 256
+
+_BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl", "iw_ppl_word"))
+
+
+def measure(study: Study) -> Findings[Details]:
+    rows = study.rows(ENCODED_ROWS)
+    findings = Findings(details=Details(dimensions=study.posterior(rows).latent.numel()))
+    rate = _add_latent_metrics(findings, study, rows)
+    if reason := why_not(study.model, "score"):
+        findings.skip(("likelihood.reconstruction", *_BOUNDS), reason)
+        return findings
+
+    affordable = study.affordable(RECONSTRUCTION_OPERATIONS, "decoder")
+    rows = study.rows(min(max(affordable, DECODED_ROWS), ENCODED_ROWS))
+    samples = max(1, min(MAX_RECONSTRUCTION_SAMPLES, min(affordable, ENCODED_ROWS) // len(rows)))
+    reconstruction = _reconstruction(study, rows, samples if study.info.has_latent else None)
+    findings.add("likelihood.reconstruction", statistics.mean(reconstruction), rows)
+    if rate is None:
+        findings.skip(_BOUNDS, findings.skipped["likelihood.rate"])
+    elif study.info.sees_source or study.info.told_length:
+        findings.skip(
+            _BOUNDS, "the decoder is told about the text apart from z, so nothing bounds its likelihood"
+        )
+    else:
+        elbo = reconstruction + rate[: len(rows)]
+        findings.add("likelihood.elbo_nll", statistics.mean(elbo), rows)
+        _add_bound(findings, study, rows, elbo)
+    return findings
+
+
+def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Floats | None:
+    """Adds what needs only the encoder, and returns each row's KL if there is one."""
+    posterior, prior = study.posterior(rows).double(), study.info.prior
+    means = posterior.mean.flatten(1)
+    if not study.info.has_latent:
+        names = ("rate", "active_units", "mutual_information")
+        findings.skip((f"likelihood.{name}" for name in names), "the model has no latent")
+        return np.zeros(len(rows))
+    if isinstance(study.model, BagModel):
+        findings.skipped["likelihood.active_units"] = "the latent is a bag of words"
+    elif len(rows) > 1:
+        findings.add_value("likelihood.active_units", int((means.var(0) > ACTIVE_VARIANCE).sum()), rows)
+    else:
+        findings.skipped["likelihood.active_units"] = "one row has no variance"
+    if not posterior.has_density:
+        findings.skip(
+            ("likelihood.rate", "likelihood.mutual_information"), "the encoder gives no Gaussian variance"
+        )
+        return None
+    _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
+    if prior is None:
+        findings.skipped["likelihood.rate"] = "the model has no prior"
+        return None
+    if not study.info.regularised:
+        findings.warnings.append(
+            "The model was trained without a KL term, so its rate and its bounds mean little."
+        )
+
+    per_dimension = posterior.rate(prior)
+    rate = per_dimension.sum(1)
+    if prior.log_density is None:
+        findings.add_series("likelihood.kl_per_dimension", per_dimension.mean(0).tolist())
+    else:  # only the prior's departure from its Gaussian is sampled
+        moments = DiagonalGaussian.of_prior(prior, posterior.latent)
+        streams = noise.streams(rows, study.settings.seed, "rate")
+        for block in _blocks(len(rows)):
+            z = posterior.take(block).sample(noise.source(streams[block]), RATE_SAMPLES)
+            rate[block] += (moments.log_density(z) - log_prior(study.model, z, posterior.latent)).mean(1)
+    findings.add("likelihood.rate", statistics.mean(rate).within(0), rows)
+    return rate.numpy()
+
+
+def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -> None:
+    """The mean of log q(z | x) − log (1/N) Σ q(z | x'), one z per row. It cannot exceed log N."""
+
+    def compute() -> cache.Arrays:
+        posterior, streams = study.posterior(rows).double(), noise.streams(rows, study.settings.seed, "z")
+        z, own = (part[:, 0] for part in posterior.sample_with_density(noise.source(streams), 1))
+        values = torch.empty_like(own)
+        for block in _blocks(len(rows)):
+            densities = posterior.log_density_of_each(z[block])  # [block, rows]
+            densities.diagonal(block.start).copy_(own[block])
+            values[block] = densities.log_softmax(1).diagonal(block.start) + math.log(len(rows))
+        return {"values": values.numpy()}
+
+    ceiling = math.log(len(rows))
+    estimate = statistics.mean(study.cached(("information", study.signature(rows)), compute)["values"])
+    estimate = replace(estimate, value=max(estimate.value, 0.0))  # noise can take a true 0 below it
+    findings.add("likelihood.mutual_information", estimate.within(0, ceiling), rows)
+    findings.add_value("likelihood.mutual_information_ceiling", ceiling, rows)
+
+
+def _reconstruction(study: Study, rows: list[Row], samples: int | None) -> Floats:
+    def compute() -> cache.Arrays:
+        totals = np.zeros(len(rows))
+        for indices, chunk in study.documents(rows).chunks("Scoring reconstructions", samples or 1):
+            totals[indices] = expected_losses(study.model, chunk, samples).sum(1).numpy()
+        return {"totals": totals}
+
+    return study.cached(("reconstruction", samples, study.use, study.signature(rows)), compute)["totals"]
+
+
+def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> None:
+    bound = _bound(findings, study, rows, elbo) if study.info.has_latent else elbo
+    targets = [study.target(row) for row in rows]
+    tokens = [len(item.ids) for item in targets]
+    words = [len(set(item.word_index)) for item in targets]  # the end token counts as one
+    findings.details.has_end_token = END in targets[0].word_index
+    findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
+    per_token = statistics.ratio(bound, tokens)
+    findings.add("likelihood.iw_ppl", statistics.exp(per_token), rows)
+    findings.add("likelihood.iw_ppl_word", statistics.exp(statistics.ratio(bound, words)), rows)
+    if per_token.value > (uniform := math.log(study.model.token_space.size)):
+        findings.warnings.append(
+            f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
+        )
+
+
+def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> Floats:
+    """Per-row values whose mean is the bound: the ELBO on all rows, less its gap to the bound on some."""
+    samples = (None if study.overview else study.settings.samples) or BOUND_SAMPLES
+    least, most = BOUND_ROWS
+    affordable = min(max(study.affordable(BOUND_OPERATIONS, "decoder", BOUND_SAMPLES), least), most)
+    subset = rows if study.settings.full else rows[:affordable]
+
+    def compute() -> cache.Arrays:
+        result = np.zeros((3, len(subset)))
+        for indices, chunk in study.documents(subset).chunks("Importance sampling", samples):
+            weights = log_weights(study.model, chunk, samples)
+            parts = [math.log(samples) - weights.logsumexp(1), -weights.mean(1), effective_samples(weights)]
+            result[:, indices] = torch.stack(parts).numpy()
+        return {"result": result}
+
+    bound, own_elbo, effective = study.cached(
+        ("bound", samples, study.use, study.signature(subset)), compute
+    )["result"]
+    findings.details.samples, findings.details.bound_rows = samples, len(subset)
+    findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), subset)
+    if median < LOW_EFFECTIVE_SAMPLES:
+        findings.warnings.append(
+            f"Only {median:.1f} of {samples} importance samples are effective, so the likelihood bound is loose."
+        )
+    values: Floats = bound if len(subset) == len(rows) else statistics.less_gap(elbo, own_elbo - bound)
+    return values
+
+
+def _blocks(count: int) -> list[slice]:
+    return [slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS)]

@@ -1,0 +1,66 @@
+"""How often reconstructions keep the first word and the length (Bosc & Vincent, Tables 2 and 6)."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from vaeprobe.probe import DECODING, Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.methods import Decoding
+from vaeprobe.results.metrics import NOT_NEGATIVE, SHARE, Meaning, background
+from vaeprobe.results.thresholds import SEED_SLACK
+
+_MATCHES = {"first_word": "first word", "length": "length", "exact": "whole text"}
+_KEPT = "Share of reconstructions with the source's"
+
+
+class Memorization(Probe[Decoding]):
+    name = "memorization"
+    question = "How often do reconstructions keep the first word and the length?"
+    title = "Memorization: do reconstructions keep the first word and the length?"
+    rank = 30
+    needs = needs.RECONSTRUCTIONS
+    settings = DECODING
+    details = Decoding
+    metrics = {
+        "first_word": Meaning(
+            "First word kept", SHARE, f"{_KEPT} first word", "lower", role="headline", example="max = 0.40"
+        ),
+        "length": Meaning("Length kept", SHARE, f"{_KEPT} length", "lower", role="headline"),
+        "exact": Meaning("Whole text kept", SHARE, f"{_KEPT} whole text"),
+        **{
+            f"{name}_other": background(
+                f"Same {what} by chance",
+                SHARE,
+                f"Share of other documents' reconstructions with the source's {what}",
+            )
+            for name, what in _MATCHES.items()
+        },
+        "first_word_label_only": background(
+            "First word from the label",
+            SHARE,
+            "Share of sources that start with their label's commonest first word",
+        ),
+        "length_label_only": background(
+            "Length from the label", SHARE, "Share of sources that have their label's commonest length"
+        ),
+        "empty": Meaning("Empty reconstructions", SHARE, "Share of empty reconstructions", "lower"),
+        "distinct": Meaning("Distinct reconstructions", SHARE, "Distinct reconstructions per row", "higher"),
+        "source_length": background("Source length", NOT_NEGATIVE, "Mean length of the sources, in words"),
+        "output_length": Meaning(
+            "Output length", NOT_NEGATIVE, "Mean length of the reconstructions, in words"
+        ),
+    }
+
+    def compared_splits(self, metric: str, before: Run, after: Run) -> Sequence[str]:
+        return ["train"] if metric.endswith("_label_only") else []
+
+    def proposed_limits(self, good: Run) -> Iterator[tuple[str, str, str]]:
+        for name in ("first_word", "length"):
+            metric = good.metrics.get(f"memorization.{name}")
+            if metric and (most := math.ceil(100 * ((metric.high or metric.value) + SEED_SLACK)) / 100) < 1:
+                purpose = f"Memorising: the share of reconstructions with the source's {_MATCHES[name]}."
+                yield f"memorization.{name}", purpose, f"max = {most:.2f}"
+
+
+PROBE = Memorization()

@@ -1,0 +1,45 @@
+from collections.abc import Iterator
+
+from vaeprobe.probe.samples import PROBE, Output
+from vaeprobe.reporting.blocks import Block, Paragraph, Rich, Span, Table
+from vaeprobe.reporting.tables import Line, metric_tables
+from vaeprobe.results import Results, Run
+
+OVERVIEW_EXAMPLES = 3
+_LINES = [
+    Line("Distinct outputs", "samples.distinct", ".0%", {"sources": "samples.distinct_sources"}),
+    Line("Self-BLEU", "samples.self_bleu", ".1f", {"sources": "samples.self_bleu_sources"}),
+]
+
+
+def view(runs: list[Run], report: Results) -> Iterator[Block]:
+    shown = None if len(report.probes) == 1 else OVERVIEW_EXAMPLES
+    by_source: dict[tuple[int, str, str | None], list[list[Rich]]] = {}
+    for run in runs:
+        for index, example in enumerate(PROBE.details_of(run).examples[:shown]):
+            rows = by_source.setdefault((index, example.source, example.label), [])
+            for method, output in example.outputs.items():
+                rows.append(
+                    [f"{run.checkpoint.name} {method}" if len(runs) > 1 else method, _highlighted(output)]
+                )
+    table: list[list[Rich]] = []
+    for (_, source, label), rows in by_source.items():
+        table += [["source" if label is None else f"source ({label})", source], *rows, ["", ""]]
+    yield Table(["", "text"], table[:-1], text_columns=2)
+    yield from metric_tables(runs, _LINES)
+    use = "the mean μ" if PROBE.details_of(runs[0]).use == "mu" else "one sample of z"
+    yield Paragraph(
+        f"Decoded from {use}. «Marked» openings are the source's. Few distinct outputs, or a self-BLEU far above "
+        "the sources', mean that many documents decode to the same sentences.",
+        "note",
+    )
+
+
+def _highlighted(output: Output) -> Rich:
+    words, copied = output.text.split(), output.copied_words
+    if not copied:
+        return [Span(output.text)] if words else [Span("(empty)", "note")]
+    return [
+        Span(f"«{' '.join(words[:copied])}»", "mark"),
+        Span("".join(f" {word}" for word in words[copied:])),
+    ]

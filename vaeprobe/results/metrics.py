@@ -1,0 +1,34 @@
+"""What a probe declares about each of its metrics."""
+
+from dataclasses import KW_ONLY, dataclass
+from math import inf
+from typing import Literal
+
+Range = tuple[float, float]  # the gate refuses a limit outside it
+
+ANY: Range = (-inf, inf)
+NOT_NEGATIVE: Range = (0, inf)
+AT_LEAST_ONE: Range = (1, inf)
+SHARE: Range = (0, 1)
+SIGNED_SHARE: Range = (-1, 1)
+# A part of a total whose other parts may be negative. It strays from 0 to 1, but a limit of 40 means percent.
+LOOSE_SHARE: Range = (-2, 2)
+SCORE: Range = (0, 100)
+SIGNED_SCORE: Range = (-100, 100)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    label: str  # a few words, for a table
+    range: Range
+    text: str  # a sentence, for the manual
+    better: Literal["higher", "lower"] | None = None  # None where that depends on what the model is for
+    _: KW_ONLY
+    # A comparison of many runs shows only headlines. Floors, ceilings and facts of the data are background,
+    # which it leaves to the JSON and the CSV.
+    role: Literal["headline", "plain", "background"] = "plain"
+    example: str | None = None  # a limit for a first config, such as "max = 0.40"
+
+
+def background(label: str, values: Range, text: str) -> Meaning:
+    return Meaning(label, values, text, role="background")
