@@ -57,5 +57,10 @@ def test_rouge_is_that_of_rouge_score():
         assert ours == pytest.approx([100 * score.fmeasure for score in theirs.values()])
 
 
+def test_rouge_gives_each_reference_its_row_of_kinds():
+    scores = rouge(["a", "b", "c", "d"], [["c", "d", "a", "b"], ["a", "x"]])
+    assert scores == pytest.approx(np.array([[100, 200 / 3, 50], [100 / 3, 0, 100 / 3]]))
+
+
 def test_rouge_counts_letters_beyond_ascii():
     assert rouge(["кот", "спит"], [["Кот", "ест"]]).tolist() == [[50, 0, 50]]

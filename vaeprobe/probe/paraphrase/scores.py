@@ -1,8 +1,8 @@
 """BLEU and ROUGE, from 0 to 100, with one value per sentence behind each."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,7 +13,8 @@ Words = Sequence[str]
 
 MAX_ORDER = 4
 ROUGE_KINDS = ("1", "2", "L")
-_ALPHANUMERIC = re.compile(r"[^\W_]+")
+# `rouge-score`'s own tokenizer drops every letter beyond ASCII.
+_ANY_SCRIPT = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
 
 
 def bleu(outputs: Sequence[Words], references: Sequence[Sequence[Words]]) -> dict[int, Estimate]:
@@ -49,31 +50,9 @@ def weighted_sum(*terms: tuple[float, Estimate]) -> Estimate:
 
 
 def rouge(output: Words, references: Sequence[Words]) -> Floats:
-    """F1 [references, ROUGE_KINDS]. As in `rouge-score`, case and punctuation are ignored and nothing is
-    stemmed; unlike there, letters beyond ASCII count."""
-    written, *wanted = (_ALPHANUMERIC.findall(" ".join(words).lower()) for words in (output, *references))
-    return np.array([_rouge(written, words) for words in wanted])
+    """F1 [references, ROUGE_KINDS]. Case and punctuation are ignored, and nothing is stemmed."""
+    from rouge_score.rouge_scorer import RougeScorer  # type: ignore[import-untyped]
 
-
-def _rouge(output: Words, reference: Words) -> list[float]:
-    overlaps = []
-    for order in (1, 2):
-        ours, theirs = _grams(output, order), _grams(reference, order)
-        overlaps.append(((ours & theirs).total(), ours.total() + theirs.total()))
-    overlaps.append((_longest_common(output, reference), len(output) + len(reference)))
-    return [200 * shared / max(both, 1) for shared, both in overlaps]
-
-
-def _grams(words: Words, order: int) -> Counter[tuple[str, ...]]:
-    return Counter(zip(*(words[shift:] for shift in range(order)), strict=False))
-
-
-def _longest_common(first: Words, second: Words) -> int:
-    """The length of the longest common subsequence."""
-    above = [0] * (len(second) + 1)
-    for word in first:
-        row = [0]
-        for at, other in enumerate(second):
-            row.append(above[at] + 1 if word == other else max(above[at + 1], row[at]))
-        above = row
-    return above[-1]
+    scorer = RougeScorer([f"rouge{kind}" for kind in ROUGE_KINDS], tokenizer=_ANY_SCRIPT)
+    scores = (scorer.score(" ".join(words), " ".join(output)) for words in references)
+    return np.array([[100.0 * score.fmeasure for score in by_kind.values()] for by_kind in scores])
