@@ -161,6 +161,13 @@ def test_small_and_odd_labelled_files(read, rows):
     assert (split.documents, split.notes) == ([Document(text, label) for label, text in rows], ())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-16", "utf-32"])
+@pytest.mark.parametrize("word", ["naïve", "wasn’t", "½", "™", "œuvre", "“great”"])
+def test_one_rare_character_is_read_right_in_a_short_file(read, encoding, word):
+    lines = [f"{word} we said", "the ferry sailed on time"]
+    assert read("\n".join(lines).encode(encoding), "a.txt").documents == [Document(line) for line in lines]
+
+
 def test_numeric_labels_have_one_spelling(read):
     split = read("1\ta b\n1.0\tc d\n 1 \te f\n1.000e+00\tg h\n0,0\ti j\n-1\tk l\n2.5\tm n\n")
     assert [document.label for document in split.documents] == ["1", "1", "1", "1", "0", "-1", "2.5"]

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vaeprobe.adapters.saved.columns import read_columns
-from vaeprobe.corpus import limits, measuring, read_corpus
+from vaeprobe.corpus import limits, read_corpus, size_checks
 from vaeprobe.corpus.table import Origin
 from vaeprobe.utils.errors import InputError
 
@@ -34,7 +34,7 @@ def repeated(opening, piece, pack=gzip.compress, encoding="utf-8"):
 @pytest.fixture
 def refused(monkeypatch):
     """Check the message, and that far less than the content was held."""
-    monkeypatch.setattr(measuring, "_CHUNK", 2**14)
+    monkeypatch.setattr(size_checks, "_CHUNK", 2**14)
     monkeypatch.setattr(limits, "MAX_ROWS", 10_000)
     monkeypatch.setattr(limits, "MAX_CELLS", 300_000)
 
@@ -166,9 +166,9 @@ def test_rows_are_counted_as_the_parser_counts_them_wherever_pieces_end(records,
 
     def measure(limit):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(measuring, "_CHUNK", chunk)
+            patch.setattr(size_checks, "_CHUNK", chunk)
             patch.setattr(limits, "MAX_ROWS", limit)
-            measuring.measure_text(io.BytesIO(unfinished.encode()), "utf-8", Origin("a"))
+            size_checks.measure_text(io.BytesIO(unfinished.encode()), "utf-8", Origin("a"))
 
     measure(len(records))
     with pytest.raises(InputError, match="rows"):

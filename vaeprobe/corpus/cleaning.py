@@ -26,9 +26,8 @@ _MENDS: dict[str, Callable[[str], str]] = {
     "Composed the accents of {} (Unicode NFC)": partial(unicodedata.normalize, "NFC"),
     "Replaced the no-break spaces of {} by spaces": partial(re.compile("[\xa0\u202f]").sub, " "),
     "Removed terminal colour codes from {}": lambda text: COLOUR_CODE.sub("", text).strip(),
-    "Removed the NUL characters of {}": lambda text: text.replace(
-        "\0", ""
-    ).strip(),  # JSON and Parquet hold them
+    # JSON and Parquet can hold these.
+    "Removed the NUL characters of {}": lambda text: text.replace("\0", "").strip(),
     "Replaced half characters in {} by U+FFFD": _without_surrogates,
 }
 

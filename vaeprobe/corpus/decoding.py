@@ -1,9 +1,14 @@
-"""From a path to bytes, and from bytes to text with Unix line ends."""
+"""From a path to bytes, and from bytes to text with Unix line ends.
+
+No library guesses the encoding: on short files, and on UTF-8 with one damaged line, they pick a wrong one
+without a word, and every accented word then becomes an unknown one.
+"""
 
 import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import re
 import sys
@@ -12,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from vaeprobe.corpus.measuring import measure_bytes, measure_text
+from vaeprobe.corpus.size_checks import measure_bytes, measure_text
 from vaeprobe.corpus.table import Origin, count
 from vaeprobe.utils.files import STANDARD_STREAM
 
@@ -23,12 +28,6 @@ _COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ\0": lzma.open,
 }
-_BYTE_ORDER_MARKS = [  # UTF-32's marks come first, since one of them starts like UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook, a zip archive or a checkpoint",
     b"\xd0\xcf\x11\xe0": "an Excel or Word file",
@@ -129,9 +128,8 @@ def decode(data: bytes, origin: Origin) -> str:
 
 
 def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
+    if (marked := json.detect_encoding(data)) in ("utf-16", "utf-32"):  # named so only after a mark
+        return marked
     # Without a mark, UTF-16 shows in the zero half of each Latin letter, space and line end.
     head = data[:_HEAD]
     even, odd = head[::2].count(0), head[1::2].count(0)

@@ -5,7 +5,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,13 +102,18 @@ class Corpus:
         return self._splits[name]
 
     @classmethod
+    def drawn(cls, source: str, draw: Callable[[str, int], Split], *sizes: int) -> "Corpus":
+        """A generated corpus, given a size for each of `SPLITS`. A split of size 0 is left out."""
+        named = dict(zip(SPLITS, sizes, strict=True))
+        for name, size in named.items():
+            if size < 0:
+                raise InputError(f"The {name} split cannot have {size} documents.", "Give 0 or more.")
+        return cls(source, {name: partial(draw, name, size) for name, size in named.items() if size})
+
+    @classmethod
     def of(cls, source: str = "documents in memory", **splits: Sequence[Document | str]) -> "Corpus":
         """A corpus held in memory: `Corpus.of(train=[Document("good", "1"), ...], test=[...])`."""
-
-        def reader(name: str) -> Callable[[], Split]:
-            return lambda: _split_in_memory(name, splits[name])
-
-        return cls(source, {name: reader(name) for name in splits})
+        return cls(source, {name: partial(_split_in_memory, name, items) for name, items in splits.items()})
 
 
 def text_identity(text: str) -> str:

@@ -12,8 +12,7 @@ from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
-from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Split
-from vaeprobe.utils.errors import InputError
+from vaeprobe.corpus.documents import Corpus, Document, Split
 
 LABELS = ("negative", "positive")
 LENGTHS = tuple(range(7, 16))
@@ -148,12 +147,7 @@ def generated_corpus(train: int = 20_000, valid: int = 2_000, test: int = 2_000,
 
     The splits are independent draws, and a smaller one is the beginning of a larger one.
     """
-    sizes = dict(zip(SPLITS, (train, valid, test), strict=True))
-    for name, size in sizes.items():
-        if size < 0:
-            raise InputError(f"The {name} split cannot have {size} documents.", "Give 0 or more.")
-    readers = {name: partial(_draw_split, name, size, seed) for name, size in sizes.items() if size}
-    return Corpus("the generated corpus", readers)
+    return Corpus.drawn("the generated corpus", partial(_draw_split, seed=seed), train, valid, test)
 
 
 def _draw_split(name: str, size: int, seed: int) -> Split:

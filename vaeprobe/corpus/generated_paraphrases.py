@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Split
-from vaeprobe.utils.errors import InputError
+from vaeprobe.corpus.documents import Corpus, Document, Split
 
 Choice = TypeVar("Choice")
 
@@ -37,11 +36,7 @@ _PATTERNS = (
 
 def generated_paraphrases(train: int = 4000, valid: int = 300, test: int = 500, seed: int = 0) -> Corpus:
     """Groups labelled indoors or outdoors, the same on every platform. A split of size 0 is left out."""
-    sizes = dict(zip(SPLITS, (train, valid, test), strict=True))
-    if min(sizes.values()) < 0:
-        raise InputError(f"A split cannot have {min(sizes.values())} groups.", "Give 0 or more.")
-    readers = {name: partial(_draw_split, name, size, seed) for name, size in sizes.items() if size}
-    return Corpus("generated:paraphrases", readers)
+    return Corpus.drawn("generated:paraphrases", partial(_draw_split, seed=seed), train, valid, test)
 
 
 def _draw_split(name: str, size: int, seed: int) -> Split:

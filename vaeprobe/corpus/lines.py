@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, zip_longest
 
-from vaeprobe.corpus import edges, limits, names
+from vaeprobe.corpus import limits, names
+from vaeprobe.corpus.edge_labels import Edge, dividing_edge, refuse_unannounced
 from vaeprobe.corpus.headers import find_header, names_columns
 from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
@@ -34,12 +35,12 @@ def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
     # Asked for columns, the search also takes the commas of prose for separators.
     certain = separator and (not choice.columns or find_separator(lines, origin.suffix, Choice()))
     filled = [] if certain else list(filter(None, map(str.strip, lines)))
-    if filled and (edge := edges.dividing_edge(filled, choice, separator)):
+    if filled and (edge := dividing_edge(filled, choice, separator)):
         return _at_edge(text, lines, edge, choice, origin)
     return _table(text, lines, separator, 0, choice, origin) if separator else _plain(lines, choice, origin)
 
 
-def _at_edge(text: str, lines: Sequence[str], edge: edges.Edge, choice: Choice, origin: Origin) -> Table:
+def _at_edge(text: str, lines: Sequence[str], edge: Edge, choice: Choice, origin: Origin) -> Table:
     rows = [edge.divide(line.strip()) for line in sample(lines)]
     texts = [max(row, key=len).strip() for row in rows if row]
     # A CSV writer quotes every text that holds its separator, so a space leaves hardly any unquoted.
@@ -74,7 +75,7 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
         if not given and any(first in tier for tier in names.LABEL):
             raise origin.error(f"its only column is {quote(name)}", "Add a column of texts.")
     else:
-        edges.refuse_unannounced(texts, choice, origin)
+        refuse_unannounced(texts, choice, origin)
 
     tabbed = [place for place, text in zip(places, texts, strict=True) if "\t" in text]
     origin.note_rows("Read {} with a tab as plain text, like the rest", "line", tabbed)

@@ -10,7 +10,7 @@ from typing import Any
 
 from vaeprobe.corpus import names
 from vaeprobe.corpus.lines import with_header
-from vaeprobe.corpus.measuring import measure_parquet
+from vaeprobe.corpus.size_checks import measure_parquet
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count
 
 ClassNames = Mapping[str, Mapping[str, str]]  # column name: class number: class name

@@ -1,4 +1,7 @@
-"""Whether lines are a table, which character separates its cells, and whether quotation marks wrap them."""
+"""Whether lines are a table, which character separates its cells, and whether quotation marks wrap them.
+
+Dialect sniffers take for granted that a file is a table, so they divide prose at its commas.
+"""
 
 import csv
 import re
@@ -54,9 +57,8 @@ def _evidence(lines: Sequence[str], separator: str, named_csv: bool, asked: bool
     if not divided or len(divided) < (0.5 if named_csv else 0.8) * len(rows):
         return 0
     # Prose puts a space after its commas, and programs do not.
-    tight = sum(any(not cell.startswith(" ") for cell in _joints(row)) for row in divided) >= 0.8 * len(
-        divided
-    )
+    unspaced = sum(any(not cell.startswith(" ") for cell in _joints(row)) for row in divided)
+    tight = unspaced >= 0.8 * len(divided)
     width, regular = Counter(map(len, divided)).most_common(1)[0]
     body = divided[1:] if len(divided) > 3 else divided  # the first row may be a header
     columns: list[Sequence[str]] = [[row[0] for row in body], [row[-1] for row in body]]
