@@ -25,7 +25,9 @@ def rows_of(*groups):
 def pairs_of(group, **options):
     rows = rows_of(group)
     (task,) = plan(TrainOptions(preset="LBOW-TopK", tokenization="spaces", **options), rows)
-    return [[" ".join(task.vocabulary.words[i] for i in ids) for ids in pair] for pair in task.pairs(rows)]
+    return [
+        [" ".join(task.words.vocabulary.words[i] for i in ids) for ids in pair] for pair in task.pairs(rows)
+    ]
 
 
 def test_groups_give_cyclic_pairs_whose_bags_leave_out_the_source():
@@ -63,7 +65,7 @@ def test_the_paper_size_has_the_appendixs_settings(sentences, bags):
         10,
     )
     assert (config.bag_size, task.objective.target_bag_size) == bags
-    assert "rare" not in task.vocabulary.index and not config.tied
+    assert "rare" not in task.words.vocabulary.index and not config.tied
 
 
 @pytest.mark.parametrize(

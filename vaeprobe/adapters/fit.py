@@ -51,8 +51,7 @@ def judge_fit(fit: Fit, name: str, certain: bool) -> str | None:
     if not certain and fit.worse_than_uniform:
         raise InputError(
             f"The vocabulary does not fit {name}: its loss is {fit.per_known_word:.1f} nats a word, "
-            "worse than "
-            f"a uniform guess ({fit.uniform:.1f}), so the words are probably in the wrong order.",
+            f"worse than a uniform guess ({fit.uniform:.1f}), so the words are probably in the wrong order.",
             "Give the run's own vocabulary, or its training file in the original line order, with --vocab. "
             "If the vocabulary is right and the model is that poor, add --set trust_vocab=true.",
         )

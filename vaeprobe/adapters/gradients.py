@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from vaeprobe.adapters.recurrent import RecurrentAdapter
 from vaeprobe.adapters.reference import ReferenceAdapter
@@ -62,13 +61,13 @@ class _Recurrent:
     def encode_traced(self, texts: Sequence[str]) -> Traced:
         adapter = self.adapter
         tokens = [adapter.tokenize(text) for text in texts]
-        ids, lengths = pad([[adapter.table.start_id, *item.ids[:-1]] for item in tokens])
+        ids, lengths = pad([[adapter.vocabulary.start_id, *item.ids[:-1]] for item in tokens])
         with _embeddings_of(adapter.network) as seen:
             _, posterior = adapter.network.read(ids.to(adapter.info.device), lengths)
         return Traced(posterior, seen[0], pad([[-1, *item.word_index[:-1]] for item in tokens], -1)[0])
 
     def score_traced(self, z: Tensor, targets: Targets) -> Tensor:
-        network, inputs = self.adapter.network, shift_right(targets.ids, self.adapter.table.start_id)
+        network, inputs = self.adapter.network, shift_right(targets.ids, self.adapter.vocabulary.start_id)
         return _losses(network.output(network.advance(network.first_state(z), inputs)[0]), targets)
 
 
@@ -121,6 +120,4 @@ def _embeddings_of(network: nn.Module, whole: bool = False) -> Iterator[list[Ten
 
 
 def _losses(logits: Tensor, targets: Targets) -> Tensor:
-    return functional.cross_entropy(logits.flatten(0, 1), targets.ids.flatten(), reduction="none").view_as(
-        targets.ids
-    )
+    return -logits.log_softmax(2).gather(2, targets.ids[:, :, None])[:, :, 0]

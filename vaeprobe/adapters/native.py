@@ -1,22 +1,25 @@
 """Checkpoints written by `probe train`, the bundled ones included."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from torch import nn
-
+from vaeprobe.adapters.native_paraphrase import paraphrase_adapter
+from vaeprobe.adapters.provenance import provenance
+from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
-from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.protocols import Encoder, ModelInfo
-from vaeprobe.reference_models.families import FAMILIES
+from vaeprobe.adapters.weights import load_strictly
+from vaeprobe.protocols import Encoder
+from vaeprobe.reference_models.config import VaeConfig
+from vaeprobe.reference_models.families import PARAPHRASER
 from vaeprobe.reference_models.native import NativeFile, is_native
+from vaeprobe.reference_models.paraphrase.network import Paraphraser
+from vaeprobe.reference_models.paraphrase.presets import ParaphraserConfig
+from vaeprobe.reference_models.tokenization import SPLITTERS
+from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.utils.files import digest, is_file
-
-Network = TypeVar("Network", bound=nn.Module)
 
 FAMILY = "native"
 
@@ -34,33 +37,29 @@ def load(source: Source) -> Encoder:
         warnings.append("Training did not finish: these are the last good weights of a run that diverged.")
     if source.vocab is not None:
         warnings.append(f"{source.vocab} was not used: the checkpoint holds its own vocabulary.")
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256),
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, seed=file.settings.get("seed")),
         files=[source.path],
         data=data,
         data_columns=file.columns,
         architecture=file.preset,
         hyperparameters=_hyperparameters(file),
-        seed=file.settings.get("seed"),
         notes=[f"{file.preset}, trained by `probe train` on {' and '.join(map(str, file.devices))}."],
         warnings=warnings,
     )
-    adapt = import_module(FAMILIES[file.family].adapter).adapt
-    model: Encoder = adapt(file, replace(weights, tensors=file.weights), info)
-    return model
+    with built_for(source.path):
+        network = _network(file, source.path)
+    load_strictly(network, replace(weights, tensors=file.weights))
+    if isinstance(network, Paraphraser):
+        return paraphrase_adapter(network, file, info)
+    info = replace(info, regularised=not network.config.deterministic)
+    return ReferenceAdapter(network, file.words(), info, SPLITTERS[file.tokenization])
 
 
-def filled_network(
-    build: Callable[[Any], Network], config_type: type, file: NativeFile, weights: Weights
-) -> Network:
-    with built_for(weights.path):
-        network = build(file.network_config(config_type, weights.path))
-    load_strictly(network, weights)
-    return network
+def _network(file: NativeFile, path: Path) -> Paraphraser | TextVae:
+    if file.family == PARAPHRASER:
+        return Paraphraser(file.network_config(ParaphraserConfig, path))
+    return TextVae(file.network_config(VaeConfig, path))
 
 
 def _hyperparameters(file: NativeFile) -> dict[str, Any]:

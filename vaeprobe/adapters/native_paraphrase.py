@@ -7,16 +7,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.native import filled_network
-from vaeprobe.adapters.size_limits import MAX_DECODED_TOKENS
-from vaeprobe.adapters.weights import Weights
-from vaeprobe.protocols import END, ModelInfo, Posterior, Prior, Targets, Tokens, TokenSpace
+from vaeprobe.adapters.word_level import WordLevelAdapter
+from vaeprobe.protocols import ModelInfo, Posterior, Prior, Targets
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.paraphrase.bag import Bag, choose
 from vaeprobe.reference_models.paraphrase.content import is_content, target_bag
 from vaeprobe.reference_models.paraphrase.network import DecoderState, Paraphraser, Reading
-from vaeprobe.reference_models.paraphrase.presets import ParaphraserConfig
 from vaeprobe.reference_models.tokenization import SPLITTERS
 
 CPU_BATCH_LOGITS = 2**22
@@ -27,22 +24,14 @@ CHEATING = (
 )
 
 
-class ParaphraseAdapter:
+class ParaphraseAdapter(WordLevelAdapter):
     """Seq2seq, whose z is empty, and the β-VAE."""
 
     def __init__(self, network: Paraphraser, file: NativeFile, info: ModelInfo) -> None:
         self.network = network.to(info.device).eval()
         self.config = config = network.config
-        self.vocabulary = words = file.words()
-        self.split_words = SPLITTERS[file.tokenization]
-        self.token_space = TokenSpace(
-            size=len(words),
-            start_id=words.start_id,
-            end_id=words.end_id,
-            unknown_id=words.unknown_id,
-            max_steps=min(config.max_words + 1, MAX_DECODED_TOKENS),
-            sha256=words.sha256,
-        )
+        words = file.words()
+        super().__init__(words, SPLITTERS[file.tokenization], config.max_words)
         logits = CPU_BATCH_LOGITS if info.device == "cpu" else GPU_BATCH_LOGITS
         heads = config.neighbours * config.head_size * len(words) if config.predicts_bag else 0
         lstms = sum(weight.numel() for weight in network.decoder.parameters())
@@ -57,14 +46,6 @@ class ParaphraseAdapter:
             decoder_parameters=lstms + config.hidden_size * len(words),
             batch_tokens=max(1, logits // len(words)),
         )
-
-    def tokenize(self, text: str) -> Tokens:
-        words = self.split_words(text)
-        ids = self.vocabulary.ids(words[: self.config.max_words])
-        return Tokens(words, [*ids, self.vocabulary.end_id], [*range(len(ids)), END], len(ids) < len(words))
-
-    def detokenize(self, ids: Sequence[int]) -> str:
-        return " ".join(self.vocabulary.words[index] for index in ids)
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Posterior:
@@ -161,6 +142,5 @@ _ADAPTERS = {
 }
 
 
-def adapt(file: NativeFile, weights: Weights, info: ModelInfo) -> ParaphraseAdapter:
-    network = filled_network(Paraphraser, ParaphraserConfig, file, weights)
+def paraphrase_adapter(network: Paraphraser, file: NativeFile, info: ModelInfo) -> ParaphraseAdapter:
     return _ADAPTERS.get(network.config.latent, ParaphraseAdapter)(network, file, info)

@@ -1,8 +1,8 @@
-"""What word-level models with an RNN decoder share: a vocabulary, scoring and stepping."""
+"""What word-level models with an RNN decoder share: finding the vocabulary, scoring and stepping."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +10,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from vaeprobe.adapters.reference import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
-from vaeprobe.adapters.size_limits import MAX_DECODED_TOKENS
 from vaeprobe.adapters.source import Source
-from vaeprobe.protocols import END, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.adapters.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
+from vaeprobe.protocols import ModelInfo, Posterior, States, Targets
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import shift_right, target_losses
+from vaeprobe.reference_models.vocabulary import UNKNOWN, Vocabulary
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
 
-@dataclass(frozen=True)
-class WordTable:
-    """Both directions are kept: in some real files, two words share an id."""
+class WordTable(Vocabulary):
+    """Another project's vocabulary. It gives both directions, since in some real files two words share an id."""
 
-    path: Path
-    ids: Mapping[str, int]
-    words: Sequence[str]
-    start_id: int
-    end_id: int
-    unknown_id: int
-
-    @property
-    def sha256(self) -> str:
-        return digest(list(self.words))
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(dict(self.ids), list(self.words))
+    def __init__(self, path: Path, index: dict[str, int], words: list[str], start: str) -> None:
+        self.path, self.index, self.words = path, index, words
+        self.start_id, self.end_id, self.unknown_id = index[start], index["<eos>"], index[UNKNOWN]
+        self.fingerprint = digest(index, words)
 
 
 def find_table(
@@ -52,9 +41,9 @@ def find_table(
         except InputError as error:
             errors.append(InputError(error.cause, fix))
             continue
-        if len(table.words) == size:
+        if len(table) == size:
             return table
-        cause = f"The vocabulary {path} has {len(table.words):,} entries, the weights {size:,}."
+        cause = f"The vocabulary {path} has {len(table):,} entries, the weights {size:,}."
         errors.append(InputError(cause, fix))
     if errors:
         raise errors[0]
@@ -86,7 +75,7 @@ def run_packed(rnn: nn.RNNBase, inputs: Tensor, lengths: Tensor) -> tuple[Tensor
     return pad_packed_sequence(outputs, batch_first=True)[0], final
 
 
-class RecurrentAdapter:
+class RecurrentAdapter(WordLevelAdapter):
     def __init__(
         self,
         network: RecurrentVae,
@@ -95,27 +84,9 @@ class RecurrentAdapter:
         split_words: Callable[[str], list[str]] = str.split,
         max_words: int | None = None,
     ) -> None:
+        super().__init__(table, split_words, max_words)
         self.network = network.to(info.device).eval()
-        self.table = table
-        self.split_words = split_words
-        self.max_words = max_words
         self.info = replace(info, batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS)
-        self.token_space = TokenSpace(
-            size=len(table.words),
-            start_id=table.start_id,
-            end_id=table.end_id,
-            unknown_id=table.unknown_id,
-            max_steps=TokenSpace.max_steps if max_words is None else min(max_words + 1, MAX_DECODED_TOKENS),
-            sha256=table.sha256,
-        )
-
-    def tokenize(self, text: str) -> Tokens:
-        words = self.split_words(text)
-        ids = [self.table.ids.get(word, self.table.unknown_id) for word in words[: self.max_words]]
-        return Tokens(words, [*ids, self.table.end_id], [*range(len(ids)), END], len(ids) < len(words))
-
-    def detokenize(self, ids: Sequence[int]) -> str:
-        return " ".join(self.table.words[index] for index in ids)
 
     def encode(self, texts: Sequence[str]) -> Posterior:
         return self._read(texts)[1]
@@ -127,7 +98,7 @@ class RecurrentAdapter:
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
-        inputs = shift_right(targets.ids, self.table.start_id)
+        inputs = shift_right(targets.ids, self.vocabulary.start_id)
         features, _ = self.network.advance(self.network.first_state(z), inputs)
         real = (torch.arange(inputs.shape[1]) < targets.lengths[:, None]).to(z.device)
         losses = z.new_zeros(real.shape)
@@ -145,5 +116,5 @@ class RecurrentAdapter:
 
     @torch.no_grad()
     def _read(self, texts: Sequence[str]) -> tuple[Tensor, Posterior, Tensor]:
-        ids, lengths = pad([[self.table.start_id, *self.tokenize(text).ids[:-1]] for text in texts])
+        ids, lengths = pad([[self.vocabulary.start_id, *self.tokenize(text).ids[:-1]] for text in texts])
         return *self.network.read(ids.to(self.info.device), lengths), lengths.to(self.info.device)

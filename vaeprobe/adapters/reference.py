@@ -8,7 +8,8 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.protocols import END, Capability, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.adapters.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
+from vaeprobe.protocols import Capability, ModelInfo, Posterior, States, Targets
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
@@ -17,9 +18,6 @@ from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
-
-CPU_BATCH_TOKENS = 2**13
-GPU_BATCH_TOKENS = 2**16
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class _DecoderState:
         return _DecoderState(self.hidden[rows], self.cell[rows], self.z[rows], self.lengths[rows], self.step)
 
 
-class ReferenceAdapter:
+class ReferenceAdapter(WordLevelAdapter):
     """Wraps a `TextVae`. Its weights must not change afterwards: tables are derived from them."""
 
     def __init__(
@@ -44,17 +42,9 @@ class ReferenceAdapter:
         info: ModelInfo,
         split_words: Callable[[str], list[str]] = str.split,
     ) -> None:
+        super().__init__(vocabulary, split_words)
         self.network = network.to(info.device).eval()
-        self.vocabulary = vocabulary
-        self.split_words = split_words
         self._output = OutputLayer(network.decoder.output)
-        self.token_space = TokenSpace(
-            size=len(vocabulary),
-            start_id=vocabulary.start_id,
-            end_id=vocabulary.end_id,
-            unknown_id=vocabulary.unknown_id,
-            sha256=vocabulary.sha256,
-        )
         config = network.config
         unavailable: dict[Capability, str] = {}
         if config.decoder == "unigram":
@@ -90,13 +80,6 @@ class ReferenceAdapter:
         fingerprint = self.info.fingerprint
         rounded.info = replace(self.info, fingerprint=fingerprint and digest(fingerprint, precision))
         return rounded
-
-    def tokenize(self, text: str) -> Tokens:
-        words = self.split_words(text)
-        return Tokens(words, [*self.vocabulary.ids(words), self.vocabulary.end_id], [*range(len(words)), END])
-
-    def detokenize(self, ids: Sequence[int]) -> str:
-        return " ".join(self.vocabulary.words[index] for index in ids)
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Posterior:

@@ -1,18 +1,20 @@
 """Checkpoints from timbmg/Sentence-VAE: bin/<time>/E<epoch>.pytorch, with data/ptb.vocab.json."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor, nn
 
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, load_strictly
 from vaeprobe.corpus import SPLITS
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
+from vaeprobe.reference_models.tokenization import split_tweet
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "sentence-vae"
 LENGTH_OPTION = "max_sequence_length"
@@ -66,8 +68,6 @@ def detects(source: Source) -> bool:
 
 
 def load(source: Source) -> RecurrentAdapter:
-    from nltk.tokenize import TweetTokenizer
-
     source.allow_options([LENGTH_OPTION])
     weights = source.weights
     if "decoder_rnn.weight_hh_l0_reverse" in weights.tensors:
@@ -89,17 +89,12 @@ def load(source: Source) -> RecurrentAdapter:
         length, origin = DEFAULT_LENGTH, f"that project's default; change it with --set {LENGTH_OPTION}=N"
     layers = network.encoder_rnn.num_layers
     mixed = (
-        f"With {layers} layers, Sentence-VAE's code mixes the hidden states of the sentences in a "
-        "batch. Here "
-        "each sentence is read alone, which is not how the model was trained."
+        f"With {layers} layers, Sentence-VAE's code mixes the hidden states of the sentences in a batch. "
+        "Here each sentence is read alone, which is not how the model was trained."
     )
     stem = table.path.name.removesuffix(".vocab.json")
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, table.fingerprint, length),
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, table.fingerprint, length),
         files=[source.path, table.path, *([parameters] if settings else [])],
         data={
             name: path for name in SPLITS if (path := table.path.with_name(f"{stem}.{name}.txt")).is_file()
@@ -119,7 +114,7 @@ def load(source: Source) -> RecurrentAdapter:
         ],
         warnings=[mixed] if layers > 1 else [],
     )
-    return RecurrentAdapter(network, table, info, TweetTokenizer(preserve_case=False).tokenize, length - 1)
+    return RecurrentAdapter(network, table, info, split_tweet, length - 1)
 
 
 def _nearby(source: Source) -> Iterator[Path]:
@@ -137,7 +132,7 @@ def _read_table(path: Path) -> WordTable:
         words = [str(content["i2w"][str(index)]) for index in range(len(ids))]
         if not all(0 <= index < len(words) for index in ids.values()):
             raise ValueError("an id is out of range")
-        return WordTable(path, ids, words, ids["<sos>"], ids["<eos>"], ids["<unk>"])
+        return WordTable(path, ids, words, start="<sos>")
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{path} is not a Sentence-VAE vocabulary: it needs matching w2i and i2w, with <sos>, "

@@ -1,18 +1,20 @@
 """Checkpoints from shentianxiao/text-autoencoders (DAE, VAE and AAE): model.pt beside vocab.txt."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from vaeprobe.adapters.lineage.log import find_log
+from vaeprobe.adapters.provenance import provenance, recorded_splits
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest, read_text
+from vaeprobe.utils.files import read_text
 
 FAMILY = "shen"
 MODEL_TYPES = ("dae", "vae", "aae")
@@ -85,21 +87,17 @@ def load(source: Source) -> RecurrentAdapter:
     unsure = (
         "No saved arguments say whether this is a VAE or a DAE, which has no KL term. It is read as a VAE;"
     )
-    seed = arguments.get("seed")
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(
+            source, FAMILY, weights.sha256, table.fingerprint, regularised, seed=arguments.get("seed")
+        ),
         regularised=regularised,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, table.fingerprint, regularised),
         files=[source.path, table.path, *([log.path] if log else [])],
         data=_recorded_data(source, arguments),
         architecture=f"Shen-{(kind or 'vae').upper()}",
         hyperparameters={"d": network.h2mu.out_features, "hidden": network.G.hidden_size}
         | {key: arguments[key] for key in _HYPERPARAMETERS if isinstance(arguments.get(key), int | float)}
         | ({"noise": str(arguments["noise"])} if "noise" in arguments else {}),
-        seed=seed if isinstance(seed, int) else None,
         vocabulary_certain=table.path == own,
         notes=notes,
         warnings=[] if kind else [f"{unsure} say which with --set model_type=vae|dae."],
@@ -108,7 +106,7 @@ def load(source: Source) -> RecurrentAdapter:
 
 
 def _recorded_data(source: Source, arguments: dict[str, Any]) -> dict[str, Path]:
-    data = {name: path for name in ("train", "valid") if (path := source.locate(arguments.get(name)))}
+    data = recorded_splits(source, arguments, train="train", valid="valid")
     if valid := data.get("valid"):  # training never names the test file
         test = valid.with_name(valid.name.replace("valid", "test"))
         if test != valid and test.is_file():
@@ -125,4 +123,4 @@ def _read_table(path: Path) -> WordTable:
         ids[word], words[index] = index, word
     if not {"<go>", "<eos>", "<unk>"} <= ids.keys() or len(words) != len(ids):
         raise InputError(f"{path} is not a text-autoencoders vocabulary, which lists <go>, <eos> and <unk>.")
-    return WordTable(path, ids, list(words.values()), ids["<go>"], ids["<eos>"], ids["<unk>"])
+    return WordTable(path, ids, list(words.values()), start="<go>")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vaeprobe.planted.grammar import END_ID, START_ID, STEPS, grammar
 from vaeprobe.planted.parts import Part
-from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens, TokenSpace
+from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
 
 _SLIP = 1e-5  # how often a token is drawn from the whole vocabulary, so that any text has a finite loss
 _LEAST_BELIEF = 1e-25  # keeps clear of denormal floats, which are slow
@@ -47,13 +47,10 @@ class PlantedModel:
         self.info = ModelInfo(family="planted", has_latent=has_latent, path=f"planted:{name}")
         self.truth = Truth(verdicts, {p.name: p.rate for p in parts}, {p.name: p.gain for p in parts})
         self._grammar = grammar()
+        self.token_space = self._grammar.token_space
         self._parts = tuple(parts)
         self._dimension_at = {part.step: dimension for dimension, part in enumerate(parts)}
         self._dimensions = len(parts) + 1 if has_latent else 0
-
-    @property
-    def token_space(self) -> TokenSpace:
-        return self._grammar.token_space
 
     def tokenize(self, text: str) -> Tokens:
         return self._grammar.tokenize(text)

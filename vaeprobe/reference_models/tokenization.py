@@ -24,7 +24,7 @@ def split_raw(text: str) -> list[str]:
 
 
 def split_tweet(text: str) -> list[str]:
-    """As Sentence-VAE does, for the baselines of its checkpoints."""
+    """As Sentence-VAE does, for its checkpoints and their baselines."""
     return _tweet_splitter()(text)
 
 

@@ -1,6 +1,6 @@
 """What a user may choose about a training run. Imports no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -111,6 +111,12 @@ class TrainOptions:
         chosen = {name: value for name in names if (value := getattr(self, name)) is not None}
         result: AnyDataclass = replace(defaults, **chosen)
         return result
+
+    def notes_on_ignored(self, names: Iterable[str]) -> list[str]:
+        """A grid gives every preset the same options, so those that do not apply are only pointed out."""
+        changed = [name for name in names if getattr(self, name) is not getattr(TrainOptions, name)]
+        flags = ["--no-reset-decoder" if name == "reset_decoder" else flag(name) for name in changed]
+        return [f"{name} has no effect on {self.preset}." for name in flags]
 
     def allow_extra(self, *names: str) -> None:
         for name in self.extra:

@@ -16,10 +16,9 @@ from vaeprobe.reference_models.paraphrase.content import is_content, target_bag
 from vaeprobe.reference_models.paraphrase.layers import real_steps
 from vaeprobe.reference_models.paraphrase.network import Paraphraser, Reading
 from vaeprobe.reference_models.paraphrase.presets import PRESETS, ParaphraserConfig, Preset
-from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.training.examples import Batch, Examples, Ragged
 from vaeprobe.training.objective import kl_to_prior
-from vaeprobe.training.options import TrainOptions, flag
+from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import choose_words
 from vaeprobe.utils.errors import InputError
@@ -136,8 +135,7 @@ def plan(options: TrainOptions, rows: Sequence[Row]) -> list["ParaphraseTask"]:
         config=config,
         objective=objective,
         recipe=recipe,
-        vocabulary=words.vocabulary,
-        tokenization=words.tokenization,
+        words=words,
         notes=[f"{len(groups):,} groups give {len(texts):,} pairs.", *words.notes, *notes],
     )
     return [task]
@@ -153,7 +151,7 @@ def _no_groups(preset: str, split: str) -> InputError:
 def _switches(
     options: TrainOptions, preset: Preset, defaults: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The values of --set. A grid gives every preset the same, so those that do not apply are only noted."""
+    """The values of --set, and notes on the options that do not apply to this preset."""
     options.allow_extra(*defaults)
     chosen = {name: _parse(name, text, type(defaults[name])) for name, text in options.extra.items()}
     applies = {
@@ -161,11 +159,9 @@ def _switches(
         **dict.fromkeys(["target_bag_size", "source_in_bag"], preset.predicts_bag),
         "beta": preset.latent == "gaussian",
     }
-    unused = [f"--set {name}" for name in chosen if not applies[name]]
-    unused += [flag(name) for name in _VAE_OPTIONS if getattr(options, name) is not None]
-    unused += [] if options.reset_decoder else ["--no-reset-decoder"]
+    notes = [f"--set {name} has no effect on {options.preset}." for name in chosen if not applies[name]]
     values = {**defaults, **{name: value for name, value in chosen.items() if applies[name]}}
-    return values, [f"{name} has no effect on {options.preset}." for name in unused]
+    return values, notes + options.notes_on_ignored([*_VAE_OPTIONS, "reset_decoder"])
 
 
 def _parse(name: str, text: str, kind: type) -> Any:
@@ -192,15 +188,15 @@ class ParaphraseTask(Task[Paraphraser]):
             for name, weight in network.named_parameters():
                 nn.init.normal_(weight, std=0 if "bias" in name else deviation)
         nn.init.normal_(network.embed.weight, std=self.objective.embedding_deviation)
-        network.content.copy_(torch.tensor(list(map(is_content, self.vocabulary.words))))
+        network.content.copy_(torch.tensor(list(map(is_content, self.words.vocabulary.words))))
         return network
 
     def pairs(self, rows: Sequence[Row]) -> Iterator[Pair]:
         """Each sentence of a group is the source once, and the next one, cyclically, is its target."""
-        words, split, most = self.vocabulary, SPLITTERS[self.tokenization], self.config.max_words
+        words = self.words.vocabulary
         content = list(map(is_content, words.words))
         for row in filter(lambda row: row.references, rows):
-            group = [words.ids(split(text)[:most]) for text in (row.text, *row.references)]
+            group = [self.words.ids(text) for text in (row.text, *row.references)]
             bags = [[word for word in sentence if content[word]] for sentence in group]
             for at, source in enumerate(group):
                 others = bags[at + 1 :] + bags[:at]

@@ -68,7 +68,7 @@ class Phase:
     @cached_property
     def identity(self) -> dict[str, Any]:
         task = self.task
-        words = {"vocabulary": task.vocabulary.sha256, "tokenization": task.tokenization}
+        words = {"vocabulary": task.words.vocabulary.sha256, "tokenization": task.words.tokenization}
         return {"preset": task.preset, **asdict(task.config), **self.settings, **words}
 
     @property
@@ -163,9 +163,9 @@ class Phase:
             family=self.family,
             preset=self.task.preset,
             config=asdict(self.task.config),
-            vocabulary=self.task.vocabulary.words,
-            unknown_id=self.task.vocabulary.unknown_id,
-            tokenization=self.task.tokenization,
+            vocabulary=self.task.words.vocabulary.words,
+            unknown_id=self.task.words.vocabulary.unknown_id,
+            tokenization=self.task.words.tokenization,
             weights={name: value.cpu() for name, value in weights.items()},
             data=self.data.record(path),
             columns=dict(self.data.columns),

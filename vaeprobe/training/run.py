@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from vaeprobe.corpus import Corpus
-from vaeprobe.reference_models.families import FAMILIES, preset_families
+from vaeprobe.reference_models.families import PARAPHRASER, preset_families
 from vaeprobe.reference_models.native import NativeFile
+from vaeprobe.training import paraphrase, vae
 from vaeprobe.training.data import training_data
 from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
@@ -100,7 +100,7 @@ def _plan(
 ) -> list[Phase]:
     data = training_data(corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns)
     family = preset_families()[options.preset]
-    tasks = import_module(FAMILIES[family].training).plan(options, data.train)
+    tasks = (paraphrase if family == PARAPHRASER else vae).plan(options, data.train)
     watch(f"{options.preset} at size {options.size}, on {len(data.train):,} rows of {corpus.source}.")
     for note in (*data.notes, *(note for task in tasks for note in task.notes)):
         watch(note)
@@ -138,11 +138,8 @@ def _same_run(phase: Phase, out: Path) -> NativeFile:
     file = _read(out)
     if file is not None and file.key == phase.key:
         return file
-    detail = (
-        f", trained with {phase.differences({'preset': file.preset} | file.config | file.settings)}"
-        if file
-        else ""
-    )
+    theirs = file and {"preset": file.preset} | file.config | file.settings
+    detail = f", trained with {phase.differences(theirs)}" if theirs else ""
     raise InputError(
         f"{out} already exists{detail}.",
         "Delete it, choose another --out, or pass --overwrite to `probe train`.",

@@ -8,8 +8,8 @@ from typing import Any, Generic, Literal, TypeVar
 from torch import Tensor, nn
 
 from vaeprobe.corpus import Row
-from vaeprobe.reference_models.vocabulary import Vocabulary
 from vaeprobe.training.examples import Batch, Examples
+from vaeprobe.training.words import Words
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -43,8 +43,7 @@ class Task(ABC, Generic[Network]):
     config: Any  # a dataclass of plain values, from which the family's adapter rebuilds the network
     objective: Any  # a dataclass of plain values: whatever else `build`, `examples` and `losses` depend on
     recipe: Recipe
-    vocabulary: Vocabulary
-    tokenization: str
+    words: Words
     notes: Sequence[str] = ()  # for the user: what was decided, cut or ignored
 
     @abstractmethod

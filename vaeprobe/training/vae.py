@@ -11,12 +11,11 @@ from vaeprobe.corpus import Row
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import UnigramDecoder
 from vaeprobe.reference_models.presets import PRESETS, Preset
-from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.training.cross_entropy import summed_cross_entropy
 from vaeprobe.training.examples import Batch, Examples, Ragged
 from vaeprobe.training.objective import Objective, kl_to_prior
-from vaeprobe.training.options import DEFAULT_LATENT_SIZE, DEFAULT_RATE, TrainOptions, flag
+from vaeprobe.training.options import DEFAULT_LATENT_SIZE, DEFAULT_RATE, TrainOptions
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import Words, choose_words
 from vaeprobe.utils.errors import InputError
@@ -78,15 +77,12 @@ def plan(options: TrainOptions, rows: Sequence[Row]) -> list["VaeTask"]:
     recipe = options.applied_to(recipe, *RECIPE_OPTIONS)
     texts = [row.text for row in rows]
     words = choose_words(options, texts, size=size.vocabulary_size, max_words=size.max_words)
-    last = replace(
-        _task(preset, options, size, recipe, words), notes=[*words.notes, *_unused(preset, options)]
-    )
+    notes = [*words.notes, *options.notes_on_ignored(preset.ignores)]
+    last = replace(_task(preset, options, size, recipe, words), notes=notes)
     if preset.first_phase is None:
         return [last]
-    return [
-        _task(preset.first_phase, options, size, replace(recipe, epochs=size.pretrain_epochs), words),
-        last,
-    ]
+    pretraining = replace(recipe, epochs=size.pretrain_epochs)
+    return [_task(preset.first_phase, options, size, pretraining, words), last]
 
 
 def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, words: Words) -> "VaeTask":
@@ -120,16 +116,8 @@ def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, wor
         config=config,
         objective=objective,
         recipe=recipe,
-        vocabulary=words.vocabulary,
-        tokenization=words.tokenization,
+        words=words,
     )
-
-
-def _unused(preset: Preset, options: TrainOptions) -> list[str]:
-    """A grid gives every preset the same options, so those that do not apply are only pointed out."""
-    changed = [name for name in preset.ignores if getattr(options, name) is not getattr(TrainOptions, name)]
-    flags = ["--no-reset-decoder" if name == "reset_decoder" else flag(name) for name in changed]
-    return [f"{name} has no effect on {preset.name}." for name in flags]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,11 +137,9 @@ class VaeTask(Task[TextVae]):
         match self.objective.inherits:
             case "PreAE-no-reset":
                 network.load_state_dict(earlier)
-            case "PreAE":
+            case "PreAE" | "PreUni":
                 encoder.load_state_dict(_part(earlier, "encoder."))
-            case "PreUni":
-                encoder.load_state_dict(_part(earlier, "encoder."))
-                encoder.requires_grad_(False)
+                encoder.requires_grad_(self.objective.inherits == "PreAE")
             case "PreLM":
                 for name in ("embed", "lstm"):
                     encoder.get_submodule(name).load_state_dict(_part(earlier, f"decoder.{name}."))
@@ -161,10 +147,8 @@ class VaeTask(Task[TextVae]):
         return network
 
     def examples(self, rows: Sequence[Row], network: TextVae, device: str) -> Examples:
-        words, split, most = self.vocabulary, SPLITTERS[self.tokenization], self.objective.max_words
-        ids = Ragged(
-            [[words.start_id, *words.ids(split(row.text)[:most]), words.end_id] for row in rows], device
-        )
+        start, end = self.words.vocabulary.start_id, self.words.vocabulary.end_id
+        ids = Ragged([[start, *self.words.ids(row.text), end] for row in rows], device)
         examples = Examples({"ids": ids}, ids.lengths, device)
         encoder = network.encoder
         if encoder is None or encoder.embed.weight.requires_grad:
@@ -180,9 +164,8 @@ class VaeTask(Task[TextVae]):
         ids, lengths = batch["ids"], batch["ids_lengths"]
         encoder = network.encoder
         if encoder is None:
-            return {
-                "loss": _reconstruction(network, torch.zeros(len(ids), 0, device=ids.device), ids, lengths)
-            }
+            no_latent = torch.zeros(len(ids), 0, device=ids.device)
+            return {"loss": _reconstruction(network, no_latent, ids, lengths)}
         pooled = batch["pooled"] if "pooled" in batch else encoder.represent(ids, lengths)
         mean, logvar = (part.float() for part in encoder.gaussian(pooled))
         if self.config.deterministic:

@@ -15,7 +15,11 @@ from vaeprobe.utils.files import read_text
 class Words:
     tokenization: str
     vocabulary: Vocabulary
+    max_words: int
     notes: list[str]
+
+    def ids(self, text: str) -> list[int]:
+        return self.vocabulary.ids(SPLITTERS[self.tokenization](text)[: self.max_words])
 
 
 def choose_words(
@@ -32,7 +36,7 @@ def choose_words(
     notes = [f"Text is {how}. {len(vocabulary):,} vocabulary entries cover {coverage:.1%} of its words."]
     if cut := sum(len(words) > max_words for words in documents):
         notes.append(f"{cut:,} training texts were cut to {max_words} words (--max-words).")
-    return Words(tokenization, vocabulary, notes)
+    return Words(tokenization, vocabulary, max_words, notes)
 
 
 def read_vocabulary(path: Path) -> Vocabulary:

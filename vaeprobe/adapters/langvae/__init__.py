@@ -13,6 +13,7 @@ from torch.nn import functional
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.langvae.bases import base_config, decoder_tokenizer, find_base
 from vaeprobe.adapters.locating import LANGVAE_FILES
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
@@ -175,8 +176,7 @@ def load(source: Source) -> LangVaeAdapter:
     if writing.get("conditional") or inputs > width:
         raise InputError(
             f"{source.name} is an annotated (conditional) LangVAE, which is not supported: it needs a "
-            "label for "
-            "each token, and the lists of labels were not saved.",
+            "label for each token, and the lists of labels were not saved.",
             _WRAP,
         )
     with built_for(head_weights.path):
@@ -195,25 +195,13 @@ def load(source: Source) -> LangVaeAdapter:
     training = _folder(source) / "training_config.json"
     schedule = read_json(training) if training.is_file() else {}
     regularised = bool(schedule.get("max_beta") != 0 or schedule.get("start_beta"))
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    decisive = (reader.identity, writer.identity, preset, max_len, regularised, source.trust_remote_code)
+    info = replace(
+        provenance(source, FAMILY, sha256, *decisive),
         regularised=regularised,
         teacher_forced=False,
         encoder_parameters=weights_per_token(encoder.model),
         decoder_parameters=_decoder_size(config, writer),
-        path=source.name,
-        sha256=sha256,
-        fingerprint=digest(
-            FAMILY,
-            sha256,
-            reader.identity,
-            writer.identity,
-            preset,
-            max_len,
-            regularised,
-            source.trust_remote_code,
-        ),
         files=[*(_folder(source) / name for name in LANGVAE_FILES), *([training] if schedule else [])],
         architecture=f"LangVAE-{Path(reader.name).name}-{Path(writer.name).name}",
         hyperparameters={"d": outputs // 2, "max_len": max_len},
@@ -229,8 +217,7 @@ def load(source: Source) -> LangVaeAdapter:
         ],
         warnings=[
             "LangVAE's scores are not teacher-forced: each is the probability of the source's token "
-            "along the "
-            "decoder's own greedy path, so they cannot be compared with other models' losses."
+            "along the decoder's own greedy path, so they cannot be compared with other models' losses."
         ],
     )
     return LangVaeAdapter(encoder, memory, writer, config, info)

@@ -8,15 +8,15 @@ from vaeprobe.adapters.lineage import architecture, descendants
 from vaeprobe.adapters.lineage.log import TrainingLog, find_log
 from vaeprobe.adapters.lineage.pooling import infer_pooling
 from vaeprobe.adapters.lineage.vocabulary import find_vocabulary
+from vaeprobe.adapters.provenance import provenance, recorded_splits
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.reference_models.config import Pooling, VaeConfig
-from vaeprobe.utils.files import digest
+from vaeprobe.reference_models.presets import Preset
 
 FAMILY = "he-li-bosc"
 OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", *descendants.OPTIONS)
-_DATA_FIELDS = {"train": "train_data", "valid": "val_data", "test": "test_data"}
 _HYPERPARAMETERS = (
     "target_kl",
     "kl_start",
@@ -50,8 +50,7 @@ def describe(source: Source) -> list[str]:
     latent_size = config.latent_size if flow is None else flow.numel()
     return [
         f"Network: {config.encoder or 'no'} encoder, {config.decoder} decoder, "
-        f"{config.vocabulary_size:,} words, "
-        f"latent size {latent_size}.",
+        f"{config.vocabulary_size:,} words, latent size {latent_size}.",
         *([f"It descends from He's code ({origin}), with {' and '.join(extras)}."] if extras else []),
         f"Settings: {log.path}."
         if log
@@ -72,7 +71,6 @@ def load(source: Source) -> ReferenceAdapter:
     config = architecture.with_hidden_options(config, source, arguments)
     adjustment = descendants.find_adjustment(source, arguments, config.latent_size)
     words = find_vocabulary(source, log, config.vocabulary_size)
-    data = {name: path for name, key in _DATA_FIELDS.items() if (path := source.locate(arguments.get(key)))}
 
     def adapter_with(pooling: Pooling, info: ModelInfo | None = None) -> ReferenceAdapter:
         network = architecture.build(replace(config, pooling=pooling), weights)
@@ -84,29 +82,18 @@ def load(source: Source) -> ReferenceAdapter:
     pooling, pooling_notes = _pooling(source, config, log, adapter_with, adjustment is not None)
     config = replace(config, pooling=pooling)
 
-    seed = arguments.get("seed")
     log_note = (
         f"Settings: {log.path}."
         if log
         else "No log was found: fix_var, enc_reverse and skip_first_word are off unless given with --set, "
         "and it is taken to be a VAE, not an autoencoder, a DU-VAE or a delta-VAE, which only a log shows."
     )
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    decisive = (words.vocabulary.sha256, asdict(config), repr(arguments), adjustment and adjustment.floor)
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, *decisive, seed=arguments.get("seed")),
         regularised=_has_kl_term(arguments),
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(
-            FAMILY,
-            weights.sha256,
-            words.vocabulary.sha256,
-            asdict(config),
-            repr(arguments),
-            adjustment and adjustment.floor,
-        ),
         files=[source.path, words.path, *([log.path] if log else [])],
-        data=data,
+        data=recorded_splits(source, arguments, train="train_data", valid="val_data", test="test_data"),
         architecture=_paper_name(config, arguments) + (f"-{adjustment.name}" if adjustment else ""),
         hyperparameters={"d": config.latent_size, "hidden": config.decoder_size}
         | {
@@ -114,7 +101,6 @@ def load(source: Source) -> ReferenceAdapter:
             for key in (*_HYPERPARAMETERS, *_OFF_AT)
             if isinstance(arguments.get(key), int | float | str) and arguments[key] != _OFF_AT.get(key)
         },
-        seed=seed if isinstance(seed, int) else None,
         vocabulary_certain=words.certain,
         notes=[
             *weights.notes,
@@ -172,10 +158,9 @@ def _pooling(
 
 def _paper_name(config: VaeConfig, arguments: dict[str, Any]) -> str:
     """The paper's name for the model, as far as the files show it."""
+    parts = [Preset(config.encoder, config.pooling, config.decoder).name]
     if config.encoder is None:
-        return "LSTM-LM"
-    parts = ["BoW" if config.encoder == "bow" else "LSTM", config.pooling]
-    parts.append("Uni" if config.decoder == "unigram" else "LSTM")
+        return parts[0]
     if arguments.get("load_encoder"):
         parts.append("PreLM" if arguments.get("freeze_encoder_exc") else "pretrained")
     elif arguments.get("load_path"):

@@ -82,8 +82,7 @@ def find_adjustment(source: Source, arguments: dict[str, Any], latent_size: int)
             if gamma is None and rate is None:
                 raise InputError(
                     f"{source.name} normalises its means (BN-VAE or DU-VAE). DU-VAE also adds to the "
-                    "variance, "
-                    "which only the run's log shows.",
+                    "variance, which only the run's log shows.",
                     "Put log.txt beside it, or add --set delta_rate=R (0 for BN-VAE).",
                 )
             gain = norm.weight.detach()
@@ -113,8 +112,7 @@ def _refuse_hidden_posteriors(source: Source, arguments: dict[str, Any]) -> None
         verb = "is" if len(marks) == 2 else "may be"
         raise InputError(
             f"{source.name} {verb} bn-vae's {_BN_VAE_POSTERIORS[int(mode or 0)]} model (its log has "
-            f"fb={mode:g}), "
-            "which is not supported: it has the plain keys but another posterior.",
+            f"fb={mode:g}), which is not supported: it has the plain keys but another posterior.",
             f"{_WRAP} {override}",
         )
     folder = source.path.absolute().parent.name

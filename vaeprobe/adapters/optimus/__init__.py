@@ -1,5 +1,6 @@
 """Checkpoints from ChunyuanLI/Optimus (Li et al. 2020): a BERT encoder and a GPT-2 decoder."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,13 +10,13 @@ from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.optimus.layout import PART, Half, read_step, steps_in
 from vaeprobe.adapters.optimus.networks import build_decoder, build_encoder
 from vaeprobe.adapters.optimus.settings import has_unit_variance, latent_paths, refuse_conditional
+from vaeprobe.adapters.provenance import provenance, recorded_splits
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.engine.quiet import quietly
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 from vaeprobe.utils.progress import stage
 
 FAMILY = "optimus"
@@ -79,27 +80,13 @@ def load(source: Source) -> TransformerAdapter:
         notes.append("The log-variance is fixed at 0 (use_deterministic_connect).")
     if not regularised:
         notes.append("The KL weight was 0 when this step was saved.")
-    seed, configs = arguments.get("seed"), (bert.config.to_diff_dict(), gpt2.config.to_diff_dict())
-    recorded = {"train": "train_data_file", "test": "eval_data_file"}
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    configs = (bert.config.to_diff_dict(), gpt2.config.to_diff_dict())
+    decisive = (configs, words.identity, pieces.identity, paths, lowers, unit_variance, regularised)
+    info = replace(
+        provenance(source, FAMILY, saved.sha256, *decisive, seed=arguments.get("seed")),
         regularised=regularised,
-        path=source.name,
-        sha256=saved.sha256,
-        fingerprint=digest(
-            FAMILY,
-            saved.sha256,
-            configs,
-            words.identity,
-            pieces.identity,
-            paths,
-            lowers,
-            unit_variance,
-            regularised,
-        ),
         files=saved.files,
-        data={name: path for name, key in recorded.items() if (path := source.locate(arguments.get(key)))},
+        data=recorded_splits(source, arguments, train="train_data_file", test="eval_data_file"),
         architecture=f"Optimus-{'-'.join(paths)}",
         hyperparameters={"d": added.in_features}
         | {
@@ -107,7 +94,6 @@ def load(source: Source) -> TransformerAdapter:
             for key in ("beta", "dim_target_kl")
             if isinstance(arguments.get(key), float)
         },
-        seed=seed if isinstance(seed, int) else None,
         notes=notes,
     )
     encoder = PooledEncoder(bert, reader, _UnitVariance(head) if unit_variance else head, "pooler")

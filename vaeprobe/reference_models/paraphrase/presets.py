@@ -1,7 +1,7 @@
 """The models of Fu et al. (2019), and the description from which their networks are built. No torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 # topk, gumbel: a weighted bag, trained through the decoder. hard: the predicted words, unweighted, for a
 # decoder that was trained on true bags. oracle: that decoder, given the true bag at test time too.
@@ -12,10 +12,6 @@ Latent = Literal["none", "gaussian", "topk", "gumbel", "hard", "oracle"]
 class Preset:
     latent: Latent
     attends_source: bool = False
-
-    def __post_init__(self) -> None:
-        if self.latent not in get_args(Latent):
-            raise ValueError(f"unknown latent {self.latent!r}")
 
     @property
     def weighted_bag(self) -> bool:
@@ -48,7 +44,6 @@ class ParaphraserConfig(Preset):
     copy: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.max_words < 1 or (self.has_bag and not 0 < self.bag_size <= self.vocabulary_size):
             raise ValueError("max_words or bag_size is out of range")
 
