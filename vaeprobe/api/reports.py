@@ -11,7 +11,7 @@ from vaeprobe.probe.verdict import view as verdict
 from vaeprobe.reporting import comparison, decision, formats, junit, overview, spreadsheet
 from vaeprobe.reporting.blocks import Block, Chart, Heading
 from vaeprobe.reporting.formats import save_charts
-from vaeprobe.reporting.tables import Line, metric_tables
+from vaeprobe.reporting.tables import line, metric_tables
 from vaeprobe.results import Results, reader
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.comparison import ComparedResults
@@ -166,5 +166,5 @@ def _section(report: Results, probe: Probe) -> list[Block]:
     )
     if own := module_of(probe, "view"):
         return [heading, *own.view(runs, report)]
-    lines = [Line(meaning.label, f"{probe.name}.{name}", ".3g") for name, meaning in probe.metrics.items()]
+    lines = [line(probe, name, ".3g") for name in probe.metrics]
     return [heading, *metric_tables(runs, lines)]

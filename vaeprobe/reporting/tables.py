@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from vaeprobe.reporting.blocks import Block, Paragraph, Table
 from vaeprobe.results import Metric, Run
+from vaeprobe.results.catalogue import Declaration
 
 MISSING = "-"
 COLUMNS_PER_TABLE = 4
@@ -17,6 +18,12 @@ class Line:
     name: str
     format: str = ".2f"
     beside: Mapping[str, str] = field(default_factory=dict)  # a baseline's column, and its metric
+
+
+def line(probe: Declaration, name: str, form: str = ".2f", **beside: str) -> Line:
+    """A probe's metric under its declared label. `beside` names the columns of its baselines."""
+    others = {column: f"{probe.name}.{other}" for column, other in beside.items()}
+    return Line(probe.metrics[name].label, f"{probe.name}.{name}", form, others)
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -40,15 +47,15 @@ def with_margin(metric: Metric | None, form: str = ".2f") -> str:
 
 def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
     """For one run, a line per metric beside its baselines. For several, a line per run."""
-    lines = [line for line in lines if any(line.name in run.metrics for run in runs)]
+    lines = [each for each in lines if any(each.name in run.metrics for run in runs)]
     if not lines:
         return []
     if len(runs) == 1:
         return [_one_run(runs[0], lines)]
     every = [*lines]
-    for line in lines:
-        every += [Line(f"{line.label} ({column})", name, line.format) for column, name in line.beside.items()]
-    every = [line for line in every if any(line.name in run.metrics for run in runs)]
+    for each in lines:
+        every += [Line(f"{each.label} ({column})", name, each.format) for column, name in each.beside.items()]
+    every = [each for each in every if any(each.name in run.metrics for run in runs)]
     tables: list[Block] = []
     for first in range(0, len(every), COLUMNS_PER_TABLE):
         part = every[first : first + COLUMNS_PER_TABLE]
@@ -56,7 +63,7 @@ def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
             [run.checkpoint.name, *(with_margin(run.metrics.get(x.name), x.format) for x in part)]
             for run in runs
         ]
-        tables.append(Table(["", *(line.label for line in part)], rows))
+        tables.append(Table(["", *(each.label for each in part)], rows))
     counts = sorted({run.metrics[lines[0].name].n or 0 for run in runs if lines[0].name in run.metrics} - {0})
     if counts:
         tables.append(
@@ -72,21 +79,27 @@ def _one_run(run: Run, lines: Sequence[Line]) -> Table:
     beside = list(
         dict.fromkeys(column for x in lines for column, name in x.beside.items() if name in run.metrics)
     )
-    has_intervals = any(run.metrics[line.name].low is not None for line in lines)
+    has_intervals = any(run.metrics[each.name].low is not None for each in lines)
     rows = []
-    for line in lines:
-        metric = run.metrics[line.name]
-        baselines = [run.value(line.beside.get(column, "")) for column in beside]
+    for each in lines:
+        metric = run.metrics[each.name]
+        baselines = [run.value(each.beside.get(column, "")) for column in beside]
         rows.append(
             [
-                line.label,
-                number(metric.value, line.format),
-                *[interval(metric, line.format)] * has_intervals,
-                *("" if value is None else number(value, line.format) for value in baselines),
+                each.label,
+                number(metric.value, each.format),
+                *[interval(metric, each.format)] * has_intervals,
+                *("" if value is None else number(value, each.format) for value in baselines),
                 f"{metric.n:,}" if metric.n else "",
             ]
         )
     return Table(["", "value", *["95% interval"] * has_intervals, *beside, "texts"], rows)
+
+
+def from_both_edges(run: Run, name: str, count: int) -> list[float | None]:
+    """The first `count` values of the series NAME_from_start, then the last of NAME_from_end, in reading order."""
+    start, end = ([*run.series[f"{name}_from_{edge}"], *[None] * count][:count] for edge in ("start", "end"))
+    return [*start, *reversed(end)]
 
 
 def about(run: Run, runs: Sequence[Run], sentence: str) -> Paragraph:

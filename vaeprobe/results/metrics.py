@@ -19,16 +19,16 @@ SIGNED_SCORE: Range = (-100, 100)
 
 @dataclass(frozen=True)
 class Meaning:
-    label: str  # a few words, for a table
+    label: str  # its name in a table, which should explain itself
     range: Range
-    text: str  # a sentence, for the manual
     better: Literal["higher", "lower"] | None = None  # None where that depends on what the model is for
     _: KW_ONLY
+    note: str = ""  # for the manual, where the label does not define it
     # A comparison of many runs shows only headlines. Floors, ceilings and facts of the data are background,
     # which it leaves to the JSON and the CSV.
     role: Literal["headline", "plain", "background"] = "plain"
     example: str | None = None  # a limit for a first config, such as "max = 0.40"
 
 
-def background(label: str, values: Range, text: str) -> Meaning:
-    return Meaning(label, values, text, role="background")
+def background(label: str, values: Range, note: str = "") -> Meaning:
+    return Meaning(label, values, note=note, role="background")

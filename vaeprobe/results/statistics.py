@@ -165,6 +165,12 @@ def macro_f1(truth: NDArray[np.int64], predictions: Sequence[NDArray[np.int64]])
     return _estimate(value, values, partial(_f1_interval, truth)).within(0, 1)
 
 
+def by_position(documents: Sequence[Floats], positions: int, least: int) -> list[float | None]:
+    """The mean at each position that `least` documents reach."""
+    columns = [[each[at] for each in documents if len(each) > at] for at in range(positions)]
+    return [float(np.mean(column)) for column in columns if len(column) >= least]
+
+
 def variance_split(scores: Floats) -> tuple[float | None, float | None]:
     """σ and σ_init of scores [seeds, subsamples]: the roots of a one-way ANOVA's two mean squares."""
     seeds, subsamples = scores.shape

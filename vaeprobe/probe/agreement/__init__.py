@@ -10,8 +10,6 @@ from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.methods import Decoding, where_both_have
 from vaeprobe.results.metrics import SHARE, Meaning, background
 
-_F1 = "Macro F1 of the classifier on"
-
 
 @dataclass(kw_only=True)
 class Details(Decoding):
@@ -31,17 +29,9 @@ class Agreement(Probe[Details]):
     settings = (*DECODING, "classifier", "label_map")
     details = Details
     metrics = {
-        "f1": Meaning(
-            "Label agreement",
-            SHARE,
-            f"{_F1} the reconstructions, against the sources' labels",
-            "higher",
-            role="headline",
-        ),
-        "classifier_f1": background("Agreement of the sources", SHARE, f"{_F1} the sources: the ceiling"),
-        "f1_other": background(
-            "Agreement by chance", SHARE, f"{_F1} other documents' reconstructions: the floor"
-        ),
+        "f1": Meaning("Label agreement, F1", SHARE, "higher", role="headline"),
+        "classifier_f1": background("The classifier's F1 on the sources", SHARE, "The ceiling"),
+        "f1_other": background("Its F1 on other documents' reconstructions", SHARE, "The floor"),
     }
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:

@@ -9,6 +9,7 @@ from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.methods import Baseline
 from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, Meaning
 
+_LEAN = "0 if z helps everywhere alike, and 1 if only on the opening and the length"
 _from_z_alone = needs.declared(
     lambda info: not (info.sees_source or info.paraphraser),
     "the decoder does not have to write the text from z alone",
@@ -34,42 +35,15 @@ class Budget(Probe[Details]):
     settings = ("use", "baseline", "samples")
     details = Details
     metrics = {
-        "total": Meaning("Nats saved", ANY, "Nats that the latent saves on a document"),
-        "label": Meaning(
-            "Nats on the label", NOT_NEGATIVE, "Nats of the total that tell the label", "higher"
-        ),
-        "opening": Meaning(
-            "Nats on the opening",
-            ANY,
-            "Nats that tell the first three words, beyond the label and the topic",
-            "lower",
-        ),
-        "length": Meaning(
-            "Nats on the length",
-            NOT_NEGATIVE,
-            "Nats that tell the length, beyond the label and the opening",
-            "lower",
-        ),
-        "rest": Meaning("Nats on the rest", ANY, "Nats of the total that tell anything else"),
-        "removed": Meaning(
-            "Loss removed", LOOSE_SHARE, "The total over the baseline's loss: 1 if z holds the whole text"
-        ),
-        "local_excess": Meaning(
-            "Local excess",
-            LOOSE_SHARE,
-            "How far the gain leans to the opening and the length: 0 to 1",
-            "lower",
-            role="headline",
-        ),
-        "gross_excess": Meaning(
-            "Gross excess",
-            LOOSE_SHARE,
-            "The local excess if the opening keeps the label and the topic",
-            "lower",
-        ),
-        "peak_excess": Meaning(
-            "Peak excess", LOOSE_SHARE, "The excess of the three later words where it is highest", "lower"
-        ),
+        "total": Meaning("Nats that z saves on a document", ANY),
+        "label": Meaning("Nats on the label", NOT_NEGATIVE, "higher"),
+        "opening": Meaning("Nats on the first three words", ANY, "lower", note="Beyond label and topic"),
+        "length": Meaning("Nats on the length", NOT_NEGATIVE, "lower", note="Beyond label and opening"),
+        "rest": Meaning("Nats on everything else", ANY),
+        "removed": Meaning("Share of the loss removed", LOOSE_SHARE, note="1 if z holds the whole text"),
+        "local_excess": Meaning("Local excess", LOOSE_SHARE, "lower", note=_LEAN, role="headline"),
+        "gross_excess": Meaning("Gross excess", LOOSE_SHARE, "lower", note="With label and topic left in"),
+        "peak_excess": Meaning("Peak excess", LOOSE_SHARE, "lower", note="Of the worst three later words"),
     }
 
     def baseline_of(self, run: Run) -> str | None:

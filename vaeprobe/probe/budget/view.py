@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from vaeprobe.probe.budget import PROBE
 from vaeprobe.reporting.blocks import Bars, Block, Table
-from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number, with_margin
+from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Results, Run, thresholds as limits
 
 PARTS = {
@@ -12,10 +12,8 @@ PARTS = {
     "rest": "everything else",
 }
 _SHARES = [
-    Line("Local excess", "budget.local_excess"),
-    Line("Gross excess", "budget.gross_excess"),
-    Line("Peak excess", "budget.peak_excess"),
-    Line("Share of the loss removed", "budget.removed", ".0%"),
+    *(line(PROBE, f"{kind}_excess") for kind in ("local", "gross", "peak")),
+    line(PROBE, "removed", ".0%"),
 ]
 
 

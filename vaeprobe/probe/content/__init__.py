@@ -16,23 +16,16 @@ TARGETS = {
     "bag": "a random word after the first",
     "label": "the label",
 }
-_OPENING = "the first three words and the length"
 
 
 def measures(what: str = "") -> dict[str, Meaning]:
     return {
-        "lower_bound": Meaning(
-            f"Nats about {what}", ANY, f"Lower bound on the nats that z tells about {what}"
-        ),
-        "ceiling": background(
-            f"Ceiling for {what}", NOT_NEGATIVE, f"Nats that a perfect classifier would tell about {what}"
-        ),
-        "share": Meaning(f"Share told of {what}", LOOSE_SHARE, f"Lower bound over ceiling, for {what}"),
-        "accuracy": Meaning(f"Accuracy on {what}", SHARE, f"Accuracy of a classifier of z on {what}"),
-        "control": Meaning(f"Control nats for {what}", ANY, f"Nats found in the control task for {what}"),
-        "control_accuracy": Meaning(
-            f"Control accuracy for {what}", SHARE, f"Accuracy in the control task for {what}"
-        ),
+        "lower_bound": Meaning(f"Nats that z tells about {what}", ANY, note="A lower bound"),
+        "ceiling": background(f"Nats that there are to tell about {what}", NOT_NEGATIVE),
+        "share": Meaning(f"Share that z tells of {what}", LOOSE_SHARE),
+        "accuracy": Meaning(f"Accuracy of z on {what}", SHARE),
+        "control": Meaning(f"Control nats for {what}", ANY, note="With a random row's answers"),
+        "control_accuracy": Meaning(f"Control accuracy for {what}", SHARE),
     }
 
 
@@ -56,45 +49,16 @@ class Content(Probe[Details]):
             for target, what in TARGETS.items()
             for name, each in measures(what).items()
         },
-        "label_left": Meaning("Label left", ANY, f"Nats that z adds about the label to {_OPENING}", "higher"),
-        "label_left_ceiling": background(
-            "Label left open", NOT_NEGATIVE, f"Nats of the label that {_OPENING} leave open"
-        ),
-        "label_left_control": Meaning(
-            "Label left, control",
-            ANY,
-            "Nats that z adds when the words after the third are another document's",
-        ),
-        "label_left_accuracy": Meaning(
-            "Label from opening and z", SHARE, f"Accuracy on the label from z, {_OPENING}", "higher"
-        ),
-        "label_left_opening_accuracy": Meaning(
-            "Label from the opening", SHARE, f"Accuracy on the label from {_OPENING}"
-        ),
-        "label_left_control_accuracy": Meaning(
-            "Label from opening and z, control",
-            SHARE,
-            "Accuracy on the label when z is that of the control's texts",
-        ),
-        "edge_share": Meaning(
-            "Share told of the edges",
-            LOOSE_SHARE,
-            "Lower bound over ceiling, for the first word and the length together",
-        ),
-        "inner_share": Meaning(
-            "Share told of the other words",
-            LOOSE_SHARE,
-            "The same for the bag of words, or for words 4 to 10 if that is higher",
-        ),
-        "edge_lean": Meaning(
-            "Edge lean",
-            SIGNED_SHARE,
-            "How far z leans to the first word and the length: 0 is even, 1 is only those",
-            "lower",
-        ),
-        "upper_bound": Meaning(
-            "Upper bound", NOT_NEGATIVE, "The rate: all that z tells about a document cannot exceed it"
-        ),
+        "label_left": Meaning("Nats on the label beyond opening and length", ANY, "higher"),
+        "label_left_ceiling": background("Nats of the label that those leave open", NOT_NEGATIVE),
+        "label_left_control": Meaning("Control nats", ANY, note="With another document's later words"),
+        "label_left_accuracy": Meaning("Label accuracy of z, opening and length", SHARE, "higher"),
+        "label_left_opening_accuracy": Meaning("Label accuracy of opening and length", SHARE),
+        "label_left_control_accuracy": Meaning("Label accuracy with the control's z", SHARE),
+        "edge_share": Meaning("Share that z tells of first word and length", LOOSE_SHARE),
+        "inner_share": Meaning("Share that z tells of the other words", LOOSE_SHARE),
+        "edge_lean": Meaning("Edge lean", SIGNED_SHARE, "lower", note="0 if those two shares are equal"),
+        "upper_bound": Meaning("The most nats that z can tell", NOT_NEGATIVE, note="The rate"),
     }
 
     # Where the model has no marginal of its own, the budget and the classifiers of z go together.

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from vaeprobe.probe.content import PROBE
 from vaeprobe.reporting.blocks import Block, Chart, Curve, HeatMap, Paragraph, Table
-from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number, with_margin
+from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Results, Run
 
 SHOWN_DIMENSIONS = 3
@@ -14,26 +15,20 @@ _TARGETS = {
     "bag": "Bag of words",
     "label": "Label",
 }
+_FORMS = {
+    "lower_bound": ".2f",
+    "control": ".2f",
+    "share": ".0%",
+    "accuracy": ".1%",
+    "control_accuracy": ".1%",
+}
+_COLUMNS = ("", "dimensions", "nats, at least", "control", "of all", "accuracy", "control")
 _SUMMARY = [
-    Line(
-        "Label left, nats",
-        "content.label_left",
-        ".3f",
-        {"control": "content.label_left_control", "most": "content.label_left_ceiling"},
-    ),
-    Line(
-        "Label from opening and z",
-        "content.label_left_accuracy",
-        ".1%",
-        {
-            "control": "content.label_left_control_accuracy",
-            "without z": "content.label_left_opening_accuracy",
-        },
-    ),
-    Line("Of first word and length", "content.edge_share", ".0%"),
-    Line("Of the other words", "content.inner_share", ".0%"),
-    Line("Edge lean", "content.edge_lean"),
-    Line("Rate: upper bound, nats", "content.upper_bound"),
+    line(PROBE, "label_left", ".3f", control="label_left_control", most="label_left_ceiling"),
+    line(PROBE, "label_left_accuracy", ".1%", control="label_left_control_accuracy"),
+    line(PROBE, "label_left_opening_accuracy", ".1%"),
+    *(line(PROBE, name, ".0%") for name in ("edge_share", "inner_share")),
+    *(line(PROBE, name) for name in ("edge_lean", "upper_bound")),
 ]
 
 
@@ -43,13 +38,10 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
         yield _targets(runs[0])
         yield from metric_tables(runs, _SUMMARY)
     else:
-        for measure, unit, form in (("lower_bound", "at least", ".2f"), ("accuracy", "accuracy", ".1%")):
-            lines = [
-                Line(f"{label}, {unit}", f"content.{name}_{measure}", form)
-                for name, label in _TARGETS.items()
-            ]
-            yield from metric_tables(runs, [line for line in lines if "last_word" not in line.name])
-        yield from metric_tables(runs, [Line(line.label, line.name, line.format) for line in _SUMMARY])
+        for measure in ("lower_bound", "accuracy"):
+            names = [f"{name}_{measure}" for name in _TARGETS if name != "last_word"]
+            yield from metric_tables(runs, [line(PROBE, name, _FORMS[measure]) for name in names])
+        yield from metric_tables(runs, [replace(each, beside={}) for each in _SUMMARY])
     curves = [Curve(run.checkpoint.name, run.series["content.word_lower_bound"]) for run in runs]
     if ticks := [str(at + 1) for at in range(max(len(curve.values) for curve in curves))]:
         title = "What z tells about each word"
@@ -57,7 +49,7 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     if alone and len(runs) == 1:
         yield from _positions(runs[0])
         yield from _dimension_map(runs[0])
-    yield from (about(run, runs, line) for run in runs if (line := _meaning(run)))
+    yield from (about(run, runs, said) for run in runs if (said := _meaning(run)))
     yield from method_notes(runs, _method)
     yield Paragraph(
         "Nats are lower bounds: z may hold more than they find. "
@@ -76,44 +68,19 @@ def _method(run: Run) -> str:
 
 def _targets(run: Run) -> Table:
     rows = [
-        [
-            label,
-            _carriers(run, name),
-            with_margin(run.metrics[f"content.{name}_lower_bound"]),
-            *(
-                number(run.value(f"content.{name}_{measure}"), form)
-                for measure, form in (
-                    ("control", ".2f"),
-                    ("share", ".0%"),
-                    ("accuracy", ".1%"),
-                    ("control_accuracy", ".1%"),
-                )
-            ),
-        ]
+        [label, _carriers(run, name), with_margin(run.metrics[f"content.{name}_lower_bound"])]
+        + [number(run.value(f"content.{name}_{measure}"), form) for measure, form in list(_FORMS.items())[1:]]
         for name, label in _TARGETS.items()
         if f"content.{name}_lower_bound" in run.metrics
     ]
-    return Table(["", "dimensions", "nats, at least", "control", "of all", "accuracy", "control"], rows, 2)
+    return Table(_COLUMNS, rows, 2)
 
 
 def _positions(run: Run) -> Iterator[Block]:
-    forms = {
-        "lower_bound": ".2f",
-        "control": ".2f",
-        "share": ".0%",
-        "accuracy": ".1%",
-        "control_accuracy": ".1%",
-    }
-    columns = [
-        [number(value, form) for value in run.series[f"content.word_{name}"]] for name, form in forms.items()
-    ]
-    rows = [
-        [f"Word {at}", _carriers(run, f"word_{at}"), *cells]
-        for at, cells in enumerate(zip(*columns, strict=True), 1)
-        if at > 1
-    ]
-    if rows:
-        yield Table(["", "dimensions", "nats, at least", "control", "of all", "accuracy", "control"], rows, 2)
+    columns = [[number(x, form) for x in run.series[f"content.word_{name}"]] for name, form in _FORMS.items()]
+    words = enumerate(zip(*columns, strict=True), 1)
+    if rows := [[f"Word {at}", _carriers(run, f"word_{at}"), *cells] for at, cells in words if at > 1]:
+        yield Table(_COLUMNS, rows, 2)
 
 
 def _by_dimension(run: Run, name: str) -> list[float]:

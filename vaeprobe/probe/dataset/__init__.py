@@ -7,8 +7,6 @@ from vaeprobe.protocols import needs
 from vaeprobe.results import Run as Run
 from vaeprobe.results.metrics import NOT_NEGATIVE, SHARE, background
 
-_F1 = "Macro F1 of a bag-of-words classifier"
-
 
 @dataclass(frozen=True)
 class Lengths:
@@ -37,16 +35,12 @@ class Dataset(Probe[Details]):
     other_splits = ("train",)
     details = Details
     metrics = {
-        "f1_all_words": background("F1 on all words", SHARE, _F1),
-        "f1_first_three": background("F1 on the first three words", SHARE, f"{_F1} on the first three words"),
-        "f1_ratio": background(
-            "Ratio of the two F1s", (0, 2), "F1 on the first three words over F1 on all words"
-        ),
-        "label_entropy": background("Label entropy", NOT_NEGATIVE, "Entropy of the training labels, in nats"),
-        "mean_length": background("Mean length", NOT_NEGATIVE, "Mean length of the evaluated rows, in words"),
-        "train_overlap": background(
-            "Overlap with training", SHARE, "Share of evaluated rows whose text is also a training row"
-        ),
+        "f1_all_words": background("Label F1 of a bag of all words", SHARE),
+        "f1_first_three": background("Label F1 of a bag of the first three", SHARE),
+        "f1_ratio": background("F1 of the first three words over that of all", (0, 2)),
+        "label_entropy": background("Entropy of the training labels, in nats", NOT_NEGATIVE),
+        "mean_length": background("Words in an evaluated row", NOT_NEGATIVE),
+        "train_overlap": background("Evaluated rows that are also training rows", SHARE),
     }
 
 

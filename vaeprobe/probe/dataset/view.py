@@ -2,15 +2,13 @@ from collections.abc import Iterator
 
 from vaeprobe.probe.dataset import PROBE
 from vaeprobe.reporting.blocks import Block, Paragraph, Table
-from vaeprobe.reporting.tables import Line, metric_tables
+from vaeprobe.reporting.tables import line, metric_tables
 from vaeprobe.results import Results, Run, thresholds as limits
 
 _LINES = [
-    Line("F1 on all words", "dataset.f1_all_words", ".3f"),
-    Line("F1 on the first three", "dataset.f1_first_three", ".3f"),
-    Line("Ratio", "dataset.f1_ratio", ".3f"),
-    Line("Label entropy (nats)", "dataset.label_entropy"),
-    Line("Also in the training split", "dataset.train_overlap", ".1%"),
+    *(line(PROBE, f"f1_{name}", ".3f") for name in ("all_words", "first_three", "ratio")),
+    line(PROBE, "label_entropy"),
+    line(PROBE, "train_overlap", ".1%"),
 ]
 
 

@@ -11,118 +11,51 @@ from vaeprobe.probe import DECODING, Probe, Tool
 from vaeprobe.probe.explore.details import Details
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
-from vaeprobe.results.metrics import ANY, NOT_NEGATIVE, SCORE, SHARE, Meaning
+from vaeprobe.results.metrics import ANY, NOT_NEGATIVE, SCORE, SHARE, Meaning, background
 from vaeprobe.settings import Name
 from vaeprobe.settings.options import Help, Repeated, Whole
 
-_SAME = {"first_word": "first word", "length": "length", "label": "label"}
 METRICS_BY_TOOL = {
     "interpolate": {
-        "smoothness": Meaning(
-            "Smoothness",
-            SHARE,
-            "Distance between a path's two ends over the distance that its texts travel",
-            "higher",
-        ),
-        "smoothness_unrelated": Meaning(
-            "Smoothness by chance", SHARE, "Smoothness with other paths' texts between the ends"
-        ),
-        "largest_step": Meaning(
-            "Largest step",
-            SHARE,
-            "Share of the distance travelled that is in each path's largest step",
-            "lower",
-        ),
-        "path_distinct": Meaning("Distinct texts a path", NOT_NEGATIVE, "Distinct texts on a path"),
+        "smoothness": Meaning("Smoothness", SHARE, "higher", note="Direct distance over distance travelled"),
+        "smoothness_unrelated": Meaning("Smoothness with other paths' texts between the ends", SHARE),
+        "largest_step": Meaning("Largest step", SHARE, "lower", note="As a share of the distance travelled"),
+        "path_distinct": Meaning("Distinct texts a path", NOT_NEGATIVE),
     },
     "neighbours": {
-        f"{prefix}_{name}": Meaning(f"Same {what}, {prefix}", SHARE, f"Share of {pairs} with the same {what}")
-        for prefix, pairs in (("neighbour", "nearest neighbours"), ("random", "random pairs"))
-        for name, what in _SAME.items()
+        f"{prefix}_{name}": Meaning(f"{pairs} with the same {name.replace('_', ' ')}", SHARE)
+        for prefix, pairs in (("neighbour", "Neighbours"), ("random", "Random pairs"))
+        for name in ("label", "first_word", "length")
     },
     "sample": {
-        "sample_distinct": Meaning(
-            "Distinct samples", SHARE, "Distinct texts per sample from the prior", "higher"
-        ),
-        "sample_length": Meaning("Sample length", NOT_NEGATIVE, "Mean length of the samples, in words"),
-        "sample_self_bleu": Meaning(
-            "Self-BLEU of samples", SCORE, "BLEU-4 of each sample against the others", "lower"
-        ),
-        "corpus_distinct": Meaning(
-            "Distinct rows", SHARE, "Distinct texts per row, among as many rows as samples"
-        ),
-        "corpus_length": Meaning("Row length", NOT_NEGATIVE, "Mean length of those rows, in words"),
-        "corpus_self_bleu": Meaning(
-            "Self-BLEU of rows", SCORE, "BLEU-4 of each of those rows against the others"
-        ),
+        "sample_distinct": Meaning("Distinct samples of the prior", SHARE, "higher"),
+        "sample_length": Meaning("Words in a sample", NOT_NEGATIVE),
+        "sample_self_bleu": Meaning("Self-BLEU of the samples", SCORE, "lower"),
+        "corpus_distinct": Meaning("Distinct rows, among as many", SHARE),
+        "corpus_length": Meaning("Words in one of those rows", NOT_NEGATIVE),
+        "corpus_self_bleu": Meaning("Self-BLEU of those rows", SCORE),
     },
     "transfer": {
-        "transfer_accuracy": Meaning(
-            "Wanted label",
-            SHARE,
-            "Share of moved codes whose text is classified as the wanted label",
-            "higher",
-        ),
-        "transfer_accuracy_unmoved": Meaning(
-            "Wanted label, unmoved", SHARE, "Share of plain reconstructions classified as the wanted label"
-        ),
-        "transfer_classifier_accuracy": Meaning(
-            "Classifier on sources", SHARE, "Accuracy of that classifier on the sources"
-        ),
-        "transfer_overlap": Meaning(
-            "Word overlap", SHARE, "Word F1 of the moved code's text with its source", "higher"
-        ),
-        "transfer_overlap_unmoved": Meaning(
-            "Word overlap, unmoved", SHARE, "Word F1 of the plain reconstruction with its source"
-        ),
-        "transfer_overlap_other": Meaning(
-            "Word overlap by chance",
-            SHARE,
-            "Word F1 of the moved code's text with another source",
-            role="background",
-        ),
+        "transfer_accuracy": Meaning("Moved codes that get the wanted label", SHARE, "higher"),
+        "transfer_accuracy_unmoved": Meaning("Unmoved codes that get the wanted label", SHARE),
+        "transfer_classifier_accuracy": Meaning("The classifier's accuracy on the sources", SHARE),
+        "transfer_overlap": Meaning("Word overlap with the source", SHARE, "higher", note="An F1"),
+        "transfer_overlap_unmoved": Meaning("Word overlap of the unmoved code's text", SHARE),
+        "transfer_overlap_other": background("Word overlap with another source", SHARE),
     },
-    "map": {
-        "map_variance": Meaning(
-            "Variance on the map", SHARE, "Share of the codes' variance that the map's two axes hold"
-        )
-    },
+    "map": {"map_variance": Meaning("Variance on the map's two axes", SHARE)},
     "prior": {
-        "prior_kl": Meaning(
-            "KL to the prior",
-            NOT_NEGATIVE,
-            "KL from a Gaussian fitted to the aggregate posterior to the prior, in nats",
-            "lower",
-        ),
-        "prior_kl_floor": Meaning(
-            "Floor of that KL", NOT_NEGATIVE, "That KL for as many samples of the prior itself"
-        ),
-        "prior_mmd": Meaning(
-            "Squared MMD",
-            ANY,
-            "Squared maximum mean discrepancy between the aggregate posterior and the prior",
-            "lower",
-        ),
-        "prior_mmd_floor": Meaning(
-            "Floor of that MMD", ANY, "That discrepancy for as many samples of the prior itself"
-        ),
+        "prior_kl": Meaning("KL of a Gaussian fitted to all z from the prior", NOT_NEGATIVE, "lower"),
+        "prior_kl_floor": Meaning("That KL for samples of the prior itself", NOT_NEGATIVE),
+        "prior_mmd": Meaning("Squared MMD of all z from the prior", ANY, "lower"),
+        "prior_mmd_floor": Meaning("That MMD for samples of the prior itself", ANY),
     },
     "disentanglement": {
-        "mig": Meaning(
-            "MIG", SHARE, "Mutual information gap, averaged over first word, length and label", "higher"
-        ),
-        "dci_disentanglement": Meaning(
-            "DCI disentanglement", SHARE, "How far each dimension serves one factor", "higher"
-        ),
-        "dci_completeness": Meaning(
-            "DCI completeness", SHARE, "How far each factor sits in one dimension", "higher"
-        ),
-        "dci_informativeness": Meaning(
-            "DCI informativeness", SHARE, "Mean accuracy of a random forest on the factors"
-        ),
-        "dci_majority": Meaning(
-            "Majority accuracy", SHARE, "Mean accuracy of always answering each factor's commonest value"
-        ),
+        "mig": Meaning("MIG", SHARE, "higher", note="The mutual information gap"),
+        "dci_disentanglement": Meaning("DCI disentanglement", SHARE, "higher", note="One factor a dimension"),
+        "dci_completeness": Meaning("DCI completeness", SHARE, "higher", note="One dimension a factor"),
+        "dci_informativeness": Meaning("DCI informativeness", SHARE, note="A random forest's accuracy"),
+        "dci_majority": Meaning("Accuracy of each factor's commonest value", SHARE),
     },
 }
 TOOLS = {

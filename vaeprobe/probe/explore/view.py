@@ -5,53 +5,35 @@ from typing import Any
 from vaeprobe.probe.explore import PROBE, details as kinds
 from vaeprobe.probe.explore.latent_map import grids, save_picture as save_picture
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Rich, Span, Table
-from vaeprobe.reporting.tables import Line, method_notes, metric_tables, number
+from vaeprobe.reporting.tables import line, method_notes, metric_tables, number
 from vaeprobe.results import Results, Run
 from vaeprobe.results.methods import Decoding
 
-
-def _line(label: str, name: str, form: str = ".2f", **beside: str) -> Line:
-    return Line(
-        label, f"explore.{name}", form, {column: f"explore.{other}" for column, other in beside.items()}
-    )
-
-
+_line = partial(line, PROBE)
 _LINES = {
     "interpolate": [
-        _line("Smoothness", "smoothness", unrelated="smoothness_unrelated"),
-        _line("Largest step", "largest_step", ".0%"),
-        _line("Distinct texts a path", "path_distinct", ".1f"),
+        _line("smoothness", unrelated="smoothness_unrelated"),
+        _line("largest_step", ".0%"),
+        _line("path_distinct", ".1f"),
     ],
     "neighbours": [
-        _line(f"Same {name.replace('_', ' ')}", f"neighbour_{name}", ".1%", random=f"random_{name}")
+        _line(f"neighbour_{name}", ".1%", random=f"random_{name}")
         for name in ("label", "first_word", "length")
     ],
     "sample": [
-        _line("Distinct", "sample_distinct", ".0%", corpus="corpus_distinct"),
-        _line("Words", "sample_length", ".1f", corpus="corpus_length"),
-        _line("Self-BLEU", "sample_self_bleu", ".1f", corpus="corpus_self_bleu"),
+        _line(f"sample_{name}", form, corpus=f"corpus_{name}")
+        for name, form in (("distinct", ".0%"), ("length", ".1f"), ("self_bleu", ".1f"))
     ],
     "transfer": [
-        _line("Wanted label", "transfer_accuracy", ".1%", unmoved="transfer_accuracy_unmoved"),
-        _line(
-            "Word overlap",
-            "transfer_overlap",
-            ".1%",
-            unmoved="transfer_overlap_unmoved",
-            other="transfer_overlap_other",
-        ),
-        _line("Classifier on sources", "transfer_classifier_accuracy", ".1%"),
+        _line("transfer_accuracy", ".1%", unmoved="transfer_accuracy_unmoved"),
+        _line("transfer_overlap", ".1%", unmoved="transfer_overlap_unmoved", other="transfer_overlap_other"),
+        _line("transfer_classifier_accuracy", ".1%"),
     ],
-    "map": [_line("Variance on the two axes", "map_variance", ".0%")],
-    "prior": [
-        _line("Gaussian KL, nats", "prior_kl", ".3f", floor="prior_kl_floor"),
-        _line("Squared MMD", "prior_mmd", ".4f", floor="prior_mmd_floor"),
-    ],
+    "map": [_line("map_variance", ".0%")],
+    "prior": [_line(f"prior_{name}", ".4f", floor=f"prior_{name}_floor") for name in ("kl", "mmd")],
     "disentanglement": [
-        _line("MIG", "mig"),
-        _line("DCI disentanglement", "dci_disentanglement"),
-        _line("DCI completeness", "dci_completeness"),
-        _line("DCI informativeness", "dci_informativeness", ".1%", majority="dci_majority"),
+        *map(_line, ("mig", "dci_disentanglement", "dci_completeness")),
+        _line("dci_informativeness", ".1%", majority="dci_majority"),
     ],
 }
 _NOTES = {

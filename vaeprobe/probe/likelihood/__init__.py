@@ -36,47 +36,16 @@ class Likelihood(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "rate": Meaning(
-            "Rate",
-            NOT_NEGATIVE,
-            "KL divergence from the posterior to the prior, in nats a document",
-            role="headline",
-            example="min = 2.0",
-        ),
-        "reconstruction": Meaning(
-            "Reconstruction loss",
-            NOT_NEGATIVE,
-            "Reconstruction loss, in nats a document",
-            "lower",
-            role="headline",
-        ),
-        "elbo_nll": Meaning(
-            "Negative ELBO", NOT_NEGATIVE, "Negative ELBO: rate plus reconstruction loss", "lower"
-        ),
-        "iw_nll": Meaning(
-            "Weighted bound",
-            NOT_NEGATIVE,
-            "Importance-weighted bound on the negative log-likelihood, in nats a document",
-            "lower",
-        ),
-        "iw_ppl": Meaning(
-            "Perplexity per token", AT_LEAST_ONE, "Perplexity per token from that bound", "lower"
-        ),
-        "iw_ppl_word": Meaning(
-            "Perplexity per word", AT_LEAST_ONE, "Perplexity per word from that bound", "lower"
-        ),
-        "iw_effective_samples": background(
-            "Effective samples of the bound", AT_LEAST_ONE, "Median effective samples behind that bound"
-        ),
-        "active_units": Meaning(
-            "Active units", NOT_NEGATIVE, "Dimensions whose mean has a variance above 0.01"
-        ),
-        "mutual_information": Meaning(
-            "Mutual information", NOT_NEGATIVE, "Mutual information of text and z, in nats"
-        ),
-        "mutual_information_ceiling": background(
-            "Ceiling of the mutual information", NOT_NEGATIVE, "log N, which that estimate cannot exceed"
-        ),
+        "rate": Meaning("Rate (KL), in nats", NOT_NEGATIVE, role="headline", example="min = 2.0"),
+        "reconstruction": Meaning("Reconstruction loss, in nats", NOT_NEGATIVE, "lower", role="headline"),
+        "elbo_nll": Meaning("Negative ELBO", NOT_NEGATIVE, "lower", note="Rate plus reconstruction loss"),
+        "iw_nll": Meaning("Importance-weighted bound on the loss", NOT_NEGATIVE, "lower"),
+        "iw_ppl": Meaning("Perplexity per token", AT_LEAST_ONE, "lower", note="From that bound"),
+        "iw_ppl_word": Meaning("Perplexity per word", AT_LEAST_ONE, "lower", note="From that bound"),
+        "iw_effective_samples": background("Effective samples of the bound", AT_LEAST_ONE, "The median"),
+        "active_units": Meaning("Active units", NOT_NEGATIVE, note="Their mean has a variance above 0.01"),
+        "mutual_information": Meaning("Mutual information of text and z, in nats", NOT_NEGATIVE),
+        "mutual_information_ceiling": background("Ceiling of that estimate, log N", NOT_NEGATIVE),
     }
 
     def compared_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,24 +2,16 @@ from collections.abc import Iterator
 
 from vaeprobe.probe.likelihood import PROBE
 from vaeprobe.reporting.blocks import Block, Chart, Curve
-from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number
+from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number
 from vaeprobe.results import Results, Run
 
 MAX_DIMENSIONS = 24
 NEAR_CEILING = 1.0  # nats
 _LINES = [
-    Line("Rate (KL)", "likelihood.rate"),
-    Line("Reconstruction loss", "likelihood.reconstruction"),
-    Line("Negative ELBO", "likelihood.elbo_nll"),
-    Line("Weighted bound", "likelihood.iw_nll"),
-    Line("Perplexity per token", "likelihood.iw_ppl", ".1f"),
-    Line("Perplexity per word", "likelihood.iw_ppl_word", ".1f"),
-    Line("Active units", "likelihood.active_units", ".0f"),
-    Line(
-        "Mutual information",
-        "likelihood.mutual_information",
-        beside={"log N": "likelihood.mutual_information_ceiling"},
-    ),
+    *(line(PROBE, name) for name in ("rate", "reconstruction", "elbo_nll", "iw_nll")),
+    *(line(PROBE, name, ".1f") for name in ("iw_ppl", "iw_ppl_word")),
+    line(PROBE, "active_units", ".0f"),
+    line(PROBE, "mutual_information", ceiling="mutual_information_ceiling"),
 ]
 
 

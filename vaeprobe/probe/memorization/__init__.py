@@ -11,7 +11,6 @@ from vaeprobe.results.metrics import NOT_NEGATIVE, SHARE, Meaning, background
 from vaeprobe.results.thresholds import SEED_SLACK
 
 _MATCHES = {"first_word": "first word", "length": "length", "exact": "whole text"}
-_KEPT = "Share of reconstructions with the source's"
 
 
 class Memorization(Probe[Decoding]):
@@ -23,33 +22,19 @@ class Memorization(Probe[Decoding]):
     settings = DECODING
     details = Decoding
     metrics = {
-        "first_word": Meaning(
-            "First word kept", SHARE, f"{_KEPT} first word", "lower", role="headline", example="max = 0.40"
-        ),
-        "length": Meaning("Length kept", SHARE, f"{_KEPT} length", "lower", role="headline"),
-        "exact": Meaning("Whole text kept", SHARE, f"{_KEPT} whole text"),
+        "first_word": Meaning("First word kept", SHARE, "lower", role="headline", example="max = 0.40"),
+        "length": Meaning("Length kept", SHARE, "lower", role="headline"),
+        "exact": Meaning("Whole text kept", SHARE),
         **{
-            f"{name}_other": background(
-                f"Same {what} by chance",
-                SHARE,
-                f"Share of other documents' reconstructions with the source's {what}",
-            )
+            f"{name}_other": background(f"Same {what} in another document's reconstruction", SHARE)
             for name, what in _MATCHES.items()
         },
-        "first_word_label_only": background(
-            "First word from the label",
-            SHARE,
-            "Share of sources that start with their label's commonest first word",
-        ),
-        "length_label_only": background(
-            "Length from the label", SHARE, "Share of sources that have their label's commonest length"
-        ),
-        "empty": Meaning("Empty reconstructions", SHARE, "Share of empty reconstructions", "lower"),
-        "distinct": Meaning("Distinct reconstructions", SHARE, "Distinct reconstructions per row", "higher"),
-        "source_length": background("Source length", NOT_NEGATIVE, "Mean length of the sources, in words"),
-        "output_length": Meaning(
-            "Output length", NOT_NEGATIVE, "Mean length of the reconstructions, in words"
-        ),
+        "first_word_label_only": background("First word is the label's commonest", SHARE),
+        "length_label_only": background("Length is the label's commonest", SHARE),
+        "empty": Meaning("Empty reconstructions", SHARE, "lower"),
+        "distinct": Meaning("Distinct reconstructions per row", SHARE, "higher"),
+        "source_length": background("Words in a source", NOT_NEGATIVE),
+        "output_length": Meaning("Words in a reconstruction", NOT_NEGATIVE),
     }
 
     def compared_splits(self, metric: str, before: Run, after: Run) -> Sequence[str]:

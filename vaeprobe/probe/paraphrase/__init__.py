@@ -65,38 +65,13 @@ class Details(Decoding):
 
 
 _QUALITY = {
-    **{
-        f"bleu{n}": Meaning(f"BLEU-{n}", SCORE, f"Corpus BLEU-{n} against the references", "higher")
-        for n in "1234"
-    },
-    **{
-        f"rouge{n}": Meaning(f"ROUGE-{n}", SCORE, f"ROUGE-{n} F1 against the best reference", "higher")
-        for n in "12L"
-    },
-    **{
-        f"rouge{n}_mean": Meaning(
-            f"Mean ROUGE-{n}", SCORE, f"ROUGE-{n} F1, averaged over the references", "higher"
-        )
-        for n in "12L"
-    },
-    "source_bleu4": Meaning("BLEU-4 to the source", SCORE, "BLEU-4 against the source", "lower"),
-    "ibleu": Meaning(
-        "iBLEU",
-        (-20, 80),
-        "0.8 times BLEU-4 against the references, less 0.2 times BLEU-4 against the source",
-        "higher",
-    ),
-    "bag_precision": Meaning(
-        "Bag precision", SHARE, "Share of bag words that are content words of a reference", "higher"
-    ),
-    "bag_recall": Meaning(
-        "Bag recall", SHARE, "Share of the references' content words that are in the bag", "higher"
-    ),
-}
-_EDITS = {
-    "add": "writes all words added to the bag",
-    "remove": "drops all words removed from the bag",
-    "replace": "drops all replaced words and writes all new ones",
+    **{f"bleu{order}": Meaning(f"BLEU-{order}", SCORE, "higher") for order in "1234"},
+    **{f"rouge{n}": Meaning(f"ROUGE-{n}", SCORE, "higher", note="With the best reference") for n in "12L"},
+    **{f"rouge{n}_mean": Meaning(f"ROUGE-{n}, mean over references", SCORE, "higher") for n in "12L"},
+    "source_bleu4": Meaning("BLEU-4 to the source", SCORE, "lower"),
+    "ibleu": Meaning("iBLEU", (-20, 80), "higher", note="0.8 of BLEU-4, less 0.2 of that to the source"),
+    "bag_precision": Meaning("Bag precision", SHARE, "higher", note="On the references' content words"),
+    "bag_recall": Meaning("Bag recall", SHARE, "higher", note="On the references' content words"),
 }
 _writes_text = needs.declared(
     lambda info: info.has_latent or info.sees_source or info.recorded, "the model has no latent"
@@ -118,56 +93,25 @@ class Paraphrase(Probe[Details, Edits]):
         **_QUALITY,
         "bleu4": replace(_QUALITY["bleu4"], role="headline"),
         **{
-            f"copy_{name}": Meaning(
-                f"{each.label} of a copy", each.range, f"{each.text}, for a copy of the source"
-            )
-            for name, each in _QUALITY.items()
+            f"copy_{name}": Meaning(f"Copy of the source: {x.label}", x.range) for name, x in _QUALITY.items()
         },
-        "bleu4_over_copy": Meaning(
-            "BLEU-4 over a copy", SIGNED_SCORE, "BLEU-4 less that of a copy of the source", "higher"
-        ),
-        "unchanged": Meaning("Unchanged outputs", SHARE, "Share of outputs that equal their source", "lower"),
-        "new_words": Meaning("New words", SHARE, "Share of output words that are not in the source"),
-        "bag_recall_new": Meaning(
-            "Recall beyond the source",
-            SHARE,
-            "Share of the references' content words beyond the source's that are in the bag",
-            "higher",
-        ),
-        "bag_use": Meaning("Output words in the bag", SHARE, "Share of output words that are in the bag"),
-        "bag_written": Meaning("Bag words in the output", SHARE, "Share of bag words that are in the output"),
-        "samples_differ": Meaning(
-            "Two samples differ", SHARE, "Share of pairs of latent samples whose outputs differ"
-        ),
-        "samples_bleu4": Meaning(
-            "BLEU-4 between samples",
-            SCORE,
-            "BLEU-4 between the outputs of two latent samples; lower is more varied",
-        ),
-        "samples_bag_overlap": Meaning(
-            "Bag shared by two samples", SHARE, "Share of a sampled bag's words that a second sample has too"
-        ),
+        "bleu4_over_copy": Meaning("BLEU-4 less that of a copy", SIGNED_SCORE, "higher"),
+        "unchanged": Meaning("Outputs equal to the source", SHARE, "lower"),
+        "new_words": Meaning("Output words not in the source", SHARE),
+        "bag_recall_new": Meaning("Bag recall beyond the source's words", SHARE, "higher"),
+        "bag_use": Meaning("Output words in the bag", SHARE),
+        "bag_written": Meaning("Bag words in the output", SHARE),
+        "samples_differ": Meaning("Outputs of two samples differ", SHARE),
+        "samples_bleu4": Meaning("BLEU-4 between two samples", SCORE),
+        "samples_bag_overlap": Meaning("Bag words shared by two samples", SHARE),
         **{
-            f"follows_{edit}_{count}": Meaning(
-                f"Follows {edit} of {count}",
-                SHARE,
-                f"How often the output {what}, in edits of {count}",
-                "higher",
-            )
-            for edit, what in _EDITS.items()
+            f"follows_{edit}_{count}": Meaning(f"Output follows the edit: {edit} {count}", SHARE, "higher")
+            for edit in ("add", "remove", "replace")
             for count in (1, 2, 3)
         },
-        "swap_changed": Meaning(
-            "Other bag: outputs change",
-            SHARE,
-            "Share of outputs that change when given another sentence's bag",
-        ),
-        "swap_bleu4_drop": Meaning(
-            "Other bag: BLEU-4 lost", SIGNED_SCORE, "BLEU-4 lost with another sentence's bag"
-        ),
-        "swap_loss": Meaning(
-            "Other bag: nats lost", ANY, "Nats lost on the first reference with another sentence's bag"
-        ),
+        "swap_changed": Meaning("Other bag: outputs change", SHARE),
+        "swap_bleu4_drop": Meaning("Other bag: BLEU-4 lost", SIGNED_SCORE),
+        "swap_loss": Meaning("Other bag: nats lost", ANY, note="On the first reference"),
     }
 
     def in_report(self, run: Run, evaluated: Split) -> bool:

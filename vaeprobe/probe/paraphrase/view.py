@@ -2,35 +2,21 @@ from collections.abc import Collection, Iterator, Sequence
 
 from vaeprobe.probe.paraphrase import PROBE, Example
 from vaeprobe.reporting.blocks import Block, Paragraph, Rich, Span, Table
-from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number, with_margin
+from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Results, Run
 
 OVERVIEW_EXAMPLES = 1
-_BLEU = {f"BLEU-{order}": f"bleu{order}" for order in (1, 2, 3, 4)}
-_ROUGE = {f"ROUGE-{kind}": f"rouge{kind}" for kind in "12L"}
-_SOURCE = {"BLEU-4 to the source": "source_bleu4", "iBLEU": "ibleu"}
-
-
-def _line(label: str, name: str, form: str = ".1%", copy: bool = False) -> Line:
-    return Line(label, f"paraphrase.{name}", form, {"copy": f"paraphrase.copy_{name}"} if copy else {})
-
-
+_SCORES = (("bleu1", "bleu2", "bleu3", "bleu4"), ("rouge1", "rouge2", "rougeL"), ("source_bleu4", "ibleu"))
 _REWORDING = [
-    _line("Outputs equal to the source", "unchanged"),
-    _line("Words not in the source", "new_words"),
-    _line("Two samples differ", "samples_differ"),
-    _line("BLEU-4 between samples", "samples_bleu4", ".1f"),
+    *(line(PROBE, name, ".1%") for name in ("unchanged", "new_words", "samples_differ")),
+    line(PROBE, "samples_bleu4", ".1f"),
 ]
 _BAG = [
-    _line("Bag precision", "bag_precision", copy=True),
-    _line("Bag recall", "bag_recall", copy=True),
-    _line("Recall beyond the source", "bag_recall_new"),
-    _line("Output words in the bag", "bag_use"),
-    _line("Bag words in the output", "bag_written"),
-    _line("Bag shared by two samples", "samples_bag_overlap"),
-    _line("Other bag: outputs change", "swap_changed"),
-    _line("Other bag: BLEU-4 lost", "swap_bleu4_drop", ".1f"),
-    _line("Other bag: nats lost", "swap_loss", ".2f"),
+    *(line(PROBE, name, ".1%", copy=f"copy_{name}") for name in ("bag_precision", "bag_recall")),
+    *(line(PROBE, name, ".1%") for name in ("bag_recall_new", "bag_use", "bag_written")),
+    *(line(PROBE, name, ".1%") for name in ("samples_bag_overlap", "swap_changed")),
+    line(PROBE, "swap_bleu4_drop", ".1f"),
+    line(PROBE, "swap_loss"),
 ]
 
 
@@ -54,17 +40,17 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
 
 def _scores(runs: list[Run]) -> Iterator[Block]:
     if len(runs) == 1:
-        scores = [_line(label, name, ".1f", copy=True) for label, name in (_BLEU | _ROUGE | _SOURCE).items()]
+        scores = [line(PROBE, name, ".1f", copy=f"copy_{name}") for names in _SCORES for name in names]
         yield from metric_tables(runs, [*scores, *_REWORDING])
         return
-    for names in (_BLEU, _ROUGE, _SOURCE):
+    for names in _SCORES:
         owners: dict[tuple[str, ...], list[str]] = {}  # runs on the same rows share one line for the copy
         for run in runs:
-            owners.setdefault(_cells(run, "copy_", names.values()), []).append(run.checkpoint.name)
-        rows = [[run.checkpoint.name, *_cells(run, "", names.values())] for run in runs]
+            owners.setdefault(_cells(run, "copy_", names), []).append(run.checkpoint.name)
+        rows = [[run.checkpoint.name, *_cells(run, "", names)] for run in runs]
         for cells, own in owners.items():
             rows.append(["copy of the source" + (f" ({', '.join(own)})" if len(owners) > 1 else ""), *cells])
-        yield Table(["", *names], rows)
+        yield Table(["", *(PROBE.metrics[name].label for name in names)], rows)
     yield from metric_tables(runs, _REWORDING)
 
 

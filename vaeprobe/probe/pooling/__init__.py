@@ -31,24 +31,10 @@ class Pooling(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "components": background("Components", NOT_NEGATIVE, "Number of pooled components"),
-        "start_token_components": Meaning(
-            "Components on the start token",
-            NOT_NEGATIVE,
-            "Components that peak on the start token in over 80% of rows",
-        ),
-        "fixed_components": Meaning(
-            "Components fixed from the start",
-            NOT_NEGATIVE,
-            "Components that peak at one other position, counted from the start",
-            "lower",
-        ),
-        "fixed_from_end": Meaning(
-            "Components fixed from the end",
-            NOT_NEGATIVE,
-            "Components that peak on the end token or one word, counted from the end",
-            "lower",
-        ),
+        "components": background("Pooled components", NOT_NEGATIVE),
+        "start_token_components": Meaning("Components fixed on the start token", NOT_NEGATIVE),
+        "fixed_components": Meaning("Components fixed elsewhere, from the start", NOT_NEGATIVE, "lower"),
+        "fixed_from_end": Meaning("Components fixed from the end", NOT_NEGATIVE, "lower"),
     }
 
 

@@ -2,15 +2,10 @@ from collections.abc import Iterator
 
 from vaeprobe.probe.pooling import PROBE
 from vaeprobe.reporting.blocks import Block, HeatMap, Paragraph
-from vaeprobe.reporting.tables import Line, about, metric_tables
+from vaeprobe.reporting.tables import about, line, metric_tables
 from vaeprobe.results import Results, Run
 
-_LINES = [
-    Line("Components", "pooling.components", ".0f"),
-    Line("On the start token", "pooling.start_token_components", ".0f"),
-    Line("Fixed from the start", "pooling.fixed_components", ".0f"),
-    Line("Fixed from the end", "pooling.fixed_from_end", ".0f"),
-]
+_LINES = [line(PROBE, name, ".0f") for name in PROBE.metrics]
 OVERVIEW_POSITIONS = 6
 
 

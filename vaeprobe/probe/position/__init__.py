@@ -48,35 +48,15 @@ class Position(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "first_word_gain": Meaning(
-            "First word gain", ANY, "Nats that the latent saves on the first word", "lower"
-        ),
-        "end_gain": Meaning(
-            "End gain", ANY, "Nats that the latent saves on the last word and the end token", "lower"
-        ),
-        "total_gain": Meaning("Total gain", ANY, "Nats that the latent saves on a document"),
-        "total_loss": Meaning(
-            "Total loss", NOT_NEGATIVE, "Reconstruction loss of a document, in nats", "lower"
-        ),
-        "edge_excess": Meaning(
-            "Edge excess",
-            LOOSE_SHARE,
-            "How far the gain leans to the edges: 0 is even, 1 is only there",
-            "lower",
-            role="headline",
-        ),
-        "budget_opening": background(
-            "Share on words 1-3", LOOSE_SHARE, "Share of the gain on the first three words"
-        ),
-        "budget_length": background(
-            "Share on the end", LOOSE_SHARE, "Share of the gain on the last word and the end token"
-        ),
-        "budget_rest": background("Share on the rest", LOOSE_SHARE, "Share of the gain on all other words"),
-        "effective_samples": background(
-            "Effective samples of the marginal",
-            AT_LEAST_ONE,
-            "Effective samples behind the own marginal, per prefix",
-        ),
+        "first_word_gain": Meaning("Nats saved on the first word", ANY, "lower"),
+        "end_gain": Meaning("Nats saved on the last word and the end token", ANY, "lower"),
+        "total_gain": Meaning("Nats saved on a document", ANY),
+        "total_loss": Meaning("Loss of a document, in nats", NOT_NEGATIVE, "lower"),
+        "edge_excess": Meaning("Edge excess", LOOSE_SHARE, "lower", note="0 if even", role="headline"),
+        "budget_opening": background("Share of the gain on the first three words", LOOSE_SHARE),
+        "budget_length": background("Share of the gain on the last word and the end token", LOOSE_SHARE),
+        "budget_rest": background("Share of the gain on all other words", LOOSE_SHARE),
+        "effective_samples": background("Effective samples of the marginal", AT_LEAST_ONE, "Per prefix"),
     }
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:

@@ -123,11 +123,7 @@ def _add_aligned(findings: Findings, losses: WordLosses, has_end: bool) -> None:
             "end": [values[len(values) // 2 :][::-1] for values in documents],
         }
         for edge, parts in halves.items():
-            columns = [[part[at] for part in parts if len(part) > at] for at in range(ALIGNED_POSITIONS)]
-            enough = min(30, len(parts))
-            means: list[float | None] = [
-                float(np.mean(column)) for column in columns if len(column) >= enough
-            ]
+            means = statistics.by_position(parts, ALIGNED_POSITIONS, min(30, len(parts)))
             if edge == "end" and not has_end:
                 means[0] = None
             findings.add_series(f"position.{name}_from_{edge}", means)

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from vaeprobe.probe.position import PROBE
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Table
-from vaeprobe.reporting.tables import Line, about, method_notes, metric_tables, number
+from vaeprobe.reporting.tables import about, from_both_edges, line, method_notes, metric_tables, number
 from vaeprobe.results import Results, Run, thresholds as limits
 
 ALIGNED = 5
@@ -13,14 +12,9 @@ _CHARTS = {
     "relative_improvement": ("Relative improvement", "share of the baseline's loss"),
 }
 _LINES = [
-    Line("Total gain", "position.total_gain"),
-    Line("First word gain", "position.first_word_gain"),
-    Line("End gain", "position.end_gain"),
-    Line("Edge excess", "position.edge_excess"),
-    Line("Share on words 1-3", "position.budget_opening", ".0%"),
-    Line("Share on the end", "position.budget_length", ".0%"),
-    Line("Share on the rest", "position.budget_rest", ".0%"),
-    Line("Total loss", "position.total_loss"),
+    *(line(PROBE, name) for name in ("total_gain", "first_word_gain", "end_gain", "edge_excess")),
+    *(line(PROBE, f"budget_{part}", ".0%") for part in ("opening", "length", "rest")),
+    line(PROBE, "total_loss"),
 ]
 
 
@@ -78,59 +72,30 @@ def _curves(runs: list[Run], report: Results, name: str) -> Iterator[Curve]:
 
 
 def _aligned(runs: list[Run]) -> Iterator[Block]:
+    """The gain, or for a language model the loss."""
+    ticks = [*map(str, range(1, ALIGNED + 1)), *map(str, range(1 - ALIGNED, 0)), "end"]
     for name in ("gain", "loss"):
         rows = []
-        for run in runs:
-            if f"position.{name}_from_start" in run.series and (
-                name == "gain" or "position.gain" not in run.series
-            ):
-                start, end = (
-                    [
-                        number(value)
-                        for value, _ in zip_longest(
-                            run.series[f"position.{name}_from_{edge}"][:ALIGNED], range(ALIGNED)
-                        )
-                    ]
-                    for edge in ("start", "end")
-                )
-                rows.append([run.checkpoint.name if len(runs) > 1 else name, *start, *reversed(end)])
+        for run in (run for run in runs if ("position.gain" in run.series) == (name == "gain")):
+            values = from_both_edges(run, f"position.{name}", ALIGNED)
+            rows.append([run.checkpoint.name if len(runs) > 1 else name, *map(number, values)])
         if rows:
-            ticks = [*map(str, range(1, ALIGNED + 1)), *map(str, range(1 - ALIGNED, 0)), "end"]
-            yield Table(
-                ["word", *ticks],
-                rows,
-                title=f"{name.capitalize()} over all lengths, from the start and from the end",
-            )
+            title = f"{name.capitalize()} over all lengths, from the start and from the end"
+            yield Table(["word", *ticks], rows, title=title)
 
 
 def _breakdowns(run: Run) -> Iterator[Block]:
     details = PROBE.details_of(run)
-    yield Table(
-        ["words", "documents", "gain", "per word"],
-        [
-            [
-                f"{row.shortest}-{row.longest}",
-                f"{row.rows:,}",
-                number(row.gain),
-                number(row.gain_per_word),
-            ]
-            for row in details.by_length or []
-        ],
-        title="Gain by document length",
-    )
-    yield Table(
-        ["rank", "words", "baseline", "gain per word"],
-        [
-            [
-                f"{row.first_rank}-{row.last_rank}" if row.last_rank else f"{row.first_rank}+",
-                f"{row.words:,}",
-                number(row.baseline_loss),
-                number(row.gain_per_word),
-            ]
-            for row in details.by_frequency or []
-        ],
-        title="Gain by word frequency",
-    )
+    rows = [
+        [f"{each.shortest}-{each.longest}", f"{each.rows:,}", number(each.gain), number(each.gain_per_word)]
+        for each in details.by_length or []
+    ]
+    yield Table(["words", "documents", "gain", "per word"], rows, title="Gain by document length")
+    rows = []
+    for each in details.by_frequency or []:
+        ranks = f"{each.first_rank}-{each.last_rank}" if each.last_rank else f"{each.first_rank}+"
+        rows.append([ranks, f"{each.words:,}", number(each.baseline_loss), number(each.gain_per_word)])
+    yield Table(["rank", "words", "baseline", "gain per word"], rows, title="Gain by word frequency")
 
 
 def _meaning(run: Run) -> str:

@@ -10,12 +10,6 @@ from vaeprobe.results.metrics import NOT_NEGATIVE, SHARE, Meaning
 
 MEASURES = {"shift": "Shift", "input": "Input gradient", "output": "Output gradient"}
 PLACES = {"first_word": "first word", "last_word": "last word"}
-_WHAT = {
-    "shift": "the posterior's shift under replaced words",
-    "input": "the gradient of z's norm by the word embeddings",
-    "output": "the gradient of the words' losses by z",
-    "even": "a measure that is the same at every word",
-}
 
 
 @dataclass(frozen=True)
@@ -46,18 +40,12 @@ class Saliency(Probe[Details]):
     details = Details
     metrics = {
         **{
-            f"{name}_{place}": Meaning(
-                f"{MEASURES.get(name, 'Even share')} on the {where}", SHARE, f"Share on the {where} of {what}"
-            )
-            for name, what in _WHAT.items()
+            f"{name}_{place}": Meaning(f"{what}: share on the {where}", SHARE)
+            for name, what in (MEASURES | {"even": "If even"}).items()
             for place, where in PLACES.items()
         },
-        "word_distance": Meaning(
-            "Word distance", NOT_NEGATIVE, "How far one replaced word moves the posterior, on average"
-        ),
-        "document_distance": Meaning(
-            "Document distance", NOT_NEGATIVE, "How far apart two documents' posteriors are, on average"
-        ),
+        "word_distance": Meaning("How far one replaced word moves the posterior", NOT_NEGATIVE),
+        "document_distance": Meaning("How far apart two documents' posteriors are", NOT_NEGATIVE),
     }
 
     def in_report(self, run: Run, evaluated: Split) -> bool:

@@ -133,12 +133,8 @@ def _add_summary(findings: Findings, name: str, values: list[Floats], rows: list
         "end": [each[(len(each) + 1) // 2 :][::-1] for each in values],
     }
     for edge, parts in halves.items():
-        columns = [[part[at] for part in parts if len(part) > at] for at in range(ALIGNED_POSITIONS)]
-        enough = max(1, min(30, len(parts) // 2))
-        findings.add_series(
-            f"saliency.{name}_from_{edge}",
-            [float(np.mean(column)) for column in columns if len(column) >= enough],
-        )
+        means = statistics.by_position(parts, ALIGNED_POSITIONS, max(1, min(30, len(parts) // 2)))
+        findings.add_series(f"saliency.{name}_from_{edge}", means)
 
 
 def _add_distances(findings: Findings, study: Study, rows: list[Row], moved: list[Floats]) -> None:

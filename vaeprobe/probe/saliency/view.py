@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 
 from vaeprobe.probe.saliency import MEASURES, PLACES, PROBE
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Rich, Span, Table
-from vaeprobe.reporting.tables import Line, about, metric_tables, number
+from vaeprobe.reporting.tables import about, from_both_edges, line, metric_tables, number
 from vaeprobe.results import Results, Run
 
 ALIGNED = 5
@@ -10,19 +10,10 @@ STRONG, FAINT = 1.5, 0.5  # of the sentence's mean
 
 
 def view(runs: list[Run], report: Results) -> Iterator[Block]:
-    lines = [
-        Line(
-            f"{label} on the {where}",
-            f"saliency.{name}_{place}",
-            ".1%",
-            {"if even": f"saliency.even_{place}"},
-        )
-        for place, where in PLACES.items()
-        for name, label in MEASURES.items()
-    ]
+    names = [(f"{name}_{place}", f"even_{place}") for place in PLACES for name in MEASURES]
+    lines = [line(PROBE, name, ".1%", even=even) for name, even in names]
     if len(runs) > 1:
-        lines = [Line(line.label, line.name, line.format) for line in lines]
-        lines.append(Line("On one word, if even", "saliency.even_first_word", ".1%"))
+        lines = [line(PROBE, name, ".1%") for name in (*dict(names), "even_first_word")]
     yield from metric_tables(runs, lines)
     if not PROBE.details_of(runs[0]).typed:
         yield from _curves(runs)
@@ -41,29 +32,17 @@ def _curves(runs: list[Run]) -> Iterator[Block]:
     rows = []
     for name, label in MEASURES.items():
         curves = [
-            Curve(
-                run.checkpoint.name,
-                [*_padded(run, f"{name}_from_start"), *_padded(run, f"{name}_from_end")[::-1]],
-            )
+            Curve(run.checkpoint.name, from_both_edges(run, f"saliency.{name}", ALIGNED))
             for run in runs
             if f"saliency.{name}_from_start" in run.series
         ]
         if curves:
             yield Chart(f"saliency-{name}", f"{label} by position", "word", "mean", ticks, curves, False)
         for curve in curves:
-            title = f"{label}, {curve.label}" if len(runs) > 1 else label
-            rows.append(
-                [
-                    title,
-                    *(number(value, ".2g" if 0 < (value or 0) < 0.01 else ".2f") for value in curve.values),
-                ]
-            )
+            cells = (number(value, ".2g" if 0 < (value or 0) < 0.01 else ".2f") for value in curve.values)
+            rows.append([f"{label}, {curve.label}" if len(runs) > 1 else label, *cells])
     if rows:
         yield Table(["word", *ticks], rows, title="Mean at each position; -1 is the last word")
-
-
-def _padded(run: Run, name: str) -> list[float | None]:
-    return [*run.series[f"saliency.{name}"], *[None] * ALIGNED][:ALIGNED]
 
 
 def _examples(runs: list[Run]) -> Table:
@@ -82,19 +61,14 @@ def _highlighted(words: Sequence[str], values: Sequence[float]) -> Rich:
     total, spans = sum(values) or 1, []
     for word, value in zip(words, values, strict=True):
         weight = value / total * len(words)
-        spans.append(
-            Span(f"«{word}»", "mark")
-            if weight > STRONG
-            else Span(word, "note" if weight < FAINT else "plain")
-        )
+        faint = Span(word, "note" if weight < FAINT else "plain")
+        spans.append(Span(f"«{word}»", "mark") if weight > STRONG else faint)
         spans.append(Span(f"({value / total:.0%}) ", "note"))
     return spans
 
 
 def _meaning(run: Run) -> str:
-    unit, word, apart = PROBE.details_of(run).unit, *map(run.value, _DISTANCES)
+    unit = PROBE.details_of(run).unit
+    word, apart = run.value("saliency.word_distance"), run.value("saliency.document_distance")
     compared = "" if apart is None else f"; two documents are {number(apart, '.3g')} apart"
     return f"One replaced word moves the posterior by {number(word, '.3g')} ({unit}){compared}."
-
-
-_DISTANCES = ("saliency.word_distance", "saliency.document_distance")

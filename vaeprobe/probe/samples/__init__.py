@@ -37,12 +37,10 @@ class Samples(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "distinct": Meaning("Distinct outputs", SHARE, "Distinct reconstructions per row", "higher"),
-        "distinct_sources": background("Distinct sources", SHARE, "Distinct sources per row"),
-        "self_bleu": Meaning("Self-BLEU", SCORE, "BLEU-4 of each reconstruction against the others", "lower"),
-        "self_bleu_sources": background(
-            "Self-BLEU of the sources", SCORE, "BLEU-4 of each source against the others"
-        ),
+        "distinct": Meaning("Distinct outputs per row", SHARE, "higher"),
+        "distinct_sources": background("Distinct sources per row", SHARE),
+        "self_bleu": Meaning("Self-BLEU", SCORE, "lower", note="BLEU-4 of each output against the others"),
+        "self_bleu_sources": background("Self-BLEU of the sources", SCORE),
     }
 
 

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from vaeprobe.probe.samples import PROBE, Output
 from vaeprobe.reporting.blocks import Block, Paragraph, Rich, Span, Table
-from vaeprobe.reporting.tables import Line, metric_tables
+from vaeprobe.reporting.tables import line, metric_tables
 from vaeprobe.results import Results, Run
 
 OVERVIEW_EXAMPLES = 3
 _LINES = [
-    Line("Distinct outputs", "samples.distinct", ".0%", {"sources": "samples.distinct_sources"}),
-    Line("Self-BLEU", "samples.self_bleu", ".1f", {"sources": "samples.self_bleu_sources"}),
+    line(PROBE, name, form, sources=f"{name}_sources")
+    for name, form in (("distinct", ".0%"), ("self_bleu", ".1f"))
 ]
 
 

@@ -33,16 +33,9 @@ class Details:
 def _score(use: str, regime: str) -> Meaning:
     labels = "all labels" if regime == "all" else f"{regime} labels a class"
     if use == "gap":
-        return background(
-            f"F1 of μ less z, {labels}", SIGNED_SHARE, f"F1 from μ less F1 from z, with {labels}"
-        )
-    code = "μ" if use == "mu" else use
-    meaning = Meaning(
-        f"F1 of {code}, {labels}", SHARE, f"Macro F1 of the label from {code}, with {labels}", "higher"
-    )
-    return (
-        replace(meaning, role="headline", example="min = 0.70") if (use, regime) == ("z", "500") else meaning
-    )
+        return background(f"F1 of μ less that of z, {labels}", SIGNED_SHARE)
+    meaning = Meaning(f"Label F1 of {use.replace('mu', 'μ')}, {labels}", SHARE, "higher")
+    return replace(meaning, role="headline", example="min = 0.70") if use + regime == "z500" else meaning
 
 
 class Ssl(Probe[Details]):
@@ -56,9 +49,7 @@ class Ssl(Probe[Details]):
     details = Details
     metrics = {
         **{f"{use}.f1_{regime}": _score(use, regime) for use in ("z", "mu", "gap") for regime in REGIMES},
-        "chance": background(
-            "F1 by chance", SHARE, "The macro F1 of guessing each class equally often on these labels"
-        ),
+        "chance": background("Label F1 of guessing each class equally often", SHARE),
     }
 
     def meaning(self, metric: str) -> Meaning | None:
