@@ -96,7 +96,7 @@ def judged(model: Any, corpus: vaeprobe.Corpus) -> tuple[str | None, dict[str, f
         with suppress(vaeprobe.CannotRunError):
             run.record(name, probe.measure(study))
     figures = {name: metric.value for name, metric in run.metrics.items() if name.startswith("budget.")}
-    return judge(run, study.info).name, figures
+    return judge(run, study.info).verdict, figures
 
 
 def results(name: str, data: Path, out: Path, most: int | None) -> Iterator[Result]:

@@ -11,6 +11,7 @@ from vaeprobe.api.options import TrainingOptions
 from vaeprobe.corpus import NAMED_CORPORA, Corpus
 from vaeprobe.protocols import info_of
 from vaeprobe.settings import Settings
+from vaeprobe.settings.options import parse
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
 from vaeprobe.utils.arguments import checked
@@ -49,7 +50,7 @@ def train(
     if str(out) == STANDARD_STREAM:
         raise InputError("A checkpoint cannot go to standard output.", "Give a file name as --out.")
     settings = Settings.parse({name: given.pop(name, None) for name in _SETTINGS})
-    chosen, path = TrainOptions(preset=preset, **given), expanded(out)
+    chosen, path = parse(TrainOptions, {"preset": preset, **given}), expanded(out)
     check_writable(path)
     columns = {name: value for name in ("text_column", "label_column") if (value := getattr(settings, name))}
     corpus = data if data is None or isinstance(data, Corpus) else _read(str(data), columns)

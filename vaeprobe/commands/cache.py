@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from vaeprobe.utils import cache
+
 
 def register(app: typer.Typer) -> None:
     app.command("cache", rich_help_panel="Setup")(show_cache)
@@ -11,8 +13,6 @@ def register(app: typer.Typer) -> None:
 
 def show_cache(clear: Annotated[bool, typer.Option("--clear", help="Delete every entry.")] = False) -> None:
     """Show the size of the cache, or clear it."""
-    from vaeprobe.utils import cache
-
     entries, size = cache.size()
     if clear:
         cache.clear()

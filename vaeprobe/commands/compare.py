@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vaeprobe.api.comparing import compare_job, each_epoch
 from vaeprobe.commands.gate import PANEL
 from vaeprobe.commands.jobs import job_from
 from vaeprobe.commands.options import add_command
@@ -31,8 +32,6 @@ def compare(
     **options: Any,
 ) -> None:
     """Did it get worse? Paired changes from the first, spreads over seeds, curves over training."""
-    from vaeprobe.api.comparing import compare_job, each_epoch
-
     outputs = Outputs.take(options)
     job = job_from("compare", each_epoch(sources or []), options, outputs.paths)
     report = compare_job(job, probe)

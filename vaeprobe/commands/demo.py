@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from vaeprobe.api.demo import demo as measure
+from vaeprobe.api.reports import Report
 from vaeprobe.commands.outputs import OUTPUTS
+from vaeprobe.probe.verdict.view import findings
+from vaeprobe.reporting import blocks, terminal
+from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Table
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable
-
-if TYPE_CHECKING:
-    from vaeprobe.api.reports import Report
-    from vaeprobe.reporting.blocks import Block
 
 _INTRODUCTION = (
     "Three tiny VAEs ship with this package, and are probed here and now. They were trained on a generated "
@@ -36,9 +37,6 @@ def demo(
     details: Annotated[bool, typer.Option("--details", help=OUTPUTS["details"].help)] = False,
 ) -> None:
     """See three bundled models judged side by side. Needs no data and no network."""
-    from vaeprobe.api.demo import demo as measure
-    from vaeprobe.reporting import blocks, terminal
-
     shown = str(json) != STANDARD_STREAM
     if json is not None:
         check_writable(json)
@@ -51,10 +49,7 @@ def demo(
         terminal.draw(report.full_view() if details else _blocks(report))
 
 
-def _blocks(report: "Report") -> Iterator["Block"]:
-    from vaeprobe.probe.verdict.view import findings
-    from vaeprobe.reporting.blocks import Heading, Paragraph, Table
-
+def _blocks(report: Report) -> Iterator[Block]:
     yield from findings(report.runs)
     yield Paragraph(
         f"Measured on {report.settings['limit']} test sentences. The three were picked to show one verdict "

@@ -2,18 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from vaeprobe.api.gating import gate_job
+from vaeprobe.api.reports import GateReport
 from vaeprobe.commands.jobs import job_from
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
 from vaeprobe.commands.probes import with_probe_options
+from vaeprobe.reporting.terminal import print_notes
 from vaeprobe.utils.errors import CheckFailedError, InputError
-
-if TYPE_CHECKING:
-    from vaeprobe.api.reports import GateReport
 
 PANEL = "Track and share"
 NOT_FOR_RULES = ("length", "per_class", "group")
@@ -38,8 +38,6 @@ def gate(
     """May it ship? Exits 0 when the config's rules hold, and 1 when one fails."""
     outputs = Outputs.take(options)
     job = job_from("gate", checkpoint, options, outputs.paths)
-    from vaeprobe.api.gating import gate_job
-
     try:
         report = gate_job(job, against)
     except SystemExit as stop:  # its code may be 0, which only a gate that passed may give
@@ -53,10 +51,8 @@ def gate(
         raise typer.Exit(CheckFailedError.exit_code)
 
 
-def _add_to_step_summary(report: "GateReport", written: list[Path]) -> None:
+def _add_to_step_summary(report: GateReport, written: list[Path]) -> None:
     """GitHub Actions shows this file on the run's page. It is a courtesy, and never changes the exit code."""
-    from vaeprobe.reporting.terminal import print_notes
-
     name = os.environ.get("GITHUB_STEP_SUMMARY")
     if not name or Path(name).resolve() in {path.resolve() for path in written}:
         return

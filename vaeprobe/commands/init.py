@@ -2,21 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from vaeprobe.api.catalogue import own_options, read_config
+from vaeprobe.api.job import Job, plan
+from vaeprobe.api.starting import starter_config
 from vaeprobe.commands.gate import NOT_FOR_RULES, PANEL
 from vaeprobe.commands.jobs import given_options
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.probes import with_probe_options
+from vaeprobe.gate.starter import workflow_text
+from vaeprobe.reporting.terminal import print_notes
 from vaeprobe.settings.config import Config
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import check_writable, write_text
-
-if TYPE_CHECKING:
-    from vaeprobe.api.job import Job
 
 WORKFLOW = Path(".github/workflows/probe.yml")
 
@@ -37,10 +38,6 @@ def init(
     **options: Any,
 ) -> None:
     """Write a commented probe.toml, with limits proposed from a good checkpoint."""
-    from vaeprobe.api.starting import starter_config
-    from vaeprobe.gate.starter import workflow_text
-    from vaeprobe.reporting.terminal import print_notes
-
     given = given_options(options)
     only_workflow = github and config.is_file() and not checkpoint and not given
     targets = [config] * (not only_workflow) + [WORKFLOW] * github
@@ -64,10 +61,8 @@ def init(
     print_notes([*notes, *(f"Wrote {path}." for path in targets), "Read it over, then run `probe gate`."])
 
 
-def _job(checkpoint: str | None, given: dict[str, Any], outputs: list[Path]) -> "Job":
+def _job(checkpoint: str | None, given: dict[str, Any], outputs: list[Path]) -> Job:
     """No config is read: the one that is there is being replaced."""
-    from vaeprobe.api.job import Job, plan
-
     try:
         return plan("init", checkpoint, given, outputs=outputs)
     except InputError:

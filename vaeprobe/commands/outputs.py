@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
+from vaeprobe.api.reports import Report
 from vaeprobe.commands.options import Option, with_options
+from vaeprobe.reporting import terminal
+from vaeprobe.reporting.formats import FIGURE_FORMATS, figure_formats
+from vaeprobe.results.reader import damaged, first_fault, is_report
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable, write_text
-
-if TYPE_CHECKING:
-    from vaeprobe.api.reports import Report
 
 # In the order of writing: what holds the numbers comes first, so that no fault in drawing loses them.
 _FILES = {
@@ -51,8 +52,6 @@ class Outputs:
             if wanted is not None:
                 raise InputError("--figure-format has no figures to apply to.", "Add --figures FOLDER.")
             return cls(files, details)
-        from vaeprobe.reporting.formats import FIGURE_FORMATS, figure_formats
-
         if str(folder) == STANDARD_STREAM:
             raise InputError("Figures cannot go to standard output.", "Give --figures a folder.")
         check_writable(folder / "figure")
@@ -62,9 +61,7 @@ class Outputs:
     def paths(self) -> list[Path]:
         return list(self.files.values())
 
-    def emit(self, report: "Report") -> None:
-        from vaeprobe.reporting import terminal
-
+    def emit(self, report: Report) -> None:
         for name, path in self.files.items():
             write_text(path, report.as_text(name))
         if all(str(path) != STANDARD_STREAM for path in self.paths):
@@ -79,8 +76,6 @@ def blamed_on_saved(sources: Sequence[Any]) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
-        from vaeprobe.results.reader import damaged, first_fault, is_report
-
         if not (saved := [name for name in sources if isinstance(name, str) and is_report(name)]):
             raise
         if isinstance(error, ValidationError):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vaeprobe.api.reports import read_report
 from vaeprobe.commands.gate import PANEL
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_gate_outputs
@@ -23,8 +24,6 @@ def show(
     **options: Any,
 ) -> None:
     """Draw a saved report again, or write it in another format. Needs no model."""
-    from vaeprobe.api.reports import read_report
-
     outputs = Outputs.take(options)
     check_outputs(outputs.paths, [Path(report)])
     saved = read_report(report)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from vaeprobe.reporting import formats, terminal
+from vaeprobe.sweep import run_sweep
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM, check_writable, write_text
 
@@ -32,9 +34,6 @@ def sweep(
     figures: Annotated[Path | None, _option("FOLDER", "Write the curves as PNG, SVG and PDF.")] = None,
 ) -> None:
     """Train and probe a grid of models. Run it again to go on."""
-    from vaeprobe.reporting import formats, terminal
-    from vaeprobe.sweep import run_sweep
-
     files = {
         kind: path for kind, path in {"markdown": markdown, "latex": latex, "html": html}.items() if path
     }

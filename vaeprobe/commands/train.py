@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from vaeprobe.api import training
 from vaeprobe.api.catalogue import read_config
-from vaeprobe.commands.options import OPTIONS, Option, add_command, with_options
+from vaeprobe.commands.options import OPTIONS, Option, add_command, options_of, with_options
 from vaeprobe.reference_models.families import find_preset, preset_families
+from vaeprobe.reporting import blocks, terminal
+from vaeprobe.reporting.terminal import make_console, text
+from vaeprobe.training.options import TrainOptions
 
 if TYPE_CHECKING:
     from vaeprobe.training.phase import Progress, Watcher
@@ -22,33 +26,14 @@ _OPTIONS = {
     "data": Option(str, "PATH", "A folder of splits, one file, hf:OWNER/NAME or generated:reviews.", "Data"),
     "text_column": OPTIONS["text_column"],
     "label_column": OPTIONS["label_column"],
-    "limit": Option(int, "N", "Train on this many rows.", "Data"),
-    "tokenization": Option(str, "spaces|raw", "How words are found (default: from the text).", "Data"),
-    "vocabulary_size": Option(int, "N", "Entries in all (small: 2,000; paper: every word).", "Data"),
     "vocab": Option(str, "FILE", "One word a line. With --like, that checkpoint's vocabulary.", "Data"),
-    "max_words": Option(int, "N", "Longer training texts are cut (default: 256).", "Data"),
     "config": OPTIONS["config"],
-    "size": Option(str, "tiny|small|paper", "The sizes and the schedule (default: small).", "Model"),
+    **options_of(TrainOptions),
     "like": Option(str, "CHECKPOINT", "Take its vocabulary, sizes and data, for a baseline.", "Model"),
-    "latent_size": Option(int, "N", "d (default: 16).", "Model"),
-    "embedding_size": Option(int, "N", "small: 64; paper: 200.", "Model"),
-    "hidden_size": Option(int, "N", "small: 128; paper: 512.", "Model"),
-    "dropout": Option(float, "SHARE", "small: 0.2; paper: 0.5.", "Model"),
     "set": Option(list[str], "NAME=VALUE", "A preset's own option; with --like, the checkpoint's.", "Model"),
     "adapter": Option(str, "NAME", "The family of the --like checkpoint.", "Model"),
     "allow_pickle": Option(bool, None, "Unpickle the --like checkpoint, which can run its code.", "Model"),
-    "rate": Option(float, "NATS", "The target rate λ (default: 8); 0 is the plain ELBO.", "Objective"),
-    "free_bits": Option(str, "delta|component|none", "What λ applies to (default: delta).", "Objective"),
-    "anneal_epochs": Option(float, "N", "Raise the KL's weight from 0 to 1 over N epochs.", "Objective"),
-    "no_reset_decoder": Option(bool, None, "PreAE keeps the autoencoder's decoder.", "Objective"),
-    "epochs": Option(int, "N", "Of the last phase (small: 4; paper: at most 100).", "Schedule"),
-    "pretrain_epochs": Option(int, "N", "Of the first phase (small: 2; paper: at most 100).", "Schedule"),
-    "batch_size": Option(int, "N", "Documents a step (default: 64).", "Schedule"),
-    "optimizer": Option(str, "adam|sgd", "small: adam; paper: sgd.", "Schedule"),
-    "learning_rate": Option(float, "RATE", "small: 0.004; paper: 0.5.", "Schedule"),
-    "seed": Option(int, "N", "The seed of the weights, the order and all noise (default: 0).", "Schedule"),
     "device": Option(str, "auto|cpu|cuda|mps", "Where it trains (default: auto).", "Run"),
-    "bf16": Option(bool, None, "On CUDA, compute in bfloat16; the weights stay float32.", "Run"),
     "phases": Option(Path, "FOLDER", "Where first phases are kept (default: pretraining/ by --out).", "Run"),
     "max_minutes": Option(float, "N", "Stop after this long; the same command goes on.", "Run"),
     "overwrite": Option(bool, None, "Replace what a run with other settings left at --out.", "Run"),
@@ -68,9 +53,6 @@ def train(
     **options: Any,
 ) -> None:
     """Train a reference model. If it is interrupted, the same command resumes it."""
-    from vaeprobe.api import training
-    from vaeprobe.reporting import blocks, terminal
-
     preset = find_preset(preset)
     options["reset_decoder"] = not options.pop("no_reset_decoder")
     options = _with_config(options)
@@ -101,8 +83,6 @@ def _with_config(options: dict[str, Any]) -> dict[str, Any]:
 def _display() -> Iterator["Watcher"]:
     """On standard error: notes, a line an epoch, and a live bar, or in a log a line now and then."""
     from rich import progress as bars
-
-    from vaeprobe.reporting.terminal import make_console, text
 
     console = make_console(stderr=True)
     columns = ("{task.description}", bars.BarColumn(20), "{task.fields[losses]}", bars.TimeRemainingColumn())

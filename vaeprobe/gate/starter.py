@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from importlib.resources import files
 from typing import Any
 
 from vaeprobe.gate.judge import fewest_rows, rows_behind
@@ -28,40 +29,6 @@ _AGAINST = """\
 # To catch changes too, first save a good run with `probe gate --json good.json`. Then add
 # `max_rise = 0.02` or `max_drop = 0.02` to a rule, and run `probe gate --against good.json`.
 """
-_WORKFLOW = """\
-name: probe
-
-on:
-  pull_request:
-  workflow_dispatch:
-  schedule:
-    - cron: "17 3 * * *"
-
-permissions:
-  contents: read
-
-jobs:
-  gate:
-    runs-on: ubuntu-latest
-    timeout-minutes: 60
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      # List vaeprobe in requirements.txt, by the Git address or the path that you install it from.
-      - name: Install
-        run: pip install -r requirements.txt
-      # Train or download the checkpoint here, unless it and the data are in the repository.
-      - name: Gate
-        run: |
-          probe gate {options}--json probe/report.json --html probe/report.html --junit probe/junit.xml
-      - uses: actions/upload-artifact@v4
-        if: always()
-        with:
-          name: probe
-          path: probe/
-"""
 
 
 def config_text(settings: Mapping[str, Any], good: Run | None, probes: Catalogue) -> str:
@@ -79,7 +46,8 @@ def config_text(settings: Mapping[str, Any], good: Run | None, probes: Catalogue
 
 
 def workflow_text(config: str) -> str:
-    return _WORKFLOW.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
+    template = (files(__package__) / "workflow.yml").read_text("utf-8")
+    return template.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
 
 
 def doubts(good: Run, probes: Catalogue) -> Iterator[str]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from io import BytesIO
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 import torch
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from torch import Tensor
 
 from vaeprobe.reference_models.families import FAMILIES
@@ -20,6 +20,7 @@ from vaeprobe.utils.files import atomic_write
 FORMAT = "vaeprobe"
 FORMAT_VERSION = 1
 UPGRADE = "Upgrade vaeprobe."
+_STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,20 +88,11 @@ class NativeFile:
 
 def _fits(value: Any, kind: Any) -> bool:
     """Whether a value has the type of an annotation. No number in these files is negative."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return any(_fits(value, part) for part in parts)
-    if origin is Literal:
-        return isinstance(value, str) and value in parts
-    if origin is list:
-        return isinstance(value, list) and all(_fits(item, parts[0]) for item in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(
-            _fits(key, parts[0]) and _fits(item, parts[1]) for key, item in value.items()
-        )
-    if kind in (int, float):
-        return type(value) in (int, kind) and 0 <= value < math.inf
-    return kind is Any or isinstance(value, kind)
+    try:
+        TypeAdapter(kind, config=_STRICT).validate_python(value)
+    except ValidationError:
+        return False
+    return not isinstance(value, int | float) or 0 <= value < math.inf
 
 
 def is_native(content: Any) -> bool:

@@ -1,17 +1,20 @@
 """Reports as strict JSON."""
 
 import json
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 from vaeprobe.results.report import FORMAT_VERSION, Results
+from vaeprobe.settings.options import validator_of
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
 _OPTIONAL_KEYS = ("settings", "versions", "text_hashes")
 
 
 def to_json(report: Results) -> str:
-    document = {"format_version": FORMAT_VERSION, **plain(report)}
+    document = {
+        "format_version": FORMAT_VERSION,
+        **validator_of(type(report)).dump_python(report, warnings=False),
+    }
     runs = document.pop("runs")  # last, because they are long
     document["runs"] = [
         {key: run[key] for key in _LEADING_KEYS}
@@ -21,24 +24,13 @@ def to_json(report: Results) -> str:
     return layout(document) + "\n"
 
 
-def plain(value: Any) -> Any:
-    """Dataclasses as dictionaries, all the way down."""
-    if is_dataclass(value):
-        return {item.name: plain(getattr(value, item.name)) for item in fields(value)}
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(value) if _is_flat(value) else [plain(item) for item in value]
-    return value
-
-
 def layout(value: Any, indent: str = "") -> str:
     """Indented JSON with each list of numbers on one line."""
     inner = indent + " "
     if isinstance(value, dict) and not _is_flat(value.values()):
         lines = [f"{inner}{json.dumps(str(key))}: {layout(item, inner)}" for key, item in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and not _is_flat(value):
+    if isinstance(value, list | tuple) and not _is_flat(value):
         return "[\n" + ",\n".join(inner + layout(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, allow_nan=False)
 

@@ -1,5 +1,6 @@
 """Dataclasses whose fields are options. One annotation gives an option's type, its limits and its help."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
@@ -11,6 +12,14 @@ from pydantic import BeforeValidator, Strict, TypeAdapter, ValidationError
 from vaeprobe.utils.errors import InputError, suggest
 
 Options = TypeVar("Options")
+
+_PLAINER = {
+    "Value error, ": "",
+    "Input should be": "It must be",
+    "valid integer": "whole number",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+}
 
 validator_of: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -47,7 +56,7 @@ def parse(kind: type[Options], values: Mapping[str, Any], origin: str = "") -> O
         if fault["type"] == "literal_error":
             fix = suggest(str(values[name]), _choices(annotations_of(kind)[name]))
         else:
-            fix = fault["msg"].removeprefix("Value error, ").replace("Input should be", "It must be") + "."
+            fix = re.sub("|".join(_PLAINER), lambda match: _PLAINER[match[0]], fault["msg"]) + "."
         raise InputError(f"{spelt(name, origin)} cannot be {values[name]!r}.", fix) from None
     return options
 

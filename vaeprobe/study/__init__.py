@@ -1,5 +1,6 @@
 """One model on one corpus: the rows, posteriors and reconstructions that the probes share."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +30,8 @@ FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
 
 
+Half = Literal["encoder", "decoder"]
+Span = tuple[int, int]  # the least and the most
 Shared = TypeVar("Shared")
 
 
@@ -87,11 +90,15 @@ class Study:
     def row_count(self, default: int | None) -> int | None:
         return self.settings.limit or (None if self.settings.full else default)
 
-    def affordable(self, operations: float, half: Literal["encoder", "decoder"], passes: int = 1) -> int:
+    def affordable(
+        self, operations: float, half: Half, passes: int = 1, within: Span = (0, sys.maxsize)
+    ) -> int:
         """How many rows `operations` floating-point operations can take `passes` times through a half."""
         declared = self.info.encoder_parameters if half == "encoder" else self.info.decoder_parameters
         parameters = PAPER_PARAMETERS[half] if declared is None else max(declared, 1)
-        return int(operations / (2 * parameters * self.typical_length * passes))
+        return min(
+            max(int(operations / (2 * parameters * self.typical_length * passes)), within[0]), within[1]
+        )
 
     def shared(self, name: str, compute: Callable[[], Shared]) -> Shared:
         """Something that several probes need, computed once."""

@@ -32,9 +32,8 @@ def measure_fitness(study: Study) -> Fitness | None:
     """None if there is no decoder to run."""
     if why_not(study.model, "score") or not study.info.has_text:
         return None
-    least, most = SCORED_ROWS
     counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())
-    rows = counted[: min(max(study.affordable(OPERATIONS, "decoder", 1 + OTHER_CODES), least), most)]
+    rows = counted[: study.affordable(OPERATIONS, "decoder", 1 + OTHER_CODES, within=SCORED_ROWS)]
     unknown_id = study.model.token_space.unknown_id
     unknown, words = np.sum([unknown_words(study.target(row), unknown_id) for row in rows], axis=0)
     tokens = max(sum(len(study.target(row).ids) for row in rows), 1)

@@ -28,7 +28,7 @@ def scored_rows(study: Study) -> ScoredRows:
 
 
 def default_row_count(study: Study) -> int:
-    return min(max(study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES), MIN_DEFAULT_ROWS), DECODED_ROWS)
+    return study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
 
 
 def whole_length(study: Study, row: Row) -> int:

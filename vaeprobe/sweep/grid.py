@@ -15,6 +15,7 @@ from vaeprobe.api.runner import short_names
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.settings.config import parse_table, read_toml
+from vaeprobe.settings.options import parse
 from vaeprobe.sweep.cells import CURVE, Cell, Work
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.utils.errors import InputError, suggest
@@ -221,7 +222,7 @@ def _cell(point: Point, labels: Mapping[str, str], folder: Path, path: Path) -> 
         key: str(value).lower() for key, value in _typed(point.get("set", {}), dict, "set", path).items()
     }
     try:
-        checked = TrainOptions(**given | {"preset": _typed(given["preset"], str, "preset", path)})
+        checked = parse(TrainOptions, given)
     except InputError as error:
         raise InputError(f"In {path}: {error.cause}", error.fix) from error
     options = checked.departures()

@@ -13,6 +13,7 @@ from vaeprobe.corpus import Corpus
 from vaeprobe.protocols import StepDecoder, info_of
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.settings.options import parse
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.utils.errors import InputError
 
@@ -57,7 +58,7 @@ def matching(options: TrainOptions, model: object, corpus: Corpus, *, size_is_op
         found["learning_rate"] = learning_rate
         options = replace(options, size="paper" if optimizer == "sgd" else "small")
     left_open = {name: value for name, value in found.items() if getattr(options, name) is None}
-    return replace(options, vocabulary=words[0], tokenization=words[1], **left_open)
+    return parse(TrainOptions, vars(options) | left_open | {"vocabulary": words[0], "tokenization": words[1]})
 
 
 def _words_of(model: object, texts: Sequence[str]) -> tuple[Vocabulary, str] | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, InstanceOf, StrictBool, StrictFloat
 
 from vaeprobe.reference_models.families import find_preset
 from vaeprobe.reference_models.presets import PRESETS
-from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.settings.options import Help, Whole, spelt
 from vaeprobe.utils.errors import InputError, suggest
 
 AnyDataclass = TypeVar("AnyDataclass", bound=Any)
@@ -21,80 +22,55 @@ _SAME_AS_UNSET = {
     "free_bits": "delta",
     "anneal_epochs": 0,
 }
-SIZES = ("tiny", "small", "paper")
-_CHOICES = {
-    "size": SIZES,
-    "free_bits": ("delta", "component", "none"),
-    "optimizer": ("adam", "sgd"),
-    "tokenization": tuple(SPLITTERS),
-}
-MAX_WIDTH = 10**6
-_WIDTHS = ("latent_size", "embedding_size", "hidden_size")
-_LEAST_COUNTS = {
-    **dict.fromkeys([*_WIDTHS, "max_words", "limit"], 1),
-    **dict.fromkeys(["epochs", "pretrain_epochs", "batch_size"], 1),
-    "vocabulary_size": 5,
-    "seed": 0,
-}
-_UPPER_LIMITS = {"rate": 1e30, "anneal_epochs": 1e30, "learning_rate": 1e30, "dropout": 1}
+
+Count = Annotated[Whole | None, Field(ge=1)]
+Width = Annotated[Count, Field(le=10**6)]
+Amount = Annotated[StrictFloat | None, Field(ge=0, lt=1e30)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    """None stands for the value that the preset has at this `size`."""
+    """None stands for the value that the preset has at this `size`. A user's go through `parse`."""
 
-    preset: str
-    size: str = "small"
-    seed: int = 0
+    preset: Annotated[str, AfterValidator(find_preset)]
+    size: Annotated[
+        Literal["tiny", "small", "paper"], Help("tiny|small|paper", "Sizes and schedule.", "Model")
+    ] = "small"
+    seed: Annotated[Whole, Field(ge=0), Help("N", "Of the weights, the order and all noise.", "Schedule")] = 0
 
-    rate: float | None = None  # λ, the free nats of a document
-    free_bits: str | None = None
-    anneal_epochs: float | None = None
-    reset_decoder: bool = True
+    rate: Annotated[Amount, Help("NATS", "The target rate λ; 0 is the plain ELBO.", "Objective", "8")] = None
+    free_bits: Annotated[
+        Literal["delta", "component", "none"] | None,
+        Help("delta|component|none", "What λ applies to.", "Objective", "delta"),
+    ] = None
+    anneal_epochs: Annotated[Amount, Help("N", "Raise the KL's weight over N epochs.", "Objective")] = None
+    reset_decoder: Annotated[StrictBool, Help(None, "PreAE keeps its first decoder.", "Objective")] = True
 
-    latent_size: int | None = None
-    embedding_size: int | None = None
-    hidden_size: int | None = None
-    dropout: float | None = None
+    latent_size: Annotated[Width, Help("N", "d.", "Model", "16")] = None
+    embedding_size: Annotated[Width, Help("N", "small: 64; paper: 200.", "Model")] = None
+    hidden_size: Annotated[Width, Help("N", "small: 128; paper: 512.", "Model")] = None
+    dropout: Annotated[Amount, Field(lt=1), Help("SHARE", "small: 0.2; paper: 0.5.", "Model")] = None
 
-    vocabulary_size: int | None = None
-    vocabulary: Vocabulary | None = None  # instead of counting words
-    tokenization: str | None = None
-    max_words: int | None = None
-    limit: int | None = None  # training rows
+    vocabulary_size: Annotated[Count, Field(ge=5), Help("N", "small: 2,000; paper: all.", "Data")] = None
+    vocabulary: InstanceOf[Vocabulary] | None = None  # instead of counting words
+    tokenization: Annotated[
+        Literal["spaces", "raw"] | None, Help("spaces|raw", "How words are found.", "Data", "from the text")
+    ] = None
+    max_words: Annotated[Count, Help("N", "Longer training texts are cut.", "Data", "256")] = None
+    limit: Annotated[Count, Help("N", "Train on this many rows.", "Data")] = None
 
-    epochs: int | None = None
-    pretrain_epochs: int | None = None
-    batch_size: int | None = None
-    optimizer: str | None = None
-    learning_rate: float | None = None
-    bf16: bool = False
+    epochs: Annotated[Count, Help("N", "Of the last phase. small: 4; paper: up to 100.", "Schedule")] = None
+    pretrain_epochs: Annotated[Count, Help("N", "Of the first. small: 2; paper: to 100.", "Schedule")] = None
+    batch_size: Annotated[Count, Help("N", "Documents a step.", "Schedule", "64")] = None
+    optimizer: Annotated[
+        Literal["adam", "sgd"] | None, Help("adam|sgd", "small: adam; paper: sgd.", "Schedule")
+    ] = None
+    learning_rate: Annotated[Amount, Field(gt=0), Help("RATE", "small: 0.004; paper: 0.5.", "Schedule")] = (
+        None
+    )
+    bf16: Annotated[StrictBool, Help(None, "On CUDA, compute in bfloat16.", "Run")] = False
 
     extra: Mapping[str, str] = field(default_factory=dict)  # a family's own options, from --set
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "preset", find_preset(self.preset))
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) is not None and value not in choices:
-                raise InputError(f"{flag(name)} cannot be {value!r}.", suggest(str(value), choices))
-        # Numbers become plain ones: a NumPy scalar would not load weights-only, and 8 must hash as 8.0 does.
-        for name, least in _LEAST_COUNTS.items():
-            if (value := getattr(self, name)) is not None:
-                if not isinstance(value, Integral) or int(value) < least:
-                    raise _wrong(name, value, f"a whole number of at least {least}")
-                if name in _WIDTHS and int(value) > MAX_WIDTH:
-                    raise _wrong(name, value, f"at most {MAX_WIDTH:,}")
-                object.__setattr__(self, name, int(value))
-        for name, limit in _UPPER_LIMITS.items():
-            if (value := getattr(self, name)) is not None:
-                if not isinstance(value, Real) or not 0 <= float(value) < limit:
-                    raise _wrong(name, value, f"a number from 0 to below {limit:g}")
-                object.__setattr__(self, name, float(value))
-        if self.learning_rate == 0:
-            raise _wrong("learning_rate", 0, "a positive number")
-        for name in ("reset_decoder", "bf16"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise _wrong(name, value, "true or false")
 
     def departures(self) -> dict[str, Any]:
         """The choices that make this run differ from the preset's default one, apart from the seed."""
@@ -115,7 +91,7 @@ class TrainOptions:
     def notes_on_ignored(self, names: Iterable[str]) -> list[str]:
         """A grid gives every preset the same options, so those that do not apply are only pointed out."""
         changed = [name for name in names if getattr(self, name) is not getattr(TrainOptions, name)]
-        flags = ["--no-reset-decoder" if name == "reset_decoder" else flag(name) for name in changed]
+        flags = ["--no-reset-decoder" if name == "reset_decoder" else spelt(name) for name in changed]
         return [f"{name} has no effect on {self.preset}." for name in flags]
 
     def allow_extra(self, *names: str) -> None:
@@ -123,11 +99,3 @@ class TrainOptions:
             if name not in names:
                 fix = suggest(name, names) if names else "Leave it out."
                 raise InputError(f"--set {name} is not an option of {self.preset}.", fix)
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _wrong(name: str, value: object, wanted: str) -> InputError:
-    return InputError(f"{flag(name)} cannot be {value!r}.", f"Give {wanted}.")

@@ -63,7 +63,7 @@ def texts_of(study: Study, z: Tensor, sources: Sequence[Row]) -> list[str]:
 
 
 def affordable_texts(study: Study, least: int, most: int) -> int:
-    return min(max(study.affordable(DECODER_OPERATIONS, "decoder", study.settings.beam_width), least), most)
+    return study.affordable(DECODER_OPERATIONS, "decoder", study.settings.beam_width, within=(least, most))
 
 
 def numbered(row: Row, count: int) -> list[Row]:

@@ -25,7 +25,7 @@ PERPLEXITY = 30
 def neighbours(study: Study, request: Request) -> Findings[Neighbours]:
     """By Euclidean distance. A copy of a text is never its neighbour."""
     typed = study.given_rows()
-    affordable = min(max(study.affordable(ENCODER_OPERATIONS, "encoder"), DECODED_ROWS), ENCODED_ROWS)
+    affordable = study.affordable(ENCODER_OPERATIONS, "encoder", within=(DECODED_ROWS, ENCODED_ROWS))
     rows = list({row.text: row for row in study.rows(affordable)}.values())
     slots = {row.text: slot for slot, row in enumerate(rows)}
     if len(rows) < 2 or slots.keys() <= {row.text for row in typed}:

@@ -35,8 +35,7 @@ def transfer(study: Study, request: Request) -> Findings[Transfer]:
         else np.full_like(own, data.classes.index(request.to))
     )
 
-    least, most = CLASS_ROWS
-    each = min(max(study.affordable(ENCODER_OPERATIONS, "encoder", len(data.classes)), least), most)
+    each = study.affordable(ENCODER_OPERATIONS, "encoder", len(data.classes), within=CLASS_ROWS)
     members = [[row for row in data.train if row.label == label][:each] for label in data.classes]
     means = torch.stack([codes(study, group).mean(0) for group in members])
     start = codes(study, rows)

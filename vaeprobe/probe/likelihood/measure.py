@@ -146,8 +146,7 @@ def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo:
 def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> Floats:
     """Per-row values whose mean is the bound: the ELBO on all rows, less its gap to the bound on some."""
     samples = (None if study.overview else study.settings.samples) or BOUND_SAMPLES
-    least, most = BOUND_ROWS
-    affordable = min(max(study.affordable(BOUND_OPERATIONS, "decoder", BOUND_SAMPLES), least), most)
+    affordable = study.affordable(BOUND_OPERATIONS, "decoder", BOUND_SAMPLES, within=BOUND_ROWS)
     subset = rows if study.settings.full else rows[:affordable]
 
     def compute() -> cache.Arrays:

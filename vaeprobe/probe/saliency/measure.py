@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from vaeprobe.protocols import END, why_not
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study import DECODED_ROWS, Half, Study
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
@@ -32,8 +32,8 @@ def measure(study: Study) -> Findings[Details]:
         np.mean([min(len(row.text.split()), MAX_WORDS) for row in study.read().shuffled[:DECODED_ROWS]])
     )
 
-    def affordable(half: Literal["encoder", "decoder"], passes: int) -> int:
-        return min(max(study.affordable(OPERATIONS, half, passes), MIN_DEFAULT_ROWS), DECODED_ROWS)
+    def affordable(half: Half, passes: int) -> int:
+        return study.affordable(OPERATIONS, half, passes, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
 
     rows = _spaced(study, typed or study.rows(affordable("encoder", length + 3)), findings)
     scored = rows if typed else rows[: study.row_count(affordable("decoder", length + 2))]

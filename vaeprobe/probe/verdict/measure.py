@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Literal
 
 from vaeprobe.probe.budget import PROBE as BUDGET
@@ -32,16 +32,11 @@ _USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
 _GIVE_THE_DECODER = "Give the checkpoint with its decoder."
 
 
-@dataclass(frozen=True)
-class Verdict:
-    name: str | None
-    reasons: list[str]
-    advice: list[str] = field(default_factory=list)
+Verdict = Findings[None]
 
 
-def measure(study: Study, run: Run) -> Findings[None]:
-    verdict = judge(run, study.info)
-    return Findings(verdict=verdict.name, reasons=verdict.reasons, advice=verdict.advice)
+def measure(study: Study, run: Run) -> Verdict:
+    return judge(run, study.info)
 
 
 def judge(run: Run, info: ModelInfo) -> Verdict:
@@ -58,21 +53,25 @@ def judge(run: Run, info: ModelInfo) -> Verdict:
     )
 
 
+def _verdict(name: str | None, reasons: list[str], advice: Sequence[str] = ()) -> Verdict:
+    return Findings(verdict=name, reasons=reasons, advice=list(advice))
+
+
 def _not_applicable(info: ModelInfo) -> Verdict | None:
     if info.sees_source:
-        return Verdict(None, ["The decoder also sees the source, so z need not hold the sentence."])
+        return _verdict(None, ["The decoder also sees the source, so z need not hold the sentence."])
     if not info.has_latent and info.recorded:
-        return Verdict(None, ["The file holds reconstructions but no latents."])
+        return _verdict(None, ["The file holds reconstructions but no latents."])
     if not info.has_latent:
-        return Verdict(None, ["This is a language model: it has no latent."], ["Use it as --baseline."])
+        return _verdict(None, ["This is a language model: it has no latent."], ["Use it as --baseline."])
     if info.paraphraser:
-        return Verdict(None, ["The decoder writes a paraphrase, so it need not keep the source's words."])
+        return _verdict(None, ["The decoder writes a paraphrase, so it need not keep the source's words."])
     return None
 
 
 def _unfit(run: Run) -> Verdict | None:
     fault = unfit_because(run)
-    return Verdict("unfit", [fault], _IF_UNFIT) if fault else None
+    return _verdict("unfit", [fault], _IF_UNFIT) if fault else None
 
 
 def _collapsed(run: Run) -> Verdict | None:
@@ -92,7 +91,7 @@ def _collapsed(run: Run) -> Verdict | None:
         reason = "The decoder does as well with another text's z as with a text's own."
     else:
         return None
-    return Verdict("collapsed", [reason, *_label_reasons(run)], _AGAINST_COLLAPSE)
+    return _verdict("collapsed", [reason, *_label_reasons(run)], _AGAINST_COLLAPSE)
 
 
 def _copy(run: Run) -> Verdict | None:
@@ -106,7 +105,7 @@ def _copy(run: Run) -> Verdict | None:
         f"z saves {run.value('budget.total'):.1f} nats a document, {removed:.0%} of the baseline's loss "
         f"(a copy from {limits.COPY_SHARE:.0%})."
     )
-    return Verdict("copy", [reason, *_supporting_reasons(run)], _IF_COPY)
+    return _verdict("copy", [reason, *_supporting_reasons(run)], _IF_COPY)
 
 
 def _too_little_evidence(run: Run) -> Verdict | None:
@@ -146,7 +145,7 @@ def _local(run: Run) -> Verdict | None:
         reason = _peak_reason(run)
     else:
         return None
-    return Verdict("local", [reason, *_supporting_reasons(run)], advice)
+    return _verdict("local", [reason, *_supporting_reasons(run)], advice)
 
 
 def _could_be_a_label(run: Run) -> bool:
@@ -178,27 +177,27 @@ def _global_or_mixed(run: Run) -> Verdict:
     excess = run.metrics["budget.local_excess"]
     reasons, close = [_budget_reason(run), *_supporting_reasons(run)], _close_call(excess)
     if excess.value >= limits.GLOBAL_EXCESS:
-        return Verdict("mixed", reasons, [_REMEDIES[0], *close])
+        return _verdict("mixed", reasons, [_REMEDIES[0], *close])
     if _tied_excess(run, "peak") >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
-        return Verdict("mixed", [_peak_reason(run), *reasons], [advice, *close])
+        return _verdict("mixed", [_peak_reason(run), *reasons], [advice, *close])
     if why := why_label_is_unchecked(run):
         advice = "Mend the labels, or judge without them: --label-column none."
-        return Verdict(
+        return _verdict(
             "inconclusive",
             [f"Whether z predicts the label is not known: {why.rstrip('.')}.", *reasons],
             [advice],
         )
     if predicts_label(run) is False:
         advice = "z holds something other than the label: `probe content` shows what."
-        return Verdict("mixed", reasons, [advice, *close])
-    return Verdict(
+        return _verdict("mixed", reasons, [advice, *close])
+    return _verdict(
         "global", reasons, [*close, "Keep it that way: `probe init` writes limits for `probe gate`."]
     )
 
 
 def _unsettled(run: Run, reason: str, advice: str) -> Verdict:
-    return Verdict("inconclusive", [reason, *_label_reasons(run)], [advice])
+    return _verdict("inconclusive", [reason, *_label_reasons(run)], [advice])
 
 
 def _rate(run: Run) -> float | None:

@@ -22,8 +22,7 @@ class Division:
 
 
 def divide(study: Study) -> Division:
-    least, most = TRAINING_ROWS
-    count = min(max(study.affordable(ENCODER_OPERATIONS, "encoder", 2), least), most)
+    count = study.affordable(ENCODER_OPERATIONS, "encoder", 2, within=TRAINING_ROWS)
     evaluated, why_no_labels = min(DECODED_ROWS, count // 2), None
     try:
         data = labelled(study, evaluated)
