@@ -3,7 +3,7 @@ from .api.comparing import compare as compare
 from .api.doctor import check_adapter as check_adapter, doctor as doctor
 from .api.gating import run_gate as run_gate
 from .api.live import measure as measure
-from .api.loading import load as load, read_corpus as read_corpus
+from .api.loading import load as load
 from .api.options import Options as Options
 from .api.probes import (
     agreement as agreement,
@@ -29,7 +29,7 @@ from .api.reports import (
     read_report as read_report,
 )
 from .api.training import train as train
-from .corpus import Corpus as Corpus, Document as Document
+from .corpus import Corpus as Corpus, Document as Document, read_corpus as read_corpus
 from .protocols import (
     END as END,
     Encoder as Encoder,

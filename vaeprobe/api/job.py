@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api import loading
 from vaeprobe.api.catalogue import installed, own_options
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import Corpus, with_training_file
 from vaeprobe.protocols import Model, info_of
 from vaeprobe.settings import Settings
 from vaeprobe.settings.config import Config
@@ -133,7 +133,7 @@ def plan(
     needs_model = probe is None or probe.needs_model
     if corpus is not None:
         corpus = corpus if isinstance(corpus, Corpus) else Corpus.of(**{settings.split: corpus})
-        corpus = loading.with_training_file(corpus, settings.train)
+        corpus = with_training_file(corpus, settings.train)
     notes = [f"Config: {config.path}."] if config.path else []
 
     given = (

@@ -1,28 +1,19 @@
 """From names and settings to models and corpora."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from vaeprobe import corpus as corpora
 from vaeprobe.api.catalogue import own_options
 from vaeprobe.api.options import Options
-from vaeprobe.corpus import NAMED_CORPORA, Corpus
-from vaeprobe.corpus.generated import generated_corpus
-from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
+from vaeprobe.corpus import NAMED_CORPORA, Corpus, corpus_from_files, read_corpus, with_training_file
 from vaeprobe.protocols import Model, info_of
 from vaeprobe.settings import PATHS, Settings
 from vaeprobe.utils.arguments import checked
-from vaeprobe.utils.errors import InputError, suggest
+from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import expanded
 from vaeprobe.utils.progress import stage
-
-_GENERATED: dict[str, Callable[[], Corpus]] = {
-    "generated:reviews": generated_corpus,
-    "generated:paraphrases": generated_paraphrases,
-}
 
 
 @checked
@@ -38,36 +29,6 @@ def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
 
     remember(model)
     return model
-
-
-@checked
-def read_corpus(
-    source: str | Path,
-    *,
-    train: str | Path | None = None,
-    split: str = "test",
-    text_column: str | None = None,
-    label_column: str | None = None,
-) -> Corpus:
-    """Read a folder of splits, one file (as the split named `split`), `hf:owner/name` or `generated:reviews`."""
-    columns = {"text_column": text_column, "label_column": label_column}
-    if not str(source).startswith("generated:"):
-        return corpora.read_corpus(source, train=train, split=split, **columns)
-    if str(source) not in _GENERATED:
-        raise InputError(f"There is no generated corpus named {source}.", suggest(str(source), _GENERATED))
-    return with_training_file(_GENERATED[str(source)](), train, **columns)
-
-
-def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str | None) -> Corpus:
-    if train is None:
-        return corpus
-    extra = corpora.corpus_from_files({}, train=train, **columns)
-    return replace(
-        corpus,
-        readers={**corpus.readers, **extra.readers},
-        files={**corpus.files, **extra.files},
-        later_shards=[*corpus.later_shards, *extra.later_shards],
-    )
 
 
 def open_corpus(settings: Settings) -> Corpus | None:
@@ -86,14 +47,14 @@ def recorded_corpus(model: object, settings: Settings, split: str | None = None)
         return read_corpus(named, train=settings.train, split=split, **columns)
     if split not in info.data:
         return None
-    return corpora.corpus_from_files(info.data, train=settings.train, **columns)
+    return corpus_from_files(info.data, train=settings.train, **columns)
 
 
 def files_of(model: object) -> list[Path]:
     """What a model was read from, and the data that it records."""
     info = info_of(model)
     try:
-        return [*info.files, *corpora.corpus_from_files(info.data).all_files]
+        return [*info.files, *corpus_from_files(info.data).all_files]
     except InputError:  # a missing shard matters only when the data is used
         return [*info.files, *info.data.values()]
 

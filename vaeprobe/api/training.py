@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from vaeprobe.api import loading
 from vaeprobe.api.options import TrainingOptions
-from vaeprobe.corpus import NAMED_CORPORA, Corpus
+from vaeprobe.corpus import NAMED_CORPORA, Corpus, read_corpus
 from vaeprobe.protocols import info_of
 from vaeprobe.settings import Settings
 from vaeprobe.settings.options import parse
@@ -91,7 +91,7 @@ def train(
 
 def _read(name: str, columns: dict[str, str]) -> Corpus:
     """The corpus under the name that the checkpoint will record."""
-    return replace(loading.read_corpus(name, split="train", **columns), source=name)
+    return replace(read_corpus(name, split="train", **columns), source=name)
 
 
 def _recorded(model: object, settings: Settings, columns: dict[str, str]) -> Corpus:

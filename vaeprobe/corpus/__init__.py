@@ -2,7 +2,7 @@
 
 from vaeprobe.corpus.documents import SPLITS, Corpus, Document, Row, Split, hash64
 from vaeprobe.corpus.holdout import hold_out
-from vaeprobe.corpus.sources import corpus_from_files, read_corpus
+from vaeprobe.corpus.sources import corpus_from_files, read_corpus, with_training_file
 
 NAMED_CORPORA = ("generated:", "hf:")  # sources that are no paths
 
@@ -17,4 +17,5 @@ __all__ = [
     "hash64",
     "hold_out",
     "read_corpus",
+    "with_training_file",
 ]

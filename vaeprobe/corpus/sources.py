@@ -1,7 +1,8 @@
 """From what the user names to a corpus whose splits are read on first use."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +10,23 @@ from typing import NamedTuple
 from vaeprobe.corpus import hub
 from vaeprobe.corpus.documents import SPLITS, Corpus, Split
 from vaeprobe.corpus.folders import SPLIT_WORDS, files_in, with_other_shards
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.corpus.labels import checked_against, spelled_like
 from vaeprobe.corpus.reading import read_split
 from vaeprobe.corpus.records import ClassNames
 from vaeprobe.corpus.table import Choice
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import STANDARD_STREAM, expanded
 
 # A split spells its labels like those before it here. The small splits come first, so that evaluating
 # never has to read the training file.
 _SPELLING_ORDER = ("test", "valid", "train")
+_GENERATED: dict[str, Callable[[], Corpus]] = {
+    "generated:reviews": generated_corpus,
+    "generated:paraphrases": generated_paraphrases,
+}
 
 
 class _Files(NamedTuple):
@@ -26,6 +34,7 @@ class _Files(NamedTuple):
     class_names: ClassNames
 
 
+@checked
 def read_corpus(
     source: str | Path,
     *,
@@ -34,12 +43,18 @@ def read_corpus(
     text_column: str | None = None,
     label_column: str | None = None,
 ) -> Corpus:
-    """A folder of splits, a data set `hf:owner/name[:config]`, or one file (`-` is standard input).
+    """A folder of splits, `hf:owner/name[:config]`, `generated:reviews`, or one file (`-` is standard input).
 
     One file becomes the split named by `split`, unless a `split` column divides it. `train` adds or replaces
     the train split. The columns are header names or numbers from 1, needed only for ambiguous tables;
     `label_column="none"` drops labels.
     """
+    if (name := str(source)).startswith("generated:"):
+        if name not in _GENERATED:
+            raise InputError(f"There is no generated corpus named {name}.", suggest(name, _GENERATED))
+        return with_training_file(
+            _GENERATED[name](), train, text_column=text_column, label_column=label_column
+        )
     if split not in SPLIT_WORDS:
         raise InputError(f"There is no split called {split!r}.", suggest(split, SPLITS))
     if str(source) == str(train) == STANDARD_STREAM:
@@ -72,6 +87,16 @@ def corpus_from_files(
     } | given
     source = ", ".join(str(each.paths[0]) for each in splits.values())
     return _corpus(source, splits, text_column, label_column, {})
+
+
+def with_training_file(corpus: Corpus, train: str | Path | None, **columns: str | None) -> Corpus:
+    if train is None:
+        return corpus
+    extra = corpus_from_files({}, train=train, **columns)
+    readers, files = {**corpus.readers, **extra.readers}, {**corpus.files, **extra.files}
+    return replace(
+        corpus, readers=readers, files=files, later_shards=[*corpus.later_shards, *extra.later_shards]
+    )
 
 
 def _given_train(train: str | Path | None) -> dict[str, _Files]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.api import loading
 from vaeprobe.api.catalogue import VERDICT
 from vaeprobe.api.reports import Report, read_report
-from vaeprobe.corpus import NAMED_CORPORA
+from vaeprobe.corpus import NAMED_CORPORA, read_corpus
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.sweep import inputs
@@ -151,5 +150,5 @@ def check_data(cells: Iterable[Cell]) -> None:
                 f"{cell.name} needs the corpus {cell.data}, which does not exist.",
                 "Give the folder that holds the corpora as --data.",
             )
-        loading.read_corpus(cell.data)
+        read_corpus(cell.data)
         opened.add(cell.data)
