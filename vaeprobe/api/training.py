@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from vaeprobe.api import loading
 from vaeprobe.api.options import TrainingOptions
-from vaeprobe.corpus import NAMED_CORPORA, Corpus
+from vaeprobe.corpus import NAMED_CORPORA, Corpus, read_corpus
 from vaeprobe.protocols import info_of
 from vaeprobe.settings import Settings
+from vaeprobe.settings.options import parse
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.words import read_vocabulary
 from vaeprobe.utils.arguments import checked
@@ -49,7 +50,7 @@ def train(
     if str(out) == STANDARD_STREAM:
         raise InputError("A checkpoint cannot go to standard output.", "Give a file name as --out.")
     settings = Settings.parse({name: given.pop(name, None) for name in _SETTINGS})
-    chosen, path = TrainOptions(preset=preset, **given), expanded(out)
+    chosen, path = parse(TrainOptions, {"preset": preset, **given}), expanded(out)
     check_writable(path)
     columns = {name: value for name in ("text_column", "label_column") if (value := getattr(settings, name))}
     corpus = data if data is None or isinstance(data, Corpus) else _read(str(data), columns)
@@ -90,7 +91,7 @@ def train(
 
 def _read(name: str, columns: dict[str, str]) -> Corpus:
     """The corpus under the name that the checkpoint will record."""
-    return replace(loading.read_corpus(name, split="train", **columns), source=name)
+    return replace(read_corpus(name, split="train", **columns), source=name)
 
 
 def _recorded(model: object, settings: Settings, columns: dict[str, str]) -> Corpus:
