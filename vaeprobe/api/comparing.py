@@ -82,7 +82,7 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
 
     runs, origins = [], []
     for at, source in enumerate(job.checkpoints):
-        runs += [_selected(each, named, job.settings.group[at : at + 1]) for each in by_source[at]]
+        runs += [in_group(_selected(each, named), job.settings.group[at : at + 1]) for each in by_source[at]]
         origins += [source if isinstance(source, str) and len(by_source[at]) == 1 else None] * len(
             by_source[at]
         )
@@ -115,10 +115,15 @@ def name_apart(runs: Sequence[Run], origins: Sequence[str | None]) -> list[Run]:
     ]
 
 
-def _selected(result: Run, probes: list[str] | None, group: tuple[str, ...]) -> Run:
+def _selected(result: Run, probes: list[str] | None) -> Run:
     if probes:
         kept = {name: metric for name, metric in result.metrics.items() if probe_of(name) in probes}
         result = replace(result, metrics=kept)
+    return result
+
+
+def in_group(result: Run, group: tuple[str, ...]) -> Run:
+    """`group` is the run's own value of --group, or empty."""
     if group:
         model, _, variant = group[0].partition("/")
         checkpoint = replace(result.checkpoint, model=model, variant=variant)

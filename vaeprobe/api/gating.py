@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from vaeprobe.api.catalogue import installed, read_config
-from vaeprobe.api.comparing import Source, as_report, name_apart, plan_with_reports
+from vaeprobe.api.comparing import Source, as_report, in_group, name_apart, plan_with_reports
 from vaeprobe.api.job import Job, as_model
 from vaeprobe.api.named_metrics import measure_metrics
 from vaeprobe.api.options import Options
 from vaeprobe.api.reports import GateReport, Report
-from vaeprobe.gate.judge import broken, judge
+from vaeprobe.gate.judge import judge
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
+from vaeprobe.gate.seeds import require_distinct, seed_warnings, subjects
 from vaeprobe.gate.strays import check_strays
 from vaeprobe.results import Checkpoint, Run
 from vaeprobe.results.comparable import require_same_settings
-from vaeprobe.results.comparison import fairness_warnings
+from vaeprobe.results.comparison import fairness_warnings, seeds_by_model
 from vaeprobe.results.fitness import fitness_of, unfit_because
 from vaeprobe.settings import Settings
 from vaeprobe.utils.arguments import checked
@@ -43,19 +44,26 @@ def run_gate(
     checkpoint: Source | Sequence[Source] | None = None,
     rules: Mapping[str, Any] | None = None,
     *,
-    against: Source | None = None,
+    against: Source | Sequence[Source] | None = None,
     config: str | Path | None = None,
     **settings: Unpack[Options],
 ) -> GateReport:
     """Judge a checkpoint, a live adapter, a `Report` or a saved one. The result is true if the gate passed.
 
     `rules` is like the [gate] table, and adds to that of the `config` file. With neither, the defaults apply.
+    Each checkpoint of a list must pass, unless `group` makes them the seeds of one model. A list for `against`
+    holds the seeds of the earlier model.
     """
     job = plan_with_reports("gate", checkpoint, settings, None if config is None else read_config(config))
     return gate_job(job, against, rules)
 
 
-def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = None) -> GateReport:
+def gate_job(
+    job: Job, against: Any = None, table: Mapping[str, Any] | None = None, find_seeds: bool = False
+) -> GateReport:
+    """With `find_seeds`, runs that differ only in their recorded seed are judged together without a `group`."""
+    against = list(against) if isinstance(against, list | tuple) else [] if against is None else [against]
+    against = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in against]
     probes = installed()
     rules = parse_rules(table, probes, beside=parse_rules(job.config.gate, probes, str(job.config.path)))
     notes = (
@@ -70,8 +78,7 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
         _check_no_saved_limits(saved)
     if live:
         job.locate(live)
-    against = os.fspath(against) if isinstance(against, os.PathLike) else against
-    earlier = None if against is None else _earlier(job, against, rules.relative, bool(live))
+    earlier = _earlier(job, against, rules.relative, bool(live))
 
     result = GateReport([], [], job.settings.as_dict(), {"vaeprobe": __version__}, notes=[*job.notes, *notes])
     if rules.defaults and job.config.gate is None and table is None:
@@ -84,7 +91,7 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
         if limit.is_idle
     ]
     faults, origins = [], []
-    for source, report in zip(job.checkpoints, saved, strict=True):
+    for at, (source, report) in enumerate(zip(job.checkpoints, saved, strict=True)):
         fault = None
         if report is not None:
             result.warnings += _unused_settings(job, report)
@@ -96,30 +103,46 @@ def gate_job(job: Job, against: Any = None, table: Mapping[str, Any] | None = No
         if not result.runs:
             result.probes, result.settings, result.versions = report.probes, report.settings, report.versions
         result.probes = [probe for probe in result.probes if probe in report.probes]
-        result.runs += report.standalone_runs()
+        result.runs += [in_group(each, job.settings.group[at : at + 1]) for each in report.standalone_runs()]
         faults += [fault] * len(report.runs)
         origins += [source if isinstance(source, str) and len(report.runs) == 1 else None] * len(report.runs)
     if len(job.checkpoints) > 1:
         result.runs = name_apart(result.runs, origins)
 
-    for each, fault in zip(result.runs, faults, strict=True):
-        if not fault and not fitness_of(each):
-            result.warnings.append(f"Fitness was not checked for {each.checkpoint.name}: no decoder was run.")
-        result.outcomes += (
-            broken(each, rules, probes, fault) if fault else judge(each, rules, probes, earlier)
-        )
-        result.warnings += (
-            fairness_warnings([earlier, each], probes) if earlier and rules.relative.limits else []
-        )
+    broken = {each.checkpoint.name: fault for each, fault in zip(result.runs, faults, strict=True) if fault}
+    _decide(result, rules, earlier, broken, find_seeds or bool(job.settings.group) or len(earlier) > 1)
     if earlier:
-        result.against = against if isinstance(against, str) else earlier.checkpoint.path or "the earlier run"
-        if not rules.relative.limits:
-            result.warnings.append("No rule has `max_drop` or `max_rise`, so --against decides nothing.")
+        names = [each for each in against if isinstance(each, str)] or [
+            run.checkpoint.path for run in earlier
+        ]
+        result.against = ", ".join(filter(None, names)) or "the earlier run"
     return result
 
 
-def _check_attainable(job: Job, rules: Rules, against: Any, candidate_is_live: bool) -> None:
-    if rules.relative.limits and against is None:
+def _decide(
+    result: GateReport, rules: Rules, earlier: list[Run], broken: dict[str, str], over_seeds: bool
+) -> None:
+    for subject, seeds in subjects(result.runs, over_seeds):
+        result.outcomes += judge(subject, seeds, rules, installed(), earlier, broken)
+        result.warnings += [
+            f"Fitness was not checked for {each.checkpoint.name}: no decoder was run."
+            for each in seeds
+            if each.checkpoint.name not in broken and not fitness_of(each)
+        ]
+        if rules.relative.limits:
+            result.warnings += fairness_warnings([*earlier, *seeds], installed())
+        if len(seeds) > 1:
+            result.seeds[subject] = [each.checkpoint.name for each in seeds]
+            result.warnings += seed_warnings(seeds)
+    if len(result.runs) > 1 and not result.seeds:
+        result.notes.append("Each checkpoint is judged alone. Give the seeds of one model the same --group.")
+    if earlier and not rules.relative.limits:
+        result.warnings.append("No rule has `max_drop` or `max_rise`, so --against decides nothing.")
+    result.warnings += seed_warnings(earlier)
+
+
+def _check_attainable(job: Job, rules: Rules, against: list[Any], candidate_is_live: bool) -> None:
+    if rules.relative.limits and not against:
         limit = rules.relative.limits[0]
         raise InputError(
             f"`{limit.kind}` of {limit.metric} needs something to measure the change from.",
@@ -147,8 +170,30 @@ def _measure(job: Job, model: Any, rules: Rules) -> Report:
     return measure_metrics(alone, rules.metrics, bool(rules.verdicts))
 
 
-def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> Run:
-    name = against if isinstance(against, str) else "the earlier run"
+def _earlier(job: Job, against: list[Any], rules: Rules, candidate_is_live: bool) -> list[Run]:
+    """One run, or the seeds of one model."""
+    runs = []
+    for number, source in enumerate(against, 1):
+        name = source if isinstance(source, str) else "the earlier run" + f" #{number}" * (len(against) > 1)
+        own = _runs_of(job, source, name, rules)
+        for run in own:
+            shown = f"{run.checkpoint.name} in {name}" if len(own) > 1 else name
+            if rules.limits and (fault := unfit_because(run)):  # any model would pass beside it
+                raise InputError(f"--against {shown} is unfit. {fault}", "Give a good checkpoint.")
+            for metric in rules.metrics if candidate_is_live else ():  # refuse before the long work
+                sides = {shown: run.settings, "this run": job.settings.as_dict()}
+                require_same_settings(metric, sides, installed())
+            runs.append(replace(run, checkpoint=replace(run.checkpoint, name=f"{shown} (--against)")))
+    if len({(run.checkpoint.model, run.checkpoint.variant) for run in runs}) > 1:
+        raise InputError(
+            "The runs of --against record different models or settings, so they are not seeds of one model.",
+            "Give one run, or a report that `probe report` made of them under one --group.",
+        )
+    require_distinct(runs)
+    return runs
+
+
+def _runs_of(job: Job, against: Any, name: str, rules: Rules) -> list[Run]:
     if isinstance(against, str):
         job.protect([Path(against)])
     if (report := as_report(against, job)) is None:
@@ -158,18 +203,13 @@ def _earlier(job: Job, against: Any, rules: Rules, candidate_is_live: bool) -> R
             raise InputError(
                 f"--against {name} is broken. {error.cause}", "Give a good checkpoint."
             ) from error
-    if len(report.runs) > 1:
+    runs = report.standalone_runs()
+    if len(seeds_by_model(runs)) > 1:
         raise InputError(
-            f"{name} holds {len(report.runs)} runs.", "Give --against a report of one checkpoint."
+            f"{name} holds {len(runs)} runs.",
+            "Give --against a report of one checkpoint, or of one model's seeds.",
         )
-    earlier = report.standalone_runs()[0]
-    if rules.limits and (fault := unfit_because(earlier)):  # any model would pass beside it
-        raise InputError(f"--against {name} is unfit. {fault}", "Give a good checkpoint.")
-    for metric in rules.metrics if candidate_is_live else ():  # refuse before the long work
-        require_same_settings(
-            metric, {name: earlier.settings, "this run": job.settings.as_dict()}, installed()
-        )
-    return replace(earlier, checkpoint=replace(earlier.checkpoint, name=f"{name} (--against)"))
+    return runs
 
 
 def _unmeasured(result: GateReport, source: Any, rules: Rules) -> Report:

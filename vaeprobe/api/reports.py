@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from vaeprobe.api.catalogue import installed, module_of
 from vaeprobe.probe import Probe
@@ -11,7 +11,7 @@ from vaeprobe.probe.verdict import view as verdict
 from vaeprobe.reporting import comparison, decision, formats, junit, overview, spreadsheet
 from vaeprobe.reporting.blocks import Block, Chart, Heading
 from vaeprobe.reporting.formats import save_charts
-from vaeprobe.reporting.tables import line, metric_tables
+from vaeprobe.reporting.tables import line, metric_tables, with_labels
 from vaeprobe.results import Results, reader
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.comparison import ComparedResults
@@ -20,6 +20,9 @@ from vaeprobe.results.storage import to_json
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import write_text
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(repr=False)
@@ -41,6 +44,10 @@ class Report(Results):
         """Write every chart in each format, and return the files."""
         return save_charts(self.full_view(), Path(folder), formats)
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """One row for each number, as in the CSV. It needs the extra `pandas`."""
+        return spreadsheet.frame(self, installed())
+
     def as_text(self, name: str) -> str:
         """In the format json, csv, markdown, latex or html; a gate also has junit."""
         match name:
@@ -48,10 +55,11 @@ class Report(Results):
                 return to_json(self)
             case "csv":
                 return spreadsheet.document(self)
-            case "markdown":
-                return formats.blocks_as_text(self.brief_view(), self._title, name)
-            case "latex":
-                return formats.blocks_as_text(self.full_view(), self._title, name)
+            case "markdown" | "latex":
+                blocks = self.brief_view() if name == "markdown" else self.full_view()
+                return formats.blocks_as_text(
+                    [with_labels(each, installed()) for each in blocks], self._title, name
+                )
             case "html":
                 return formats.blocks_as_text(
                     [*self.full_view(), *overview.provenance(self)], self._title, name

@@ -16,7 +16,7 @@ from vaeprobe.reporting.terminal import print_notes
 from vaeprobe.utils.errors import CheckFailedError, InputError
 
 PANEL = "Track and share"
-NOT_FOR_RULES = ("length", "per_class", "group")
+NOT_FOR_RULES = ("length", "per_class")
 
 
 def register(app: typer.Typer) -> None:
@@ -26,20 +26,27 @@ def register(app: typer.Typer) -> None:
 @with_gate_outputs
 @with_probe_options(without=NOT_FOR_RULES)
 def gate(
-    checkpoint: Annotated[
-        str | None, typer.Argument(metavar="[CHECKPOINT]", help="A checkpoint or a saved report.")
+    checkpoints: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CHECKPOINT]...",
+            help="Checkpoints or saved reports. Seeds of one model are judged together.",
+        ),
     ] = None,
     against: Annotated[
-        str | None,
-        typer.Option(metavar="REPORT_OR_CHECKPOINT", help="What max_drop and max_rise are measured from."),
+        list[str] | None,
+        typer.Option(
+            metavar="REPORT_OR_CHECKPOINT",
+            help="What max_drop and max_rise are measured from; once for each seed.",
+        ),
     ] = None,
     **options: Any,
 ) -> None:
     """May it ship? Exits 0 when the config's rules hold, and 1 when one fails."""
     outputs = Outputs.take(options)
-    job = job_from("gate", checkpoint, options, outputs.paths)
+    job = job_from("gate", checkpoints, options, outputs.paths)
     try:
-        report = gate_job(job, against)
+        report = gate_job(job, against, find_seeds=len(checkpoints or ()) > 1)
     except SystemExit as stop:  # its code may be 0, which only a gate that passed may give
         raise InputError(
             "The model's code ended the program before the gate decided.", "Remove its call of `sys.exit`."

@@ -1,7 +1,10 @@
-"""Each rule's outcome for one run."""
+"""Each rule's outcome for one run, or for the training seeds of one model."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import combinations
+from statistics import fmean
 
 from vaeprobe.gate.rules import NO_VERDICT, RELATIVE, ROWS_KEY, Limit, Rules
 from vaeprobe.results import Metric, Run
@@ -9,7 +12,7 @@ from vaeprobe.results.catalogue import Catalogue, probe_of
 from vaeprobe.results.comparable import require_comparable
 from vaeprobe.results.decision import Outcome, Status
 from vaeprobe.results.fitness import unfit_because
-from vaeprobe.results.paired import Change, change
+from vaeprobe.results.paired import Change, change, change_over_seeds, mean_over_seeds
 from vaeprobe.results.report import NOT_FINITE
 
 ROUNDING = 1e-9  # 0.31 − 0.30 is not above 0.01
@@ -19,22 +22,34 @@ BLIND_SHARE = 0.1
 _FINITE = ("finite", "no NaN or infinity")
 
 
-def judge(run: Run, rules: Rules, probes: Catalogue, earlier: Run | None = None) -> list[Outcome]:
-    """`earlier` is needed for `max_drop` and `max_rise`. Both runs carry their settings."""
-    outcomes = [_finite(run)] if rules.defaults else []
-    if rules.verdicts:
-        outcomes.append(_verdict(run, rules))
-    outcomes += [_limit(run, limit, earlier, rules.min_rows, probes) for limit in rules.limits]
-    if fault := unfit_because(run):  # no rule can allow it
-        message = f"The model is unfit: it does not model this text. {fault}"
-        outcomes.append(Outcome(run.checkpoint.name, "fitness", "not unfit", "failed", message))
+def judge(
+    subject: str,
+    seeds: Sequence[Run],
+    rules: Rules,
+    probes: Catalogue,
+    earlier: Sequence[Run],
+    faults: Mapping[str, str],
+) -> list[Outcome]:
+    """Limits judge the mean of the seeds, and all else must hold for each. Runs carry their settings.
+
+    `earlier` is needed for `max_drop` and `max_rise`. `faults` says, by name, why a model could not be measured.
+    """
+    outcomes = []
+    for run in seeds:
+        if fault := faults.get(run.checkpoint.name):
+            outcomes.append(Outcome(run.checkpoint.name, *_FINITE, "failed", fault))
+        elif rules.defaults:
+            outcomes.append(_finite(run))
+        if rules.verdicts:
+            outcomes.append(_verdict(run, rules))
+    for limit in rules.limits:
+        before = earlier if limit.kind in RELATIVE else []
+        outcomes.append(_limit(subject, seeds, limit, before, rules.min_rows, probes))
+    for run in seeds:
+        if fault := unfit_because(run):  # no rule can allow it
+            message = f"The model is unfit: it does not model this text. {fault}"
+            outcomes.append(Outcome(run.checkpoint.name, "fitness", "not unfit", "failed", message))
     return outcomes
-
-
-def broken(run: Run, rules: Rules, probes: Catalogue, reason: str) -> list[Outcome]:
-    """A model that cannot be measured fails every rule."""
-    outcomes = [Outcome(run.checkpoint.name, *_FINITE, "failed", reason)]
-    return outcomes + [outcome for outcome in judge(run, rules, probes) if outcome.name != _FINITE[0]]
 
 
 def _finite(run: Run) -> Outcome:
@@ -61,24 +76,32 @@ def _verdict(run: Run, rules: Rules) -> Outcome:
     return outcome("passed", f"The verdict is {name}.")
 
 
-def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int, probes: Catalogue) -> Outcome:
+def _limit(
+    subject: str, seeds: Sequence[Run], limit: Limit, earlier: Sequence[Run], min_rows: int, probes: Catalogue
+) -> Outcome:
     name, relative = limit.metric, limit.kind in RELATIVE
-    outcome = partial(Outcome, run.checkpoint.name, name, str(limit))
-    if name not in run.metrics:
-        return outcome("failed", f"{name} was not measured: {_why_missing(run, name)}.")
-    found: Metric | Change = run.metrics[name]
-    if relative:
-        assert earlier is not None
-        if name not in earlier.metrics:
-            why = _why_missing(earlier, name)
-            return outcome("failed", f"{name} was not measured for {earlier.checkpoint.name}: {why}.")
-        require_comparable(name, earlier, run, probes)
-        found = change(earlier, run, name, probes)
+    outcome = partial(Outcome, subject, name, str(limit))
+    runs, over_seeds = [*seeds, *earlier], max(len(seeds), len(earlier)) > 1
+
+    def whose(run: Run, word: str) -> str:
+        return "" if run is seeds[0] and len(seeds) == 1 else f" {word} {run.checkpoint.name}"
+
+    for run in runs:
+        if name not in run.metrics:
+            return outcome(
+                "failed", f"{name} was not measured{whose(run, 'for')}: {_why_missing(run, name)}."
+            )
+    for one, other in combinations([*earlier, *seeds], 2):
+        require_comparable(name, one, other, probes)
+    found: Metric | Change
+    if over_seeds:
+        found = change_over_seeds(earlier, seeds, name) if relative else mean_over_seeds(seeds, name)
+    else:
+        found = change(earlier[0], seeds[0], name, probes) if relative else seeds[0].metrics[name]
     if not all(number is None or math.isfinite(number) for number in (found.value, found.low, found.high)):
         return outcome("failed", f"{name} is not finite.")
-    sides = {name: run} | ({f"{name} of {earlier.checkpoint.name}": earlier} if relative and earlier else {})
-    for subject, side in sides.items():
-        if too_few := _too_few(subject, rows_behind(side, name), min_rows):
+    for run in runs:
+        if too_few := _too_few(name + whose(run, "of"), rows_behind(run, name), min_rows):
             return outcome("failed", too_few, found.value, found.low, found.high)
 
     # Mirrored, so that larger is always worse.
@@ -91,12 +114,15 @@ def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int, probes: C
     close = best < edge + ROUNDING < worst
 
     blind = False
-    if relative and earlier:
-        seen = limit.bound + max(limit.bound, BLIND_SHARE * max(abs(earlier.metrics[name].value), 1))
+    if relative:
+        before, after = (fmean(run.metrics[name].value for run in side) for side in (earlier, seeds))
+        seen = limit.bound + max(limit.bound, BLIND_SHARE * max(abs(before), 1))
         blind = not failed and worst > seen + ROUNDING
-        message = _relative(limit, found, run, earlier, failed)
+        message = _relative(limit, found, before, after, failed)
     else:
         message = _absolute(limit, found, failed)
+    if len(seeds) > 1:
+        message += f" By seed, it is {', '.join(format(run.metrics[name].value, '.4g') for run in seeds)}."
     more = None
     if close or blind:
         more = _more_rows(found.n, worst - value if value <= edge else value - best, abs(value - edge))
@@ -105,7 +131,8 @@ def _limit(run: Run, limit: Limit, earlier: Run | None, min_rows: int, probes: C
             if blind
             else "This is too close to call: the limit lies inside the interval."
         )
-        message += f" {doubt} {_advice(run, found.n, more)}"
+        advice = "More seeds would narrow the interval." if over_seeds else _advice(seeds[0], found.n, more)
+        message += f" {doubt} {advice}"
     status: Status = "failed" if failed or blind else "warning" if close else "passed"
     return outcome(status, message, found.value, found.low, found.high, more)
 
@@ -150,11 +177,11 @@ def _absolute(limit: Limit, metric: Metric | Change, failed: bool) -> str:
     )
 
 
-def _relative(limit: Limit, moved: Metric | Change, run: Run, earlier: Run, failed: bool) -> str:
+def _relative(limit: Limit, moved: Metric | Change, before: float, after: float, failed: bool) -> str:
     name, direction = limit.metric, limit.kind.removeprefix("max_")
     verdict = "more than" if failed else "within" if moved.low is None else "not clearly more than"
     return (
-        f"{name} went from {earlier.metrics[name].value:.4g} to {run.metrics[name].value:.4g}, a change of "
+        f"{name} went from {before:.4g} to {after:.4g}, a change of "
         f"{moved.value:+.3g}{_interval(moved)}: {verdict} the allowed {direction} of {limit.bound:.12g}."
     )
 

@@ -17,6 +17,10 @@ class Span:
 Rich = str | Sequence[Span]
 
 
+class MetricKey(str):
+    """A metric's key in a table or a chart. Formats that go into a paper show its label instead."""
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, Paragraph, Rich, Span, Table
+from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, MetricKey, Paragraph, Rich, Span, Table
 from vaeprobe.reporting.tables import MISSING, number
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Catalogue, probe_of
@@ -24,7 +24,9 @@ def view(report: ComparedResults, probes: Catalogue) -> Iterator[Block]:
         owners = ", ".join(run.checkpoint.name for run in report.runs if warning in run.warnings)
         yield Paragraph(f"{owners}: {warning}", "warning")
 
-    compared = [name for name in first.metrics if any(name in each for each in report.changes.values())]
+    compared: list[str] = [
+        MetricKey(name) for name in first.metrics if any(name in each for each in report.changes.values())
+    ]
     names = [name for name in compared if _role(name, probes) != "background"] or compared
     if report.spreads:
         yield from _over_seeds(report.spreads, names)
@@ -118,7 +120,7 @@ def _many(report: ComparedResults, names: list[str]) -> Iterator[Block]:
         for name in (run.checkpoint.name for run in others):
             changes = report.changes[name]
             rows.append([name, *(_change(changes.get(metric), form, True) for metric, form in forms.items())])
-        yield Table(["", *(name.replace(".", " ", 1) for name in forms)], rows)
+        yield Table(["", *(MetricKey(name.replace(".", " ", 1)) for name in forms)], rows)  # it may wrap
 
 
 def _over_seeds(spreads: dict[str, dict[str, Spread]], names: list[str]) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vaeprobe.reporting.blocks import Banner, Block, Paragraph, Rich, Span, Table, Tone
+from vaeprobe.reporting.blocks import Banner, Block, MetricKey, Paragraph, Rich, Span, Table, Tone
 from vaeprobe.reporting.tables import MISSING
 from vaeprobe.results.decision import GateResults, Outcome
 
@@ -21,14 +21,10 @@ def view(report: GateResults, with_remarks_of_runs: bool = True) -> Iterator[Blo
 
     lines = [sentence(outcome) for outcome in report.failures]
     yield Banner(report.summary, lines or ["No rule failed."], "good" if report.passed else "bad")
-    for run in report.runs:
-        rows = [
-            _row(outcome, run.verdict)
-            for outcome in report.outcomes
-            if outcome.checkpoint == run.checkpoint.name
-        ]
-        columns = ["result", "check", "rule", "value", "95% interval"]
-        yield Table(columns, rows, text_columns=3, title=run.checkpoint.name)
+    verdicts = {run.checkpoint.name: run.verdict for run in report.runs}
+    for name in dict.fromkeys(outcome.checkpoint for outcome in report.outcomes):
+        rows = [_row(each, verdicts.get(name)) for each in report.outcomes if each.checkpoint == name]
+        yield Table(["result", "check", "rule", "value", "95% interval"], rows, text_columns=3, title=name)
     warnings = [sentence(outcome) for outcome in report.outcomes if outcome.status == "warning"]
     warnings += report.warnings
     if with_remarks_of_runs:
@@ -44,7 +40,13 @@ def view(report: GateResults, with_remarks_of_runs: bool = True) -> Iterator[Blo
         notes += [f"{run.checkpoint.name}: " * several + line for run in report.runs for line in run.notes]
     if report.against and any(outcome.rule.startswith("max_") for outcome in report.outcomes):
         notes.append(f"For max_drop and max_rise, the value is the change from {report.against}.")
-    notes += [*report.notes, "Intervals cover the choice of documents, not of training seeds."]
+    notes += report.notes
+    notes += [
+        f"{model} is the mean of {', '.join(names)}. Its intervals cover training seeds, not documents."
+        for model, names in report.seeds.items()
+    ]
+    if sum(map(len, report.seeds.values())) < len(report.runs):
+        notes.append("Intervals of one checkpoint cover the choice of documents, not of training seeds.")
     yield from (Paragraph(note, "note") for note in dict.fromkeys(notes))
 
 
@@ -54,4 +56,4 @@ def _row(outcome: Outcome, verdict: str | None) -> list[Rich]:
     if outcome.name == "verdict":
         value = verdict or MISSING
     interval = "" if outcome.low is None else f"{outcome.low:{form}} to {outcome.high:{form}}"
-    return [[Span(*STATUSES[outcome.status])], outcome.name, outcome.rule, value, interval]
+    return [[Span(*STATUSES[outcome.status])], MetricKey(outcome.name), outcome.rule, value, interval]

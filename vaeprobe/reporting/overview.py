@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Table, Tone
+from vaeprobe.reporting.blocks import Banner, Block, Heading, MetricKey, Paragraph, Table, Tone
 from vaeprobe.reporting.tables import Line, about, merged, metric_tables
 from vaeprobe.results import Results, Run
 from vaeprobe.results.catalogue import probe_of
@@ -32,7 +32,7 @@ def view(report: Results, sections: Mapping[str, Sequence[Block]]) -> Iterator[B
     names = dict.fromkeys(name for run in runs for name in run.metrics if probe_of(name) not in sections)
     if names:
         yield Heading("Other metrics")
-        yield from metric_tables(runs, [Line(name, name, ".4g") for name in names])
+        yield from metric_tables(runs, [Line(MetricKey(name), name, ".4g") for name in names])
     yield from _closing(report)
 
 

@@ -1,16 +1,23 @@
-"""Every number of a report as CSV, one a line."""
+"""Every number of a report, one a row: as CSV, or as a data frame."""
 
 import csv
 import io
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from vaeprobe.reporting.blocks import one_line
 from vaeprobe.results import Metric, Results
+from vaeprobe.results.catalogue import Catalogue
 from vaeprobe.results.comparison import ComparedResults
 from vaeprobe.results.decision import GateResults
 from vaeprobe.results.paired import Change
+from vaeprobe.utils.errors import needs_extra
+
+if TYPE_CHECKING:
+    import pandas
 
 COLUMNS = ("checkpoint", "kind", "name", "index", "value", "low", "high", "n", "note")
+_FRAME_TYPES = {"index": "Int64", "value": "float64", "low": "float64", "high": "float64", "n": "Int64"}
 Cells = Mapping[str, str | float | None]
 
 
@@ -22,6 +29,18 @@ def document(report: Results) -> str:
         row = {"checkpoint": checkpoint, "kind": kind, "name": name, **cells}
         writer.writerow({key: as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
     return file.getvalue()
+
+
+def frame(report: Results, probes: Catalogue) -> "pandas.DataFrame":
+    """The rows of the CSV with their text as it is, and a `label` for each metric."""
+    with needs_extra("pandas", "A data frame"):
+        import pandas
+
+    rows = [
+        {"checkpoint": checkpoint, "kind": kind, "name": name, "label": probes.label(name), **cells}
+        for checkpoint, kind, name, cells in _rows(report)
+    ]
+    return pandas.DataFrame(rows, columns=[*COLUMNS, "label"]).astype(_FRAME_TYPES)
 
 
 def as_text(cell: str) -> str:

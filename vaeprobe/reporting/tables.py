@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from vaeprobe.reporting.blocks import Block, Paragraph, Table
+from vaeprobe.reporting.blocks import Block, Chart, MetricKey, Paragraph, Table
 from vaeprobe.results import Metric, Run
-from vaeprobe.results.catalogue import Declaration
+from vaeprobe.results.catalogue import Catalogue, Declaration
 
 MISSING = "-"
 COLUMNS_PER_TABLE = 4
@@ -94,6 +95,19 @@ def _one_run(run: Run, lines: Sequence[Line]) -> Table:
             ]
         )
     return Table(["", "value", *["95% interval"] * has_intervals, *beside, "texts"], rows)
+
+
+def with_labels(block: Block, probes: Catalogue) -> Block:
+    def shown(text: Any) -> Any:
+        return probes.label(text.replace(" ", ".")) if isinstance(text, MetricKey) else text
+
+    if isinstance(block, Table):
+        columns, *rows = ([shown(cell) for cell in row] for row in (block.columns, *block.rows))
+        return replace(block, columns=columns, rows=rows)
+    if isinstance(block, Chart):
+        curves = [replace(curve, label=shown(curve.label)) for curve in block.curves]
+        return replace(block, title=shown(block.title), curves=curves)
+    return block
 
 
 def from_both_edges(run: Run, name: str, count: int) -> list[float | None]:

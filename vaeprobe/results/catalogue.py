@@ -99,6 +99,10 @@ class Catalogue(Generic[Declared]):
     def find(self, metric: str) -> Meaning | None:
         return self.owner(metric).meaning(metric)
 
+    def label(self, metric: str) -> str:
+        """A name that no probe declares stays as it is."""
+        return found.label if (found := self.find(metric)) else metric
+
     def meaning(self, metric: str) -> Meaning:
         """A misspelt name is an error with a suggestion."""
         if (found := self.find(metric)) is None:

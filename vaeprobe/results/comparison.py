@@ -10,7 +10,7 @@ import numpy as np
 from vaeprobe.results.catalogue import Catalogue
 from vaeprobe.results.comparable import require_comparable, vocabularies_differ
 from vaeprobe.results.groups import seed_groups, summarise
-from vaeprobe.results.paired import Change, change, variance_of_mean, welch_margin
+from vaeprobe.results.paired import Change, change, change_over_seeds
 from vaeprobe.results.report import Results, Run
 from vaeprobe.utils.errors import InputError
 
@@ -50,7 +50,7 @@ def add_changes(report: ComparedResults, probes: Catalogue) -> None:
             require_comparable(name, first, run, probes)
         report.changes[run.checkpoint.name] = {name: change(first, run, name, probes) for name in names}
 
-    models = _models(runs)
+    models = seeds_by_model(runs)
     if any(len(seeds) > 1 for seeds in models.values()):
         common = [name for name in first.metrics if all(name in each for each in report.changes.values())]
         report.spreads = _spreads(models, common)
@@ -78,7 +78,7 @@ def fairness_warnings(runs: Sequence[Run], probes: Catalogue) -> Iterator[str]:
         yield f"Different releases of vaeprobe were used: {', '.join(sorted(map(str, releases)))}."
 
 
-def _models(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def seeds_by_model(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs are seeds of one model if the user says so, or if they differ in their recorded seed alone."""
     models = {}
     for model, variants in seed_groups(runs).items():
@@ -95,15 +95,11 @@ def _models(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 def _spreads(models: dict[str, list[Run]], names: list[str]) -> dict[str, dict[str, Spread]]:
     spreads: dict[str, dict[str, Spread]] = {model: {} for model in models}
+    first = next(iter(models.values()))
     for name in names:
-        values = [np.array([run.metrics[name].value for run in seeds], float) for seeds in models.values()]
-        for index, (model, own) in enumerate(zip(models, values, strict=True)):
-            difference, moved = float(own.mean() - values[0].mean()), None
-            if index and min(len(own), len(values[0])) > 1:
-                margin = welch_margin([variance_of_mean(own), variance_of_mean(values[0])])
-                moved = Change(difference, difference - margin, difference + margin)
-            elif index:
-                moved = Change(difference)
+        for index, (model, seeds) in enumerate(models.items()):
+            own = np.array([run.metrics[name].value for run in seeds], float)
+            moved = change_over_seeds(first, seeds, name) if index else None
             sd = float(own.std(ddof=1)) if len(own) > 1 else None
             spreads[model][name] = Spread(float(own.mean()), sd, len(own), moved)
     return spreads

@@ -11,9 +11,9 @@ Status = Literal["passed", "warning", "failed"]  # a warning passes, but is too 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One limit on one checkpoint. For `max_drop` and `max_rise`, the numbers are those of the change."""
+    """One rule on one checkpoint or model. For `max_drop` and `max_rise`, the numbers are those of the change."""
 
-    checkpoint: str
+    checkpoint: str  # a run's name, or a key of `seeds`
     name: str  # a metric, `verdict`, `finite` or `fitness`
     rule: str  # such as "max 0.4"
     status: Status
@@ -30,6 +30,7 @@ class GateResults(Results):
 
     outcomes: list[Outcome] = field(default_factory=list)
     against: str | None = None
+    seeds: dict[str, list[str]] = field(default_factory=dict)  # by model, the runs that were judged together
 
     @property
     def failures(self) -> list[Outcome]:

@@ -1,6 +1,7 @@
-"""The difference of one metric between two runs, document by document."""
+"""The difference of one metric between two runs, document by document, or between two sets of seeds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,23 @@ def change(before: Run, after: Run, name: str, probes: Catalogue) -> Change:
     return Change(value, value - margin, value + margin, rows, paired is not None)
 
 
+def mean_over_seeds(seeds: Sequence[Run], name: str) -> Metric:
+    """Of two or more runs, with Student's interval."""
+    values = _values(seeds, name)
+    mean, margin = float(values.mean()), welch_margin([variance_of_mean(values)])
+    return Metric(mean, mean - margin, mean + margin)
+
+
+def change_over_seeds(before: Sequence[Run], after: Sequence[Run], name: str) -> Change:
+    """The difference of the means. It has Welch's interval if each side has two runs or more."""
+    old, new = _values(before, name), _values(after, name)
+    value = float(new.mean() - old.mean())
+    if min(len(old), len(new)) < 2:
+        return Change(value)
+    margin = welch_margin([variance_of_mean(new), variance_of_mean(old)])
+    return Change(value, value - margin, value + margin)
+
+
 def welch_margin(parts: list[Part]) -> float:
     """Half the 95% interval of a sum of independent errors (Welch and Satterthwaite)."""
     variance = sum(part for part, _ in parts)
@@ -55,6 +73,10 @@ def welch_margin(parts: list[Part]) -> float:
 
 def variance_of_mean(values: Floats) -> Part:
     return float(values.var(ddof=1)) / len(values), len(values) - 1
+
+
+def _values(runs: Sequence[Run], name: str) -> Floats:
+    return np.array([run.metrics[name].value for run in runs], float)
 
 
 def _over_documents(before: Run, after: Run, name: str) -> Part | None:

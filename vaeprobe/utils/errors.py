@@ -1,7 +1,8 @@
 """Errors that users see as a short message, never as a traceback."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -31,6 +32,21 @@ class CheckFailedError(ProbeError):
     """The model was read, and is broken: non-finite weights, say."""
 
     exit_code = 1
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {error.name}, which is not installed.", f"Type: pip install 'vaeprobe[{extra}]'"
+        ) from error
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -51,7 +51,11 @@ class Content(Probe[Details]):
         },
         "label_left": Meaning("Nats on the label beyond opening and length", ANY, "higher"),
         "label_left_ceiling": background("Nats of the label that those leave open", NOT_NEGATIVE),
-        "label_left_control": Meaning("Control nats", ANY, note="With another document's later words"),
+        "label_left_control": Meaning(
+            "Control nats for the label beyond opening and length",
+            ANY,
+            note="With another document's later words",
+        ),
         "label_left_accuracy": Meaning("Label accuracy of z, opening and length", SHARE, "higher"),
         "label_left_opening_accuracy": Meaning("Label accuracy of opening and length", SHARE),
         "label_left_control_accuracy": Meaning("Label accuracy with the control's z", SHARE),
