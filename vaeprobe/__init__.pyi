@@ -32,6 +32,7 @@ from .api.training import train as train
 from .corpus import Corpus as Corpus, Document as Document, read_corpus as read_corpus
 from .protocols import (
     END as END,
+    Design as Design,
     Encoder as Encoder,
     LatentSampler as LatentSampler,
     Model as Model,

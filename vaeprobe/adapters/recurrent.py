@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
-from vaeprobe.protocols import ModelInfo, Posterior, States, Targets
+from vaeprobe.protocols import Design, ModelInfo, Posterior, States, Targets
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import shift_right, target_losses
 from vaeprobe.reference_models.vocabulary import UNKNOWN, Vocabulary
@@ -86,7 +86,11 @@ class RecurrentAdapter(WordLevelAdapter):
     ) -> None:
         super().__init__(table, split_words, max_words)
         self.network = network.to(info.device).eval()
-        self.info = replace(info, batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS)
+        self.info = replace(
+            info,
+            batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
+            design=Design("recurrent", "last"),
+        )
 
     def encode(self, texts: Sequence[str]) -> Posterior:
         return self._read(texts)[1]

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
-from vaeprobe.protocols import Capability, ModelInfo, Posterior, States, Targets
+from vaeprobe.protocols import Capability, Design, ModelInfo, Posterior, Remedy, States, Targets
 from vaeprobe.protocols.padding import pad
+from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
 from vaeprobe.reference_models.inference import LstmStepper, OutputLayer, shift_right, target_losses
@@ -56,6 +57,7 @@ class ReferenceAdapter(WordLevelAdapter):
             prior=None if config.deterministic else info.prior,
             has_latent=config.encoder is not None,
             max_pooled=config.encoder is not None and config.pooling in ("max", "max_avg"),
+            design=_design(config, info.architecture or ""),
             told_length=config.length_code is not None,
             unavailable=unavailable,
             encoder_parameters=_multiplied_weights(network.encoder),
@@ -157,6 +159,21 @@ class ReferenceAdapter(WordLevelAdapter):
         encoder = self.network.encoder
         assert encoder is not None and encoder.lstm is not None
         return LstmStepper(encoder.embed, encoder.lstm)
+
+
+def _design(config: VaeConfig, name: str) -> Design:
+    """Pretraining leaves no mark on the network, but shows in the paper's name for the model."""
+    used: dict[Remedy, bool] = {
+        "bag of words": config.encoder == "bow",
+        "unigram decoder": config.decoder == "unigram" or "PreUni" in name,
+        "language model": "PreLM" in name,
+    }
+    return Design(
+        "recurrent",
+        "mean" if config.pooling == "avg" else "last" if config.pooling == "last" else "max",
+        tuple(remedy for remedy in used if used[remedy]),
+        has_presets=True,
+    )
 
 
 def _multiplied_weights(half: nn.Module | None) -> int:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Unpack
 
 import numpy as np
@@ -48,11 +48,17 @@ def undisturbed(model: object) -> Iterator[None]:
     modes = {part: part.training for part in modules_of(model)}
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    on_mps = any(weight.is_mps for part in modes for weight in part.parameters(recurse=False))
-    mps_state = torch.mps.get_rng_state() if on_mps else None
+    devices = {"cpu", *(weight.device.type for part in modes for weight in part.parameters(recurse=False))}
+    mps_state = torch.mps.get_rng_state() if "mps" in devices else None
     try:
         # A trainer's validation hook may run in inference mode, where the label classifier could not learn.
-        with torch.random.fork_rng(gpus, device_type="cuda"), torch.inference_mode(False):
+        with (
+            torch.random.fork_rng(gpus, device_type="cuda"),
+            torch.inference_mode(False),
+            ExitStack() as stack,
+        ):
+            for device in filter(torch.amp.is_autocast_available, devices):
+                stack.enter_context(torch.autocast(device, enabled=False))
             for part in modes:
                 part.training = False
             yield

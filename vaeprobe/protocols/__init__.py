@@ -87,6 +87,20 @@ class TokenSpace:
     sha256: str | None = None  # of the entries in order; a baseline must have the same
 
 
+Remedy = Literal["bag of words", "unigram decoder", "language model"]
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the model is built, as far as that is known. It shapes the verdict's advice, and no number."""
+
+    network: Literal["recurrent", "transformer"] | None = None
+    pooling: Literal["first", "last", "mean", "max"] | None = None  # of the encoder's states
+    # What the encoder is, or was trained with: those of Bosc & Vincent's remedies that are in use.
+    remedies: Sequence[Remedy] = ()
+    has_presets: bool = False  # `probe train` trains models of this kind
+
+
 Capability = Literal["encode", "score", "decode", "states"]
 
 
@@ -128,6 +142,8 @@ class ModelInfo:
     vocabulary_certain: bool = True  # False when it was supplied, found nearby or rebuilt
     notes: Sequence[str] = ()  # what was detected, and from which file
     warnings: Sequence[str] = ()
+
+    design: Design = Design()
 
 
 @runtime_checkable

@@ -44,6 +44,11 @@ class TransformerAdapter:
             info,
             prior=None if example.logvar is None else info.prior,
             max_pooled=encoder.pooling == "max",
+            design=replace(
+                info.design,
+                network="transformer",
+                pooling="first" if encoder.pooling == "pooler" else encoder.pooling,
+            ),
             sees_source=info.sees_source or (self.reads_states and uses_z),
             latent_is_summary=self.reads_states and not uses_z,
             encoder_parameters=weights_per_token(encoder.model),

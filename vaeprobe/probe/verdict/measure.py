@@ -3,23 +3,13 @@ from typing import Literal
 
 from vaeprobe.probe.budget import PROBE as BUDGET
 from vaeprobe.probe.ssl import PROBE as SSL, chance_of
+from vaeprobe.probe.verdict.advice import against_collapse, against_memorising
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.results import Findings, Metric, Run, thresholds as limits
 from vaeprobe.results.fitness import fitness_of, unfit_because
 from vaeprobe.study import Study
 from vaeprobe.study.labels import NO_LABELS
 
-_REMEDIES = [
-    "Train the encoder with a unigram decoder first, freeze it, then train the LSTM decoder: "
-    "`probe train LSTM-max-LSTM-PreUni`. In Bosc & Vincent this memorised least.",
-    "Or take word order away from the encoder (`BoW-max-LSTM`), or freeze a language model as the encoder "
-    "(`LSTM-avg-LSTM-PreLM`).",
-]
-_AGAINST_COLLAPSE = [
-    "Give the KL term free bits (a target rate of 2 to 8 nats) and pretrain the encoder: "
-    "`probe train LSTM-max-LSTM-PreUni`.",
-    "Do not judge this model by μ: it can predict the label while the decoder gets nothing.",
-]
 _IF_UNFIT = [
     "Check that all weights were loaded and that the vocabulary is the model's own: `probe doctor`.",
     "Check that the text is of the kind that it was trained on, and cased and split alike.",
@@ -44,12 +34,12 @@ def judge(run: Run, info: ModelInfo) -> Verdict:
     return (
         _not_applicable(info)
         or _unfit(run)
-        or _collapsed(run)
+        or _collapsed(run, info)
         or _copy(run)
         or _too_little_evidence(run)
-        or _local(run)
+        or _local(run, info)
         or _too_close_to_tell(run)
-        or _global_or_mixed(run)
+        or _global_or_mixed(run, info)
     )
 
 
@@ -74,7 +64,7 @@ def _unfit(run: Run) -> Verdict | None:
     return _verdict("unfit", [fault], _IF_UNFIT) if fault else None
 
 
-def _collapsed(run: Run) -> Verdict | None:
+def _collapsed(run: Run, info: ModelInfo) -> Verdict | None:
     rate = _rate(run)
     gain = None if BUDGET.baseline_of(run) == "stand-in" else run.value("budget.total")  # a lower bound
     # A poor baseline, or a prior that misses the codes, shows a gain even where one code is as good as another.
@@ -91,7 +81,7 @@ def _collapsed(run: Run) -> Verdict | None:
         reason = "The decoder does as well with another text's z as with a text's own."
     else:
         return None
-    return _verdict("collapsed", [reason, *_label_reasons(run)], _AGAINST_COLLAPSE)
+    return _verdict("collapsed", [reason, *_label_reasons(run)], against_collapse(info))
 
 
 def _copy(run: Run) -> Verdict | None:
@@ -130,12 +120,12 @@ def _too_little_evidence(run: Run) -> Verdict | None:
     return None
 
 
-def _local(run: Run) -> Verdict | None:
+def _local(run: Run, info: ModelInfo) -> Verdict | None:
     """By the local excess, or by a place that the code is tied to."""
     excess = run.metrics["budget.local_excess"]
-    advice = _REMEDIES
+    advice = against_memorising(info)
     if excess.value > limits.LOCAL_EXCESS and not _rows_needed(excess) and not _could_be_a_label(run):
-        reason, advice = _budget_reason(run), [*_REMEDIES, *_close_call(excess)]
+        reason, advice = _budget_reason(run), [*advice, *_close_call(excess)]
     elif _tied_excess(run, "gross") > limits.LOCAL_GROSS_EXCESS:
         reason = (
             "The code is tied to the opening, and the gain piles up there: gross excess "
@@ -173,11 +163,11 @@ def _too_close_to_tell(run: Run) -> Verdict | None:
     return None
 
 
-def _global_or_mixed(run: Run) -> Verdict:
+def _global_or_mixed(run: Run, info: ModelInfo) -> Verdict:
     excess = run.metrics["budget.local_excess"]
     reasons, close = [_budget_reason(run), *_supporting_reasons(run)], _close_call(excess)
     if excess.value >= limits.GLOBAL_EXCESS:
-        return _verdict("mixed", reasons, [_REMEDIES[0], *close])
+        return _verdict("mixed", reasons, [against_memorising(info)[0], *close])
     if _tied_excess(run, "peak") >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
         return _verdict("mixed", [_peak_reason(run), *reasons], [advice, *close])

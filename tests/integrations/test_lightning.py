@@ -1,0 +1,155 @@
+import csv
+import importlib
+import math
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import lightning.pytorch
+import pytest
+import pytorch_lightning
+import torch
+from torch.utils.data import DataLoader
+
+from tests.integrations.model import (
+    IDS,
+    QUICK,
+    RATE,
+    TEXTS,
+    WORDS,
+    Vae,
+    counting,
+    random_states,
+    rate_of,
+    seed_all,
+)
+from vaeprobe import InputError, ProbeError
+from vaeprobe.integrations.lightning import ProbeCallback
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
+STEPS = 4  # an epoch
+
+
+def module_of(package):
+    class Lit(Vae, package.LightningModule):
+        def training_step(self, batch, index):
+            self.modes = [part.training for part in self.modules()]
+            return self(batch)["loss"]
+
+        def validation_step(self, batch, index):
+            self.log("val.loss", self(batch)["loss"])
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters(), 0.01)
+
+    return Lit()
+
+
+def fit(callbacks, package=lightning.pytorch, module=None, **options):
+    module = module or module_of(package)
+    seed_all()
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    saves = any(isinstance(each, package.callbacks.ModelCheckpoint) for each in callbacks)
+    options = {"max_epochs": 2, "accelerator": "cpu", "enable_checkpointing": saves, **quiet, **options}
+    trainer = package.Trainer(callbacks=callbacks, **options)
+    trainer.fit(module, DataLoader(IDS, len(IDS) // STEPS, shuffle=True), DataLoader(IDS, len(IDS)))
+    return trainer, module
+
+
+@pytest.mark.parametrize(
+    ("package", "precision"), [(lightning.pytorch, "bf16-true"), (pytorch_lightning, "bf16-mixed")]
+)
+def test_it_logs_float32_numbers_and_leaves_no_trace(package, precision, tmp_path):
+    _, alone = fit([], package, precision=precision)
+    states, logger = random_states(), package.loggers.CSVLogger(tmp_path)
+    callback = ProbeCallback(TEXTS, WORDS, every_n_steps=STEPS, **QUICK)
+    _, probed = fit([callback], package, precision=precision, logger=logger)
+    torch.testing.assert_close(probed.state_dict(), alone.state_dict(), rtol=0, atol=0)
+    assert states == random_states() and all(probed.modes)
+    rows = [
+        row
+        for row in csv.DictReader(Path(logger.log_dir, "metrics.csv").read_text().splitlines())
+        if row[RATE]
+    ]
+    assert [row["step"] for row in rows] == ["4", "8"]
+    assert float(rows[-1][RATE]) == pytest.approx(rate_of(probed.state_dict()), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("saving", "options", "saved"),
+    [
+        ({}, {}, 3),
+        ({"every_n_epochs": 2}, {}, 1),
+        ({"every_n_train_steps": 5}, {}, 2),
+        ({}, {"val_check_interval": 3}, 3),
+    ],
+)
+def test_each_checkpoint_is_ranked_by_its_own_weights(saving, options, saved, tmp_path):
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, monitor=RATE, save_top_k=-1, **saving)
+    calls = []
+    fit(
+        [saver, ProbeCallback(TEXTS, make_adapter=counting(calls), every_n_epochs=9, **QUICK)],
+        max_epochs=3,
+        **options,
+    )
+    assert len(saver.best_k_models) == saved == len(calls) - 1
+    for path, score in saver.best_k_models.items():
+        assert score.item() == pytest.approx(rate_of(torch.load(path)["state_dict"]), rel=1e-5)
+
+
+@pytest.mark.parametrize(("options", "epochs"), [({}, 2), ({"check_val_every_n_epoch": 2}, 4)])
+def test_early_stopping_reads_it(options, epochs):
+    stopper = lightning.pytorch.callbacks.EarlyStopping(RATE, mode="max", patience=1)  # the rate falls
+    trainer, _ = fit(
+        [stopper, ProbeCallback(TEXTS, WORDS, every_n_epochs=2, **QUICK)], max_epochs=9, **options
+    )
+    assert trainer.current_epoch == epochs
+
+
+def test_a_model_that_diverges_gives_nan_and_no_earlier_number():
+    class Diverge(lightning.pytorch.Callback):
+        def on_train_epoch_start(self, trainer, module):
+            if trainer.current_epoch:
+                module.gaussian.bias.data.fill_(math.nan)
+
+    with pytest.warns(UserWarning, match="Nothing was measured at step 8"):
+        trainer, _ = fit([Diverge(), ProbeCallback(TEXTS, WORDS, **QUICK)])
+    assert trainer.callback_metrics[RATE].isnan()
+
+
+@pytest.mark.parametrize(
+    ("given", "saving", "cause"),
+    [
+        ({"limit": 0}, {}, "limit"),
+        ({"data": "missing.txt"}, {}, "missing.txt"),
+        ({"probes": "ssl"}, {}, "label"),
+        ({"tokenizer": [*WORDS, *"abcdefghijklmnopqrstuvwxyz"]}, {}, "Lit"),
+        ({}, {"monitor": "likelihood.rat"}, "Did you mean"),
+        ({}, {"monitor": RATE, "train_time_interval": timedelta(1)}, "clock"),
+    ],
+)
+def test_faults_are_found_before_the_first_step(given, saving, cause, tmp_path):
+    module, saver = (
+        module_of(lightning.pytorch),
+        lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, **saving),
+    )
+    with pytest.raises(ProbeError, match=cause):
+        fit([saver, ProbeCallback(**{"data": TEXTS, "tokenizer": WORDS, **QUICK, **given})], module=module)
+    assert not hasattr(module, "modes")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"tokenizer": None}, {"every_n_epochs": 0}, {"every_n_epochs": 1, "every_n_steps": 1}, {"probes": "x"}],
+)
+def test_bad_arguments_are_refused(given):
+    with pytest.raises(InputError):
+        ProbeCallback(**{"data": TEXTS, "tokenizer": WORDS, **given})
+
+
+def test_without_lightning_the_error_names_the_extra(monkeypatch):
+    monkeypatch.delitem(sys.modules, ProbeCallback.__module__)
+    for name in ("lightning", "pytorch_lightning"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=r"vaeprobe\[lightning\]"):
+        importlib.import_module(ProbeCallback.__module__)
