@@ -177,7 +177,7 @@ def test_the_first_non_finite_tensor_is_named(run, value):
 @pytest.mark.parametrize("content", [{"head.weight": torch.ones(1)}, {"epoch": 1}, [1], torch.ones(2), {}])
 def test_an_unknown_family_points_to_adapters(tmp_path, content):
     torch.save(content, tmp_path / "model.pt")
-    with pytest.raises(InputError, match=r"no known family.*--adapter"):
+    with pytest.raises(InputError, match=r"no known family.*--model FILE.py:CLASS"):
         load(tmp_path)
 
 

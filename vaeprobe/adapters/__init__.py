@@ -29,25 +29,30 @@ FAMILIES = {
     "seq2seq": "vaeprobe.adapters.seq2seq",
     "saved-outputs": "vaeprobe.adapters.saved",
 }
+OWN_MODEL = "vaeprobe.adapters.wrapping.loading"
 LARGE_MODEL = 20_000_000  # weights per token; a vocabulary this costly to try is tried on fewer texts
 FEW_TEXTS = 16
 
 
 def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
     """`adapter` is a family, an installed adapter's name or `module:factory`; by default it is detected."""
+    if source.model is not None and adapter is not None:
+        raise InputError("--model and --adapter both say how to read the checkpoint.", "Give one of them.")
+    if source.tokenizer is not None and source.model is None:
+        raise InputError("--tokenizer goes with --model.", "Add --model FILE.py:CLASS, or use --vocab FILE.")
     if adapter is not None and adapter not in FAMILIES:
         return _with_common_options(custom.load(source, _factory_named(adapter)), source)
     if not source.name:
         raise InputError("No checkpoint is named.", "Give the path of a weights file or a run folder.")
     source = resolve(source)
-    model = import_module(FAMILIES[adapter or _detect(source)]).load(source)
+    model = import_module(OWN_MODEL if source.model else FAMILIES[adapter or _detect(source)]).load(source)
     return _checked(_with_common_options(model, source), source)
 
 
 def identify(source: Source, adapter: str | None = None) -> tuple[str | None, list[str]]:
     """The family and whatever else the files show, for a checkpoint that cannot be loaded."""
     family, notes = None, []
-    if adapter is None or adapter in FAMILIES:
+    if source.model is None and (adapter is None or adapter in FAMILIES):
         with suppress(ProbeError):
             source = resolve(source)
             family = adapter or _detect(source)
@@ -79,7 +84,7 @@ def _detect(source: Source) -> str:
     raise InputError(
         f"{source.name} is of no known family (its first keys: "
         f"{', '.join(map(str, list(keys)[:4])) or 'none'}).",
-        "Wrap the model yourself and pass --adapter: see docs/adapters.md.",
+        "Name its class: --model FILE.py:CLASS --tokenizer PATH_OR_NAME (see docs/own-model.md).",
     )
 
 

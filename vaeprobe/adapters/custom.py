@@ -34,13 +34,8 @@ def load(source: Source, target: str) -> Encoder:
         raise InputError(
             f"--adapter {target} names no factory.", "Write my_module:factory or file.py:factory."
         )
-    with _blamed_on(target):
-        module = _import(where)
-        try:
-            factory = attrgetter(name)(module)
-        except AttributeError:
-            public = [known for known in vars(module) if not known.startswith("_")]
-            raise InputError(f"{where} has no {name!r}.", suggest(name, public)) from None
+    with blamed_on(f"--adapter {target}", _MANUAL):
+        module, factory = find(target)
         if isinstance(factory, Encoder) and not isinstance(factory, type | str):  # already an adapter
             _arguments(lambda: None, source, target)
             model = factory
@@ -64,8 +59,19 @@ def load(source: Source, target: str) -> Encoder:
     return model
 
 
+def find(target: str) -> tuple[ModuleType, Any]:
+    """The module of `module:name` or `file.py:name`, and what it holds by that name."""
+    where, _, name = target.rpartition(":")
+    module = _import(where)
+    try:
+        return module, attrgetter(name)(module)
+    except AttributeError:
+        public = [known for known in vars(module) if not known.startswith("_")]
+        raise InputError(f"{where} has no {name!r}.", suggest(name, public)) from None
+
+
 @contextmanager
-def _blamed_on(target: str) -> Iterator[None]:
+def blamed_on(option: str, fix: str) -> Iterator[None]:
     try:
         yield
     except ProbeError:
@@ -78,9 +84,7 @@ def _blamed_on(target: str) -> Iterator[None]:
             if not frame.filename.startswith("<") and "importlib" not in frame.filename
         ]
         place = f" (at {own[-1].filename}:{own[-1].lineno})" if own[-1].filename != __file__ else ""
-        raise InputError(
-            f"--adapter {target} failed with {type(error).__name__}: {error}{place}.", _MANUAL
-        ) from error
+        raise InputError(f"{option} failed with {type(error).__name__}: {error}{place}.", fix) from error
 
 
 def _import(where: str) -> ModuleType:
@@ -88,7 +92,7 @@ def _import(where: str) -> ModuleType:
     path = expanded(where)
     is_file = path.suffix == ".py"
     if is_file and not path.is_file():
-        raise InputError(f"The adapter file {where} does not exist.", "Check the path.")
+        raise InputError(f"The file {where} does not exist.", "Check the path.")
     folder = str(path.resolve().parent if is_file else Path.cwd())
     if folder not in sys.path:
         sys.path.insert(0, folder)

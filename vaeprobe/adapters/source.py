@@ -30,6 +30,8 @@ class Source:
     allow_pickle: bool = False  # unpickling can run any code
     trust_remote_code: bool = False
     repository: str | None = None  # once resolved: the Hub name that `path` was fetched from
+    model: str | None = None  # from --model: the user's own class, as FILE.py:CLASS
+    tokenizer: str | None = None  # from --tokenizer
 
     @cached_property
     def weights(self) -> Weights:

@@ -56,7 +56,7 @@ class Weights:
 def read_weights(path: Path, allow_pickle: bool = False) -> Weights:
     content = read_object(path, allow_pickle)
     notes: list[str] = []
-    tensors = _without_wrappers(_state_dict(content, notes), path, notes)
+    tensors = without_wrappers(_state_dict(content, notes), path, notes)
     widths = {tensor.element_size() for tensor in tensors.values() if tensor.is_floating_point()}  # in bytes
     if widths & {1, 2}:
         precision = "8-bit" if 1 in widths else "half"
@@ -101,7 +101,7 @@ def _state_dict(content: Any, notes: list[str]) -> dict[str, Tensor]:
     return entries[named[0]]
 
 
-def _without_wrappers(tensors: dict[str, Tensor], path: Path, notes: list[str]) -> dict[str, Tensor]:
+def without_wrappers(tensors: dict[str, Tensor], path: Path, notes: list[str]) -> dict[str, Tensor]:
     """Drop the names that DataParallel, torch.compile and trainer classes put in front of a model's own."""
     paths = [key.split(".") for key in tensors]
     removed = [name for name in _WRAPPERS if any(name in parts[:-1] for parts in paths)]

@@ -1,0 +1,86 @@
+"""The encoder's embeddings, for saliency, and its states before a maximum, for the pooling probe."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping.encoder import Encoder, whole
+from vaeprobe.adapters.wrapping.network import Rows, in_order
+from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.protocols.padding import pad
+from vaeprobe.utils.errors import CannotRunError
+
+
+def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
+    """The posterior, and the embeddings [rows, steps, size] by which it can be differentiated."""
+    network = encoder.network
+    ids = pad(rows, network.vocabulary.padding)[0].to(network.weight.device)
+    tables: list[Tensor] = []
+    leaves: list[Tensor] = []
+    unclear = CannotRunError("the encoder does not embed the text as it is given, with one table")
+
+    def tap_for(group: list[int]) -> Tap:
+        def swap(looked_up: Tensor, table: Tensor, result: Tensor) -> Tensor:
+            width = max(len(rows[at]) for at in group)
+            own = ids[group, :width]
+            flipped = looked_up.dim() == 2 and not looked_up[:, :width].equal(own)
+            if looked_up.dim() != 2 or not (looked_up.T if flipped else looked_up)[:, :width].equal(own):
+                return result  # positions, or the decoder's input
+            if not tables:
+                tables.append(table)
+                leaves.append(table.detach()[ids].requires_grad_())
+            if table is not tables[0]:
+                raise unclear
+            padding = (result.transpose(0, 1) if flipped else result)[:, width:]
+            swapped = torch.cat([leaves[0][group, :width], padding], dim=1)
+            return swapped.transpose(0, 1).contiguous() if flipped else swapped
+
+        return Tap(on_lookup=swap)
+
+    with torch.enable_grad():
+        posterior = encoder.posterior(rows, tap_for)
+        reached = leaves and posterior.requires_grad
+        if (
+            not reached
+            or torch.autograd.grad(posterior.sum(), leaves, retain_graph=True, allow_unused=True)[0] is None
+        ):
+            raise unclear
+    return posterior, leaves[0]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    encoder: Encoder
+    axes: tuple[int, int, int]  # of the batch, the steps and the components
+
+    def states(self, rows: Rows) -> Tensor:
+        """[rows, steps, components]"""
+        groups = list(self.encoder.network.groups([(len(row),) for row in rows], self.encoder.padded))
+        longest, parts = max(map(len, rows)), []
+        for group in groups:
+            self.encoder.heard([rows[at] for at in group], tap := Tap())
+            states = tap.pooled[0][0].permute(self.axes)
+            parts.append(functional.pad(states, (0, 0, 0, longest - states.shape[1])))
+        return in_order(groups, parts)
+
+
+def find_pooling(encoder: Encoder) -> Pooling | None:
+    """One maximum over exactly the text's steps, in their order, on which the posterior depends."""
+    network = encoder.network
+    rows = whole(network, trials.block(network))
+    posterior = encoder.heard(rows, tap := Tap())
+    if len(tap.pooled) != 1 or network.pad_to or network.min_width > 1:
+        return None
+    states, steps = tap.pooled[0]
+    batch, components = (axis for axis in range(3) if axis != steps)
+    if (states.shape[batch], states.shape[steps]) != (len(rows), len(rows[0])):
+        return None
+    if not trials.moved(encoder.heard(rows, Tap(pooling_shift=1.0)), posterior).any():
+        return None
+    pooling = Pooling(encoder, (batch, steps, components))
+    changed = [[row[0], row[2], *row[2:]] for row in rows]
+    change = (pooling.states(changed) - pooling.states(rows)).abs().nan_to_num().sum((0, 2))
+    return pooling if change[1] > change[-2] else None

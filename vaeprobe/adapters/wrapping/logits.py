@@ -1,0 +1,190 @@
+"""Finding the logits among what a model returns, or hands to its loss."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping.encoder import SEEDS, Encoder, RandomError, whole
+from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_HALVES, MisfitError, UnscorableError, line
+from vaeprobe.adapters.wrapping.network import Network, Rows
+from vaeprobe.adapters.wrapping.tap import Tap
+
+DEPTH = 3
+_EACH_STEP = " at each step"
+_RECEIVERS = ("cross_entropy", "nll_loss", "gather", "the output", "log_softmax")  # the most trusted first
+
+
+@dataclass(frozen=True)
+class Logits:
+    """Where they are and how they are laid out."""
+
+    encoder: Encoder
+    site: str
+    size: int
+    axis: int  # of the vocabulary
+    order: tuple[str, ...]  # of the other axes, which may be flattened into one
+    are_probabilities: bool
+
+    def arrange(self, values: Tensor, rows: int) -> Tensor:
+        """From the model's order, with any last axis, to [batch, steps, last]."""
+        sizes = {"batch": rows, "samples": self.encoder.layout.samples, "steps": -1}
+        if values.shape[:-1].numel() % (rows * sizes["samples"]):
+            raise MisfitError("The logits do not come as whole rows.", ASK_HALVES, MisfitError.DECODER)
+        arranged = values.reshape(*map(sizes.__getitem__, self.order), values.shape[-1])
+        return arranged.permute(*map(self.order.index, ("samples", "batch", "steps")), 3)[0]
+
+    def read(self, z: Tensor, sources: Rows, written: Rows, tap: Tap | None = None, seed: int = 0) -> Tensor:
+        """Log-probabilities [batch, steps, vocabulary] from one pass."""
+        tap = tap or Tap(until=self.site)
+        tap.z, tap.sizes = self.encoder.layout.place(z), (self.size,)
+        return self.among(candidates(self.encoder.network.run(sources, written, tap, seed), tap), len(z))
+
+    def among(self, found: Mapping[str, Tensor], rows: int) -> Tensor:
+        if self.site not in found:
+            raise MisfitError(f"{self.site} is missing from some passes.", ASK_HALVES, MisfitError.DECODER)
+        values = self.arrange(found[self.site].movedim(self.axis, -1), rows).float()
+        return (values.log() if self.are_probabilities else values).log_softmax(-1)
+
+    def own_loss(self, tap: Tap, rows: int) -> tuple[Tensor, Tensor] | None:
+        """The targets and the token losses [batch, steps] of the model's own loss, if it took one of these."""
+        name = self.site.removesuffix(_EACH_STEP)
+        calls = [call for key, call in tap.losses.items() if name in (key, key.split()[0])]
+        if not calls:
+            return None
+        targets, losses = (
+            torch.cat([part.reshape(-1, 1) for part in parts]) for parts in zip(*calls, strict=True)
+        )
+        return self.arrange(targets, rows)[..., 0].cpu(), self.arrange(losses, rows)[..., 0].float().cpu()
+
+
+def candidates(output: Any, tap: Tap) -> dict[str, Tensor]:
+    found = dict(_tensors(output, "the output", DEPTH)) | tap.logits
+    for name in _RECEIVERS:
+        steps = [logits for key, logits in tap.logits.items() if key.startswith(name)]
+        if len(steps) > 1 and len({step.shape for step in steps}) == 1:
+            found[name + _EACH_STEP] = torch.stack(steps)
+    return found
+
+
+def find_logits(encoder: Encoder) -> Logits:
+    network, stage = encoder.network, MisfitError.DECODER
+    rows = whole(network, trials.block(network))
+    z = encoder.heard(rows, Tap())[:, 0]
+    nudged = z.clone()
+    nudged[0] += 3 * torch.linspace(1, 2, z[0].numel()).view_as(z[0]).to(z)
+    sizes = _sizes(network)
+
+    def run(latent: Tensor, seed: int = 0) -> dict[str, Tensor]:
+        tap = Tap(encoder.layout.place(latent), sizes=sizes, uneven=bool(seed))
+        return candidates(network.run(rows, rows, tap, seed), tap)
+
+    before, after = run(z), run(nudged)
+    shaped = list(_shaped(encoder, before, sizes, rows))
+    if not shaped:
+        shapes = ", ".join(str(list(tensor.shape)) for tensor in before.values()) or "no tensor"
+        raise MisfitError(
+            f"Found no logits over the {network.vocabulary.size:,} tokens of the vocabulary: {network.call or 'it'} "
+            f"gives {shapes}.",
+            f"Check that the tokenizer is the model's own. {ASK_HALVES}",
+            MisfitError.ENCODER,
+        )
+    sites = {logits.site for logits in shaped}
+    if any(before[site].isnan().any() for site in sites):
+        raise MisfitError("The logits hold NaN.", ASK_FORWARD, MisfitError.ENCODER)
+    for again in (run(z, seed) for seed in SEEDS):
+        if any(site not in again or again[site].shape != before[site].shape for site in sites) or any(
+            trials.moved(again[site], before[site]).any() for site in sites
+        ):
+            raise RandomError("the logits", stage)
+    moving = [logits for logits in shaped if not before[logits.site].equal(after[logits.site])]
+    if not moving:
+        raise MisfitError(
+            "The logits are exactly the same for any z: the decoder does not read it.", ASK_HALVES, stage
+        )
+
+    def fits(logits: Logits) -> bool:
+        """Only the first text's z was changed, and all samples of a text are alike."""
+        old, new = (logits.among(found, len(rows)) for found in (before, after))
+        flat = after[logits.site].movedim(logits.axis, -1).flatten(0, -2)
+        last_sample = logits.arrange(flat.flip(0), len(rows)).flip(0, 1)
+        alike = trials.agree(network, last_sample, logits.arrange(flat, len(rows)))
+        return alike and not trials.moved(old[1:], new[1:]).any()
+
+    if not (fitting := list(filter(fits, moving))):
+        raise UnscorableError(
+            "One text's z changes the logits of other texts in its batch.",
+            f"To read each text alone, which is not how it was trained, add {line('one_by_one', True)}.",
+            stage,
+        )
+    return _only(fitting, before, len(rows))
+
+
+def _only(fitting: list[Logits], found: Mapping[str, Tensor], rows: int) -> Logits:
+    """What the model's loss receives outranks what it returns. Rivals of one rank must say the same."""
+
+    def rank(logits: Logits) -> tuple[int, int, bool]:
+        receiver = next(at for at, name in enumerate(_RECEIVERS) if logits.site.startswith(name))
+        return logits.size, receiver, not logits.site.endswith((".logits", "['logits']"))
+
+    best, *rivals = (logits for logits in fitting if rank(logits) == min(map(rank, fitting)))
+    for rival in rivals:
+        if rival.site != best.site and not trials.agree(
+            best.encoder.network, rival.among(found, rows), best.among(found, rows)
+        ):
+            raise MisfitError(
+                f"Both {best.site} and {rival.site} could be the logits.",
+                "Return only the right ones: forward=lambda model, batch: model(batch.ids)[0], or "
+                "--set wrap.forward=FILE.py:FUNCTION.",
+                MisfitError.DECODER,
+            )
+    return best
+
+
+def _sizes(network: Network) -> set[int]:
+    """The vocabulary's size, or that of an embedding table with room to spare."""
+    size = network.vocabulary.size
+    tables = (part.num_embeddings for part in network.module.modules() if isinstance(part, nn.Embedding))
+    return {size, *(rows for rows in tables if rows > size)}
+
+
+def _shaped(encoder: Encoder, found: Mapping[str, Tensor], sizes: set[int], rows: Rows) -> Iterator[Logits]:
+    """Every reading of a tensor as a distribution over the vocabulary for each step of each row."""
+    copies = len(rows) * encoder.layout.samples
+    for site, tensor in found.items():
+        axis = next((at for at in range(-1, -tensor.dim() - 1, -1) if tensor.shape[at] in sizes), None)
+        if axis is None:
+            continue
+        steps, rest = divmod(tensor.numel() // tensor.shape[axis], copies)
+        bounded = bool(((tensor >= 0) & (tensor <= 1)).all()) and not site.startswith("cross_entropy")
+        totals = tensor.float().sum(axis)
+        normalised = bool((((totals - 1).abs() < 0.01) | (totals == 0)).all())
+        if not rest and steps >= len(rows[0]) - 2 and (normalised or not bounded):
+            for order in permutations(("batch", "samples", "steps")):
+                yield Logits(encoder, site, tensor.shape[axis], axis, order, bounded)
+
+
+def _tensors(value: Any, path: str, depth: int) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        if value.is_floating_point():
+            yield path, value
+    elif depth and isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _tensors(item, f"{path}[{key!r}]", depth - 1)
+    elif depth and isinstance(value, list | tuple):
+        if value and all(isinstance(item, Tensor) and item.shape == value[0].shape for item in value):
+            yield from (
+                _tensors(torch.stack(list(value)), path + _EACH_STEP, depth) if type(value) is list else ()
+            )
+        for name, item in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
+            yield from _tensors(
+                item, f"{path}.{name}" if isinstance(name, str) else f"{path}[{name}]", depth - 1
+            )
+    elif depth and not isinstance(value, nn.Module):
+        for name in (*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())):
+            if not name.startswith("_"):
+                yield from _tensors(getattr(value, name, None), f"{path}.{name}", depth - 1)
