@@ -1,3 +1,4 @@
+from .adapters.wrapping import Batch as Batch, wrap as wrap
 from .api import explore as explore
 from .api.comparing import compare as compare
 from .api.doctor import check_adapter as check_adapter, doctor as doctor

@@ -60,6 +60,7 @@ def project(tmp_path_factory):
     for name in ("runs/model.pt", "runs/new.pt", "model.pt"):
         shutil.copy(ROOT / "vaeprobe/reference_models/weights/BoW-max-LSTM-PreUni.pt", folder / name)
     shutil.copytree(ROOT / "grids", folder / "grids")
+    shutil.copytree(ROOT / "examples", folder / "examples")
     (folder / "my_adapter.py").write_text(ADAPTER)
     (folder / "probe.toml").write_text('data = "data/yelp"\nsamples = 16\n')
     rows = vaeprobe.export(folder / "model.pt", data=folder / "data/yelp", decode="greedy")

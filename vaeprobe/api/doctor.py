@@ -84,7 +84,8 @@ def _unloadable(name: str, job: Job, error: ProbeError) -> Diagnosis:
     from vaeprobe.adapters import Source, identify
 
     settings = job.settings
-    family, notes = identify(Source(name, Path(name), allow_pickle=settings.allow_pickle), settings.adapter)
+    source = Source(name, Path(name), allow_pickle=settings.allow_pickle, model=settings.model)
+    family, notes = identify(source, settings.adapter)
     return Diagnosis(
         Checkpoint(path=name or settings.adapter, family=family),
         loaded=False,

@@ -70,12 +70,12 @@ class Job:
                 corpus["train"]  # and not only when a probe needs its labels
             if baseline is None and self.settings.baseline != "self":
                 own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
-                settings = replace(self.settings, adapter=None, set=own)
+                settings = replace(self.settings, adapter=None, model=None, tokenizer=None, set=own)
                 baseline = loading.open_model(self.settings.baseline, settings, _vouching(corpus))
             self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
             # Only a model that our own code has just read is sure to be what its fingerprint says.
             ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
-            ours = ours and self.given_baseline is None
+            ours = ours and self.settings.model is None and self.given_baseline is None
             yield rounded(Study(model, corpus, self.settings, baseline, overview, ours, _tracer_of))
 
     def locate(self, checkpoints: Sequence[Any]) -> None:
@@ -177,7 +177,7 @@ def as_model(given: Any, methods: Sequence[str] = ("encode", "generate")) -> Any
     ):
         raise InputError(
             f"A {type(model).__name__} is neither a path nor an adapter.",
-            f"Give a path, or an object with `{methods[0]}` (see docs/adapters.md).",
+            f"Give a path, vaeprobe.wrap(module, tokenizer), or an object with `{methods[0]}` (see docs/adapters.md).",
         )
     return model
 

@@ -29,8 +29,9 @@ _GENERATED: dict[str, Callable[[], Corpus]] = {
 def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
     """Read a checkpoint, run folder or `ref:PRESET` as an adapter.
 
-    Takes the settings that shape loading: `vocab`, `adapter`, `set`, `device`, `allow_pickle`,
-    `trust_remote_code`, and `data` where a vocabulary or a pooling must be worked out from text.
+    Takes the settings that shape loading: `model`, `tokenizer`, `vocab`, `adapter`, `set`, `device`,
+    `allow_pickle`, `trust_remote_code`, and `data` where a vocabulary or a pooling must be
+    worked out from text.
     """
     parsed = Settings.parse(settings, own=own_options())
     model = open_model(os.fspath(checkpoint), parsed, open_corpus(parsed))
@@ -130,6 +131,8 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
             device=pick_device(settings.device),
             allow_pickle=settings.allow_pickle,
             trust_remote_code=settings.trust_remote_code,
+            model=settings.model,
+            tokenizer=settings.tokenizer,
         )
         return cast(Model, load_checkpoint(source, settings.adapter))
 

@@ -47,6 +47,8 @@ class Options(OptionsButData, total=False):
     """The command line's options, by the same names. See docs/options.md."""
 
     data: Data | None
+    model: str | None
+    tokenizer: Location | None
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -55,6 +57,8 @@ class TrainingOptions(TypedDict, total=False):
     text_column: str | int | None
     label_column: str | int | None
     device: str | None
+    model: str | None
+    tokenizer: Location | None
     vocab: Location | None
     adapter: str | None
     set: Pairs | None

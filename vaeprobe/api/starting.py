@@ -12,7 +12,7 @@ from vaeprobe.api.loading import open_model, recorded_corpus
 from vaeprobe.api.runner import run
 from vaeprobe.gate import starter
 from vaeprobe.results import Run
-from vaeprobe.settings import NAMES, PATHS, Settings
+from vaeprobe.settings import NAMES, PATHS, Settings, with_code_moved
 from vaeprobe.utils.errors import InputError
 
 _OF_THIS_RUN = ("device", "cache", "group", "text")
@@ -58,8 +58,11 @@ def _lines(checkpoint: str | None, settings: dict[str, Any], place: Path) -> dic
         if name == "split" or (settings[name] and settings[name] != getattr(defaults, name)):
             lines[name] = settings[name]
     lines |= {name: settings[name] for name in own_options() if name in settings}
-    for name in lines.keys() & {"checkpoint", "adapter", *PATHS}:
-        path = lines[name].rpartition(":")[0] if name == "adapter" else lines[name]
-        if path and Path(path).exists() and not Path(path).is_absolute():
-            lines[name] = Path(os.path.relpath(lines[name], place.parent)).as_posix()
-    return lines
+
+    def moved(path: str) -> str:
+        return path if Path(path).is_absolute() else Path(os.path.relpath(path, place.parent)).as_posix()
+
+    for name in lines.keys() & {"checkpoint", *PATHS}:
+        if Path(lines[name]).exists():
+            lines[name] = moved(lines[name])
+    return with_code_moved(lines, moved)

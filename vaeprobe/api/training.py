@@ -20,7 +20,17 @@ from vaeprobe.utils.files import STANDARD_STREAM, check_writable, expanded
 if TYPE_CHECKING:
     from vaeprobe.training.run import Trained
 
-_SETTINGS = ("text_column", "label_column", "device", "vocab", "adapter", "set", "allow_pickle")
+_SETTINGS = (
+    "text_column",
+    "label_column",
+    "device",
+    "model",
+    "tokenizer",
+    "vocab",
+    "adapter",
+    "set",
+    "allow_pickle",
+)
 _OPTIONS = tuple(field.name for field in fields(TrainOptions) if field.name not in ("vocabulary", "extra"))
 
 
@@ -67,6 +77,8 @@ def train(
         chosen = matching(chosen, model, corpus, size_is_open="size" not in given)
     elif corpus is None:
         raise InputError("No data was given.", f"Type: probe train {chosen.preset} --data FOLDER_OR_FILE")
+    elif settings.model or settings.tokenizer:
+        raise InputError("--model and --tokenizer describe the --like checkpoint.", "Add --like CHECKPOINT.")
     else:
         vocabulary = read_vocabulary(Path(settings.vocab)) if settings.vocab else None
         chosen = replace(chosen, vocabulary=vocabulary, extra=settings.set)

@@ -35,6 +35,8 @@ _OPTIONS = {
     "hidden_size": Option(int, "N", "small: 128; paper: 512.", "Model"),
     "dropout": Option(float, "SHARE", "small: 0.2; paper: 0.5.", "Model"),
     "set": Option(list[str], "NAME=VALUE", "A preset's own option; with --like, the checkpoint's.", "Model"),
+    "model": Option(str, "FILE.py:CLASS", "The class of the --like checkpoint.", "Model"),
+    "tokenizer": Option(str, "PATH_OR_NAME", "The word list of --model.", "Model"),
     "adapter": Option(str, "NAME", "The family of the --like checkpoint.", "Model"),
     "allow_pickle": Option(bool, None, "Unpickle the --like checkpoint, which can run its code.", "Model"),
     "rate": Option(float, "NATS", "The target rate λ (default: 8); 0 is the plain ELBO.", "Objective"),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictS
 from vaeprobe.settings.options import Help, Repeated, Whole, parse, spelt
 from vaeprobe.utils.errors import InputError, suggest
 
-PATHS = ("data", "train", "vocab", "baseline", "classifier")
+PATHS = ("data", "train", "vocab", "tokenizer", "baseline", "classifier")
 
 
 def _pairs(value: object) -> dict[str, str]:
@@ -70,6 +70,12 @@ class Settings:
         Name | None, Help("NAME", "The label's column, by name or number, or `none`.", "Data")
     ] = None
 
+    model: Annotated[
+        Text | None, Help("FILE.py:CLASS", "Your own network, for a checkpoint of no known family.", "Model")
+    ] = None
+    tokenizer: Annotated[
+        Location | None, Help("PATH_OR_NAME", "The tokenizer or the word list of --model.", "Model")
+    ] = None
     vocab: Annotated[
         Location | None, Help("FILE", "The vocabulary, or the training file to rebuild it from.", "Model")
     ] = None
@@ -156,6 +162,18 @@ class Settings:
         """As a report holds them, and as `parse` takes them."""
         values = asdict(self)
         return {name: values[name] for name in NAMES} | dict(self.own)
+
+
+def with_code_moved(values: Mapping[str, Any], move: Callable[[str], str]) -> dict[str, Any]:
+    """The settings, with `move` applied to each FILE.py:NAME in them."""
+
+    def moved(value: str) -> str:
+        return move(value) if ".py:" in value else value
+
+    changed: dict[str, Any] = {name: moved(values[name]) for name in ("adapter", "model") if values.get(name)}
+    if "set" in values:
+        changed["set"] = {name: moved(value) for name, value in values["set"].items()}
+    return {**values, **changed}
 
 
 NAMES = tuple(item.name for item in fields(Settings) if item.name != "own")

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.settings import NAMES, PATHS, Settings
+from vaeprobe.settings import NAMES, PATHS, Settings, with_code_moved
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import decode_text, expanded
 
 FILE_NAMES = ("probe.toml", "pyproject.toml")  # the first that holds a config is read
 MAX_CONFIG_BYTES = 2**20
 _NOT_PATHS = ("ref:", *NAMED_CORPORA)
-_MAY_BE_HUB_NAMES = ("checkpoint", "baseline", "classifier")
+_MAY_BE_HUB_NAMES = ("checkpoint", "tokenizer", "baseline", "classifier")
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,7 @@ def parse_table(table: dict[str, Any], path: Path, own: Collection[str] = ()) ->
     values = {name: parsed[name] for name in values}
     for name in values.keys() & PATHS:
         values[name] = _beside(path, name, values[name])
-    if ".py:" in values.get("adapter", ""):
-        values["adapter"] = _beside(path, "adapter", values["adapter"])
+    values = with_code_moved(values, lambda target: _beside(path, "model", target))
     return Config(path, tuple(_beside(path, "checkpoint", name) for name in checkpoints), values, gate)
 
 

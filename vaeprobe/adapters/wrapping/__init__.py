@@ -11,6 +11,7 @@ from vaeprobe.adapters.wrapping.keywords import ASK_HALVES, Batch, Keywords, Rea
 from vaeprobe.adapters.wrapping.trials import WORDS
 from vaeprobe.adapters.wrapping.vocabulary import vocabulary_of
 from vaeprobe.protocols import Prior
+from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Batch", "WrappedModel", "wrap"]
 
 
+@checked
 def wrap(
     module: nn.Module,
     tokenizer: "PreTrainedTokenizerBase | Tokenizer | Sequence[str] | Mapping[str, int]",

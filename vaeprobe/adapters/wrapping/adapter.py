@@ -19,7 +19,6 @@ from vaeprobe.protocols import END, ModelInfo, Posterior, States, Targets, Token
 from vaeprobe.protocols.gradients import Traced
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError
-from vaeprobe.utils.files import digest
 
 
 class _Search(NamedTuple):
@@ -55,9 +54,11 @@ class WrappedModel:
             end_id=decoder.end_id if decoder else vocabulary.end,
             unknown_id=vocabulary.unknown,
             max_steps=min(self.step_limit or MAX_STEPS, MAX_STEPS),
-            sha256=digest(sorted(vocabulary.ids.items())),
+            sha256=vocabulary.sha256,
         )
         self._max_words = reading.max_words
+        if insides.can_trace(reading.encoder):
+            self.encode_traced = self._encode_traced
 
     @property
     def info(self) -> ModelInfo:
@@ -82,7 +83,7 @@ class WrappedModel:
     def encode(self, texts: Sequence[str]) -> Posterior:
         return Posterior(*self._current().reading.encoder.posterior(self._framed(texts)).unbind(1))
 
-    def encode_traced(self, texts: Sequence[str]) -> Traced:
+    def _encode_traced(self, texts: Sequence[str]) -> Traced:
         posterior, embeddings = insides.traced(self._current().reading.encoder, self._framed(texts))
         positions, counts = self._positions(texts)
         return Traced(

@@ -47,7 +47,6 @@ def describe(reading: Reading) -> ModelInfo:
         unavailable=unavailable,
         encoder_parameters=weights,
         decoder_parameters=weights,  # scoring runs the whole forward pass
-        architecture=type(network.module).__name__,
         notes=notes,
         warnings=warnings,
     )

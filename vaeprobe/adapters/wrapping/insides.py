@@ -11,7 +11,7 @@ from vaeprobe.adapters.wrapping.encoder import Encoder, whole
 from vaeprobe.adapters.wrapping.network import Rows, in_order
 from vaeprobe.adapters.wrapping.tap import Tap
 from vaeprobe.protocols.padding import pad
-from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.errors import CannotRunError, ProbeError
 
 
 def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
@@ -40,15 +40,23 @@ def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
 
         return Tap(on_lookup=swap)
 
-    with torch.enable_grad():
+    # cuDNN's RNNs have no backward pass in evaluation mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         posterior = encoder.posterior(rows, tap_for)
-        reached = leaves and posterior.requires_grad
-        if (
-            not reached
-            or torch.autograd.grad(posterior.sum(), leaves, retain_graph=True, allow_unused=True)[0] is None
-        ):
-            raise unclear
+    if not leaves:
+        raise unclear
     return posterior, leaves[0]
+
+
+@torch.inference_mode(False)
+def can_trace(encoder: Encoder) -> bool:
+    rows = whole(encoder.network, trials.words(encoder.network, (5, 4, 4)))
+    try:
+        posterior, embeddings = traced(encoder, rows)
+        torch.autograd.grad(posterior[:, 0].sum(), embeddings)
+    except (ProbeError, RuntimeError):  # the embeddings are unused, or the model changes them in place
+        return False
+    return True
 
 
 @dataclass(frozen=True)

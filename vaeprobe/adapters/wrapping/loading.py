@@ -49,7 +49,6 @@ def load(source: Source) -> WrappedModel:
         path=source.name,
         sha256=weights.sha256,
         files=[weights.path, *files],
-        hyperparameters=dict(source.options),
         vocabulary_certain=False,
         notes=[f"Model: {target}. Tokenizer: {name}.", note, *weights.notes, *model.info.notes],
     )

@@ -99,10 +99,8 @@ class Network:
     def _forward(self, batch: Batch, tap: Tap) -> Any:
         module, keywords = self.module, self.keywords
         if keywords.encode is not None:
-            given = tap.z is not None
-            z = tap.latent(
-                *_posterior(tap.z.to(self.weight.dtype) if given else keywords.encode(module, batch))
-            )
+            encoded = keywords.encode(module, batch) if tap.z is None else tap.z.to(self.weight.dtype)
+            z = tap.latent(*_posterior(encoded))
             return keywords.decode(module, z, batch) if keywords.decode else None
         if self.latent is not None:
             _intercept(module, self.latent, lambda code: tap.latent(code, None) if tap.mean is None else code)

@@ -56,9 +56,9 @@ class Tap(TorchFunctionMode):
         self.mean, self.deviation = mean, deviation
         if self.until == LATENT:
             raise Heard
-        return (mean if self.z is None else self.z.to(mean.dtype)).clone(
-            memory_format=torch.contiguous_format
-        )
+        z = mean if self.z is None else self.z
+        with torch.set_grad_enabled(z.requires_grad):  # `Normal.sample` turns gradients off
+            return z.to(mean.dtype).clone(memory_format=torch.contiguous_format)
 
     @contextmanager
     def listening(self) -> Iterator[None]:

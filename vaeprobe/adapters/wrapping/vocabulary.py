@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from vaeprobe.adapters.transformer.subwords import require_offsets, word_numbers
 from vaeprobe.adapters.wrapping.keywords import Keywords, line
 from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import digest
 
 # What counts between marks, as in <eos>, [EOS] and _EOS, and what counts without any: "end" is a word.
 _SPELLINGS = {
@@ -58,6 +59,11 @@ class Vocabulary(ABC):
 
     @abstractmethod
     def join(self, ids: Sequence[int]) -> str: ...
+
+    @property
+    def sha256(self) -> str:
+        """As the built-in families of whole words compute it, so that one can be a baseline."""
+        return digest([self.entries.get(index) for index in range(self.size)])
 
     @property
     def padding(self) -> int:
@@ -165,7 +171,9 @@ class Pieces(Vocabulary):
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         ids = self.tokenizer.get_vocab()
-        before, after = self._added(next(entry for entry in sorted(ids, key=ids.get)[::-1] if entry.strip()))
+        before, after = self._added(
+            next(entry for entry in sorted(ids, key=ids.__getitem__)[::-1] if entry.strip())
+        )
         if before or after:
             self.frame = Frame(bool(before), bool(after))
             declared |= {role: added[0] for role, added in (("start", before), ("end", after)) if added}
@@ -187,6 +195,11 @@ class Pieces(Vocabulary):
 
     def join(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids))).strip()
+
+    @property
+    def sha256(self) -> str:
+        """As `Subwords` computes it."""
+        return digest(sorted(self.ids.items()))
 
     def _added(self, text: str) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after a text."""
@@ -210,7 +223,7 @@ def vocabulary_of(tokenizer: Any, keywords: Keywords) -> Vocabulary:
         tokenizer = {word: index for index, word in enumerate(tokenizer)}
     pairs = tokenizer.items() if isinstance(tokenizer, Mapping) else ()
     if not pairs or not all(
-        isinstance(word, str) and isinstance(at, Integral) and at >= 0 for word, at in pairs
+        isinstance(word, str) and isinstance(at, Integral) and int(at) >= 0 for word, at in pairs
     ):
         raise InputError(
             f"This {type(tokenizer).__name__} is no tokenizer.",
