@@ -31,6 +31,8 @@ _OPTIONS = {
     **options_of(TrainOptions),
     "like": Option(str, "CHECKPOINT", "Take its vocabulary, sizes and data, for a baseline.", "Model"),
     "set": Option(list[str], "NAME=VALUE", "A preset's own option; with --like, the checkpoint's.", "Model"),
+    "model": Option(str, "FILE.py:CLASS", "The class of the --like checkpoint.", "Model"),
+    "tokenizer": Option(str, "PATH_OR_NAME", "The word list of --model.", "Model"),
     "adapter": Option(str, "NAME", "The family of the --like checkpoint.", "Model"),
     "allow_pickle": Option(bool, None, "Unpickle the --like checkpoint, which can run its code.", "Model"),
     "device": Option(str, "auto|cpu|cuda|mps", "Where it trains (default: auto).", "Run"),
