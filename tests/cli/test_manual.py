@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -128,3 +129,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(vaeprobe, name) is not None for name in vaeprobe.__all__)
+
+
+def test_the_list_of_metrics_is_that_of_the_declarations():
+    script = runpy.run_path(str(ROOT / "scripts/metrics_page.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run scripts/metrics_page.py."

@@ -19,6 +19,19 @@ from vaeprobe.utils.errors import InputError
 
 ENTRY_POINTS = "vaeprobe.probes"
 VERDICT = "verdict"
+COMMANDS = (
+    "report",
+    "export",
+    "doctor",
+    "cache",
+    "compare",
+    "gate",
+    "init",
+    "show",
+    "demo",
+    "sweep",
+    "train",
+)
 
 
 @cache
@@ -36,6 +49,8 @@ def installed() -> Catalogue[Probe]:
             raise InputError(f"{package}.PROBE is not a Probe with a name and a question.", fix)
         if probes.setdefault(probe.name, probe) is not probe:
             raise InputError(f"{package} declares a second probe named {probe.name!r}.", fix)
+        if probe.name in COMMANDS:
+            raise InputError(f"The probe {package} has the name of a command.", fix)
         if taken := annotations_of(probe.options).keys() & NAMES:
             raise InputError(f"The option `{min(taken)}` of {package} has the name of a common one.", fix)
     return Catalogue(sorted(probes.values(), key=lambda probe: probe.rank))
