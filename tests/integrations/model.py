@@ -33,10 +33,10 @@ class Vae(nn.Module):
         return {"loss": loss + 0.1 * (mean**2 + logvar.exp() - logvar).mean(), "logits": logits}
 
 
-def rate_of(weights, prefix=""):
+def rate_of(weights):
     """In closed form, and in float32."""
     embed, weight, bias = (
-        weights[prefix + name].float() for name in ("embed.weight", "gaussian.weight", "gaussian.bias")
+        weights[name].float() for name in ("embed.weight", "gaussian.weight", "gaussian.bias")
     )
     mean, logvar = (embed[IDS].sum(1) @ weight.T + bias).chunk(2, 1)
     return ((mean**2 + logvar.exp() - logvar - 1) / 2).sum(1).mean().item()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integrations.model import QUICK, RATE, TEXTS, WORDS, counting, rate_of
+from tests.integrations.model import QUICK, RATE, TEXTS, WORDS, Vae, counting, rate_of
 from vaeprobe import InputError
 
 
@@ -28,6 +28,7 @@ def test_one_process_probes_and_each_gets_the_metrics(tmp_path, pytestconfig):
 
 def train_with_both():
     from lightning.pytorch.callbacks import EarlyStopping
+    from torch.distributed.fsdp import fully_shard
 
     from tests.integrations import test_lightning, test_trainer
 
@@ -45,6 +46,8 @@ def train_with_both():
     logged.append(fitted.callback_metrics[RATE].item())
     with pytest.raises(InputError) as refusal:
         test_lightning.fit([test_lightning.ProbeCallback(TEXTS, WORDS, limit=0)], **two)
+    with pytest.raises(InputError, match="sharded"):
+        callback.rehearse(fully_shard(Vae()), {})
     true = [rate_of(each.state_dict()) for each in (trainer.model, module)]
     found = {"calls": len(calls), "logged": logged, "true": true, "refusal": str(refusal.value)}
     Path(f"{os.environ['RANK']}.json").write_text(json.dumps(found))

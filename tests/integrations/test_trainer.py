@@ -34,7 +34,11 @@ def trainer_of(folder, *callbacks, model=None, **options):
     arguments = TrainingArguments(folder, use_cpu=True, disable_tqdm=True, **usual | options)
     seed_all()
     return Trainer(
-        model or Vae(), arguments, train_dataset=ROWS, eval_dataset=ROWS, callbacks=list(callbacks)
+        Vae() if model is None else model,
+        arguments,
+        train_dataset=ROWS,
+        eval_dataset=ROWS,
+        callbacks=list(callbacks),
     )
 
 
@@ -61,6 +65,8 @@ def test_the_best_model_is_kept_and_training_stops_early(tmp_path):
     assert trainer.state.epoch == 3 and trainer.state.best_model_checkpoint.endswith("checkpoint-4")
     best = pytest.approx(rate_of(trainer.model.state_dict()), rel=1e-5)
     assert trainer.state.best_metric == best and trainer.evaluate()[f"eval_{RATE}"] == best
+    trainer.model.load_state_dict(untrained := Vae().state_dict())
+    assert trainer.evaluate()[f"eval_{RATE}"] == pytest.approx(rate_of(untrained), rel=1e-5)
 
 
 def test_a_compiled_model_is_unwrapped_and_epochs_are_counted(tmp_path):

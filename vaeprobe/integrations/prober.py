@@ -69,10 +69,7 @@ class Prober:
         for name, maximised in monitored.items():
             if (better := installed().meaning(name).better) and maximised != (better == "higher"):
                 _warn(f"The trainer takes {name} the wrong way round: {better} is better.")
-        # Only one process runs the module, so it must hold all of the weights.
-        if any(hasattr(weight, "ds_id") for weight in module.parameters()) or any(
-            hasattr(part, "_is_fsdp_managed_module") for part in module.modules()
-        ):
+        if _is_sharded(module):
             raise InputError(
                 "The model's weights are sharded over processes.", "Probe its saved checkpoints."
             )
@@ -124,6 +121,8 @@ class Prober:
         return list(dict.fromkeys([*self.probes, *map(probe_of, self.monitored)]))
 
     def _run(self, job: Job) -> Run:
+        for name in self._probes[len(self.probes) :]:  # of these, only what is monitored is wanted
+            job = replace(job, settings=installed()[name].settings_for(self.monitored, job.settings, alone=False))
         return run(job, self._probes, strict=False).runs[0]
 
     @contextmanager
@@ -142,6 +141,12 @@ def is_metric(name: str | None) -> bool:
 
 def is_due(count: int, interval: int | None) -> bool:
     return bool(interval and count and count % interval == 0)
+
+
+def _is_sharded(module: nn.Module) -> bool:
+    """By the marks of DeepSpeed's third stage, of distributed tensors and of FSDP."""
+    marks = ("ds_id", "placements", "_is_fsdp_managed_module")
+    return any(hasattr(part, mark) for part in (*module.parameters(), *module.modules()) for mark in marks)
 
 
 @contextmanager

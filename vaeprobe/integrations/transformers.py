@@ -21,6 +21,7 @@ class ProbeCallback(Prober, TrainerCallback):
     """
 
     _trainer: Any = None
+    _training = False
 
     def attach(self, trainer: Any) -> "ProbeCallback":
         self._trainer = trainer
@@ -36,6 +37,7 @@ class ProbeCallback(Prober, TrainerCallback):
             )
         name = (args.metric_for_best_model or "").removeprefix(PREFIX)
         self.rehearse(self._trainer.model, {name: args.greater_is_better} if is_metric(name) else {})
+        self._training = True
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if is_due(state.global_step, self.every_n_steps):
@@ -46,13 +48,15 @@ class ProbeCallback(Prober, TrainerCallback):
             self._log(state, control)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if not self._training:  # other weights may have been loaded, at the same step
+            self.probed_step = None
         if self.monitored:
             self._log(state, control)
         if self.probed_step == state.global_step:
             given["metrics"].update(self._prefixed)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.probed_step = None  # the best weights may have been loaded, at the same step
+        self._training = False
 
     @property
     def _prefixed(self) -> dict[str, float]:

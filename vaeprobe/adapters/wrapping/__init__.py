@@ -79,12 +79,17 @@ def wrap(
         weight.is_floating_point() for weight in module.parameters()
     ):
         raise InputError(f"This {type(module).__name__} is no module with weights.", "Give the model itself.")
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(
-        module, "_orig_mod"
-    ):
-        module = next(module.children())
+    module = unwrapped(module)
     _check(module, keywords)
     return WrappedModel(module, vocabulary_of(tokenizer, keywords), keywords)
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """The user's own module inside a parallel or a compiled one."""
+    parallel = nn.DataParallel | nn.parallel.DistributedDataParallel
+    while isinstance(module, parallel) or hasattr(module, "_orig_mod"):
+        module = next(module.children())
+    return module
 
 
 def _check(module: nn.Module, keywords: Keywords) -> None:

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from torch import nn
+
 from vaeprobe.adapters.transformer.subwords import weights_per_token
+from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.borrowing import rates
 from vaeprobe.adapters.wrapping.decoder import Decoder
+from vaeprobe.adapters.wrapping.encoder import whole
 from vaeprobe.adapters.wrapping.keywords import line
 from vaeprobe.adapters.wrapping.reading import Reading
-from vaeprobe.protocols import Capability, ModelInfo, Prior
+from vaeprobe.protocols import Capability, Design, ModelInfo, Prior
 
 FAMILY = "wrapped"
 _OTHER_PRIOR = re.compile(r"prior|pseudo|flow|(^|[._])(iaf|gmm)", re.IGNORECASE)
@@ -49,6 +53,24 @@ def describe(reading: Reading) -> ModelInfo:
         decoder_parameters=weights,  # scoring runs the whole forward pass
         notes=notes,
         warnings=warnings,
+        design=_design(reading),
+    )
+
+
+def _design(reading: Reading) -> Design:
+    """A network with both attention and recurrence, or neither, is of no known kind."""
+    network = reading.encoder.network
+    parts = list(network.module.modules())
+    recurs = any(isinstance(part, nn.RNNBase | nn.RNNCellBase) for part in parts)
+    attends = any("attention" in type(part).__name__.lower() for part in parts)
+    rows = trials.block(network)
+    onwards, backwards = (
+        reading.encoder.posterior(whole(network, [row[::step] for row in rows])) for step in (1, -1)
+    )
+    return Design(
+        None if recurs == attends else "recurrent" if recurs else "transformer",
+        "max" if reading.pooling else None,
+        () if trials.moved(onwards, backwards).any() else ("bag of words",),
     )
 
 

@@ -1,39 +1,45 @@
 """What to change about the model at hand. docs/remedies.md has the evidence."""
 
-from typing import NamedTuple
+from vaeprobe.protocols import Design, Remedy
 
-from vaeprobe.protocols import ModelInfo, Remedy
-
-
-class _Change(NamedTuple):
-    remedy: Remedy
-    text: str
-    preset: str
-
-
-_UNIGRAM = _Change(
-    "unigram decoder",
-    "Train the encoder first with a unigram decoder (one softmax from z over the text's words), freeze it, then "
-    "train the real decoder",
-    "LSTM-max-LSTM-PreUni",
-)
-_BAG = _Change(
-    "bag of words", "Take word order away from the encoder: max-pool its word embeddings", "BoW-max-LSTM"
-)
-_LANGUAGE_MODEL = _Change(
-    "language model", "Freeze a language model as the encoder, and average its states", "LSTM-avg-LSTM-PreLM"
-)
-# What helped each kind of network, the best first.
-_HELPED = {
-    "recurrent": (_UNIGRAM, _BAG, _LANGUAGE_MODEL),
-    "transformer": (_UNIGRAM, _BAG),
-    None: (_UNIGRAM, _BAG),
+# The best first.
+_CHANGES: dict[Remedy, str] = {
+    "unigram decoder": "train the encoder with a unigram decoder (one softmax from z for all words), freeze it, "
+    "then train the real decoder",
+    "bag of words": "take word order away from the encoder, by max-pooling its word embeddings",
+    "language model": "freeze a language model as the encoder, and average its states",
 }
+_POOLED = {"first": "the first token's state", "last": "the last state", "mean": "the mean"}
 
 
-def against_memorising(info: ModelInfo) -> list[str]:
-    return []
+def against_memorising(design: Design) -> list[str]:
+    """The first piece of advice stands alone."""
+    left = [remedy for remedy in _CHANGES if remedy not in design.remedies]
+    if design.network != "recurrent" or design.remedies:  # it is the weakest, and untried on a transformer
+        left = [remedy for remedy in left if remedy != "language model"]
+    if not left:
+        return ["This model already uses the remedies that help most. `probe saliency` shows which words move z."]
+    changes = [f"{_change(remedy, design)}{_preset(design, remedy)}." for remedy in left]
+    return [changes[0][0].upper() + changes[0][1:], *(f"Or {change}" for change in changes[1:])]
 
 
-def against_collapse(info: ModelInfo) -> list[str]:
-    return []
+def against_collapse(design: Design) -> list[str]:
+    advice = "Give the KL term free bits (a target rate of 2 to 8 nats)"
+    if design.network == "recurrent" and not design.remedies:
+        advice += f" and pretrain the encoder{_preset(design, 'unigram decoder')}"
+    return [f"{advice}.", "Do not judge this model by μ: it can predict the label while the decoder gets nothing."]
+
+
+def _change(remedy: Remedy, design: Design) -> str:
+    if remedy != "unigram decoder" or design.pooling == "max":
+        return _CHANGES[remedy]
+    in_place = f" in place of taking {_POOLED[design.pooling]}" if design.pooling else ""
+    return f"max-pool the encoder's states{in_place}, {_CHANGES[remedy]}"  # as it was measured
+
+
+def _preset(design: Design, remedy: Remedy) -> str:
+    """The one that adds the remedy to those in use."""
+    remedies = {remedy, *design.remedies}
+    name = "BoW-max-LSTM" if "bag of words" in remedies else "LSTM-max-LSTM"
+    name = "LSTM-avg-LSTM-PreLM" if remedy == "language model" else name + "-PreUni" * ("unigram decoder" in remedies)
+    return f": `probe train {name}`" if design.has_presets else ""

@@ -4,7 +4,7 @@ from typing import Literal
 from vaeprobe.probe.budget import PROBE as BUDGET
 from vaeprobe.probe.ssl import PROBE as SSL, chance_of
 from vaeprobe.probe.verdict.advice import against_collapse, against_memorising
-from vaeprobe.protocols import ModelInfo
+from vaeprobe.protocols import Design, ModelInfo
 from vaeprobe.results import Findings, Metric, Run, thresholds as limits
 from vaeprobe.results.fitness import fitness_of, unfit_because
 from vaeprobe.study import Study
@@ -34,12 +34,12 @@ def judge(run: Run, info: ModelInfo) -> Verdict:
     return (
         _not_applicable(info)
         or _unfit(run)
-        or _collapsed(run, info)
+        or _collapsed(run, info.design)
         or _copy(run)
         or _too_little_evidence(run)
-        or _local(run, info)
+        or _local(run, info.design)
         or _too_close_to_tell(run)
-        or _global_or_mixed(run, info)
+        or _global_or_mixed(run, info.design)
     )
 
 
@@ -64,7 +64,7 @@ def _unfit(run: Run) -> Verdict | None:
     return _verdict("unfit", [fault], _IF_UNFIT) if fault else None
 
 
-def _collapsed(run: Run, info: ModelInfo) -> Verdict | None:
+def _collapsed(run: Run, design: Design) -> Verdict | None:
     rate = _rate(run)
     gain = None if BUDGET.baseline_of(run) == "stand-in" else run.value("budget.total")  # a lower bound
     # A poor baseline, or a prior that misses the codes, shows a gain even where one code is as good as another.
@@ -81,7 +81,7 @@ def _collapsed(run: Run, info: ModelInfo) -> Verdict | None:
         reason = "The decoder does as well with another text's z as with a text's own."
     else:
         return None
-    return _verdict("collapsed", [reason, *_label_reasons(run)], against_collapse(info))
+    return _verdict("collapsed", [reason, *_label_reasons(run)], against_collapse(design))
 
 
 def _copy(run: Run) -> Verdict | None:
@@ -120,10 +120,10 @@ def _too_little_evidence(run: Run) -> Verdict | None:
     return None
 
 
-def _local(run: Run, info: ModelInfo) -> Verdict | None:
+def _local(run: Run, design: Design) -> Verdict | None:
     """By the local excess, or by a place that the code is tied to."""
     excess = run.metrics["budget.local_excess"]
-    advice = against_memorising(info)
+    advice = against_memorising(design)
     if excess.value > limits.LOCAL_EXCESS and not _rows_needed(excess) and not _could_be_a_label(run):
         reason, advice = _budget_reason(run), [*advice, *_close_call(excess)]
     elif _tied_excess(run, "gross") > limits.LOCAL_GROSS_EXCESS:
@@ -163,11 +163,11 @@ def _too_close_to_tell(run: Run) -> Verdict | None:
     return None
 
 
-def _global_or_mixed(run: Run, info: ModelInfo) -> Verdict:
+def _global_or_mixed(run: Run, design: Design) -> Verdict:
     excess = run.metrics["budget.local_excess"]
     reasons, close = [_budget_reason(run), *_supporting_reasons(run)], _close_call(excess)
     if excess.value >= limits.GLOBAL_EXCESS:
-        return _verdict("mixed", reasons, [against_memorising(info)[0], *close])
+        return _verdict("mixed", reasons, [against_memorising(design)[0], *close])
     if _tied_excess(run, "peak") >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
         return _verdict("mixed", [_peak_reason(run), *reasons], [advice, *close])
