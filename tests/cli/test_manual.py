@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -77,9 +78,10 @@ def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(project, tmp_path / "project"))
     if page.name in ("checkpoints.md", "paraphrase.md"):  # their files bring their own rows
         Path("probe.toml").write_text("limit = 60")
+    trained = being_trained() if page.name == "during-training.md" else {}
     for language, text in fenced(page):
         if language == "python":
-            exec(text, {"np": np, "mu": np.eye(60), "logvar": np.eye(60), **supposed()})
+            exec(text, {"np": np, "mu": np.eye(60), "logvar": np.eye(60), **supposed(), **trained})
         elif language == "toml" and text.startswith("# grid.toml"):
             one_run = re.sub(r"= \[([^,\]]+).*\]", r"= \1", text)
             Path("grid.toml").write_text("".join(f"{k} = {v!r}\n" for k, v in TINY.items()) + one_run)
@@ -100,6 +102,21 @@ def supposed():
         **{name: getattr(tiny, name)() for name in ("bert", "bert_tokenizer", "gpt2", "gpt2_tokenizer")},
         "to_mean_and_logvar": torch.nn.Linear(tiny.WIDTH, 8),
         "z_to_embeddings": torch.nn.Linear(4, tiny.WIDTH),
+    }
+
+
+def being_trained():
+    from tests.integrations import model, test_lightning, test_trainer
+
+    documents = vaeprobe.read_corpus("data/yelp")["valid"].documents
+    common = Counter(word for each in documents for word in each.text.split()).most_common(
+        len(model.WORDS) - 4
+    )
+    return {
+        "tokenizer": [*model.WORDS[:4], *dict(common)],
+        "module": test_lightning.module_of(test_lightning.lightning.pytorch),
+        "loader": torch.utils.data.DataLoader(model.IDS, 8),
+        "trainer": test_trainer.trainer_of("out", num_train_epochs=1),
     }
 
 

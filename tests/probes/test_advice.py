@@ -6,6 +6,7 @@ import vaeprobe
 from tests.integrations.model import WORDS, Vae
 from tests.wrap import styles
 from vaeprobe import Design
+from vaeprobe.planted import planted
 from vaeprobe.probe.verdict.advice import against_collapse, against_memorising
 from vaeprobe.reference_models.presets import PRESETS
 
@@ -37,17 +38,24 @@ def test_other_models_hear_of_no_preset(design):
 
 
 def test_advice_starts_from_how_the_model_pools():
-    assert "in place of taking the first token's state" in against_memorising(Design("transformer", "first"))[0]
+    assert (
+        "in place of taking the first token's state" in against_memorising(Design("transformer", "first"))[0]
+    )
     assert against_memorising(Design("transformer", "max"))[0].startswith("Train the encoder")
 
 
 def test_a_wrapped_model_shows_its_design():
     assert vaeprobe.wrap(styles.Recurrent(), styles.WORDS).info.design == Design("recurrent")
+    assert vaeprobe.wrap(styles.MaxPooled(), styles.WORDS).info.design.pooling == "max"
+    assert vaeprobe.wrap(styles.Transformer(), styles.WORDS).info.design == Design("transformer")
     assert vaeprobe.wrap(Vae(), WORDS).info.design == Design(remedies=("bag of words",))
 
 
 def test_a_verdict_gives_the_advice_for_its_model():
     options = {"data": "generated:reviews", "limit": 100, "samples": 8, "per_class": 5}
-    ours, planted = (vaeprobe.run_probe("verdict", name, **options).runs[0] for name in ("ref:LSTM-last-LSTM-ELBO", "planted:ignore"))
-    assert ours.verdict == planted.verdict == "collapsed"
-    assert presets_in(ours.advice) and not presets_in(planted.advice)
+    ours, other = (
+        vaeprobe.run_probe("verdict", name, **options).runs[0]
+        for name in ("ref:LSTM-last-LSTM-ELBO", planted("nothing"))
+    )
+    assert ours.verdict == other.verdict == "collapsed"
+    assert presets_in(ours.advice) and not presets_in(other.advice)

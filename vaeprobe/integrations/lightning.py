@@ -1,7 +1,7 @@
 """The callback for Lightning."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -19,13 +19,8 @@ with suppress(ModuleNotFoundError) if _bases else needs_extra("lightning", "This
 
     _bases.append(lightning.Callback)
 
-if TYPE_CHECKING:
-    from lightning import Callback as _Callback
-else:
-    _Callback = type("Callback", tuple(_bases), {})
 
-
-class ProbeCallback(Prober, _Callback):
+class ProbeCallback(Prober, *_bases):  # type: ignore[misc]
     """Logs metrics under their own names, as in `ModelCheckpoint(monitor="budget.local_excess")`.
 
     It also probes whenever a monitor is about to read, or that would credit these weights with earlier numbers.

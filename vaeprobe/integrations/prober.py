@@ -121,8 +121,8 @@ class Prober:
         return list(dict.fromkeys([*self.probes, *map(probe_of, self.monitored)]))
 
     def _run(self, job: Job) -> Run:
-        for name in self._probes[len(self.probes) :]:  # of these, only what is monitored is wanted
-            job = replace(job, settings=installed()[name].settings_for(self.monitored, job.settings, alone=False))
+        for probe in (installed()[name] for name in self._probes if name not in self.probes):
+            job = replace(job, settings=probe.settings_for(self.monitored, job.settings, alone=False))
         return run(job, self._probes, strict=False).runs[0]
 
     @contextmanager

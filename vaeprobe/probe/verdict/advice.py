@@ -15,10 +15,12 @@ _POOLED = {"first": "the first token's state", "last": "the last state", "mean":
 def against_memorising(design: Design) -> list[str]:
     """The first piece of advice stands alone."""
     left = [remedy for remedy in _CHANGES if remedy not in design.remedies]
-    if design.network != "recurrent" or design.remedies:  # it is the weakest, and untried on a transformer
+    if design.network != "recurrent" or design.remedies:  # it was only tried alone, and on an LSTM
         left = [remedy for remedy in left if remedy != "language model"]
     if not left:
-        return ["This model already uses the remedies that help most. `probe saliency` shows which words move z."]
+        return [
+            "This model already uses the remedies that help most. `probe saliency` shows which words move z."
+        ]
     changes = [f"{_change(remedy, design)}{_preset(design, remedy)}." for remedy in left]
     return [changes[0][0].upper() + changes[0][1:], *(f"Or {change}" for change in changes[1:])]
 
@@ -27,7 +29,10 @@ def against_collapse(design: Design) -> list[str]:
     advice = "Give the KL term free bits (a target rate of 2 to 8 nats)"
     if design.network == "recurrent" and not design.remedies:
         advice += f" and pretrain the encoder{_preset(design, 'unigram decoder')}"
-    return [f"{advice}.", "Do not judge this model by μ: it can predict the label while the decoder gets nothing."]
+    return [
+        f"{advice}.",
+        "Do not judge this model by μ: it can predict the label while the decoder gets nothing.",
+    ]
 
 
 def _change(remedy: Remedy, design: Design) -> str:
@@ -41,5 +46,9 @@ def _preset(design: Design, remedy: Remedy) -> str:
     """The one that adds the remedy to those in use."""
     remedies = {remedy, *design.remedies}
     name = "BoW-max-LSTM" if "bag of words" in remedies else "LSTM-max-LSTM"
-    name = "LSTM-avg-LSTM-PreLM" if remedy == "language model" else name + "-PreUni" * ("unigram decoder" in remedies)
+    name = (
+        "LSTM-avg-LSTM-PreLM"
+        if remedy == "language model"
+        else name + "-PreUni" * ("unigram decoder" in remedies)
+    )
     return f": `probe train {name}`" if design.has_presets else ""
