@@ -1,7 +1,10 @@
 import pytest
 import torch
 
+from vaeprobe.adapters.wrapping import reading
+
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded_and_short(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr(reading, "LONGEST_TRIED", 24)

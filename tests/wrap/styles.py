@@ -277,6 +277,18 @@ class LossAtEachStep(Recurrent):
         return sum(F.cross_entropy(logits[:, step], x[:, step + 1]) for step in range(x.shape[1] - 1))
 
 
+class BagOfWordsLoss(Recurrent):
+    """Its only cross-entropy is on logits from z alone. It takes a tokenizer's dict, and four samples."""
+
+    def forward(self, **batch):
+        x = batch["input_ids"]
+        mean, logvar = self.posterior(x)
+        z = Normal(mean, (logvar / 2).exp()).rsample((4,))
+        bag = self.out(self.from_z(z))[:, :, None].expand(-1, -1, x.shape[1] - 1, -1)
+        loss = F.cross_entropy(bag.flatten(0, 2), x[:, 1:].repeat(4, 1).flatten())
+        return loss, torch.stack([self.write(each, x[:, :-1]) for each in z])
+
+
 class MaxPooled(Recurrent):
     """The maximum runs over the padding too."""
 

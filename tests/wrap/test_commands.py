@@ -115,5 +115,6 @@ def test_the_shared_transformer_matches_its_own_numbers_and_gets_a_verdict(probe
     for row, document in zip(rows, expected, strict=True):
         for ours, theirs in {"mean": "mean", "logvar": "logvar", "token_nll": "token_nll_at_mean"}.items():
             np.testing.assert_allclose(row[ours], document[theirs], atol=1e-3, rtol=0)
-    report = probe("report", *model, "--data", shared / "data/yelp", "--limit", "200", "--json", "-").json
-    assert report["runs"][0]["verdict"] == "local"  # it pools the first word's state
+    Path("probe.toml").write_text('[gate]\nverdict = ["local"]\n')  # it pools the first word's state
+    outcome = probe("gate", *model, "--data", shared / "data/yelp", "--limit", "200", "--samples", "16")
+    assert outcome.code == 0, outcome.out + outcome.err

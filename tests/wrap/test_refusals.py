@@ -46,6 +46,10 @@ REFUSED = {
         lambda m, z, x: (m.write(z, x[:, :-1]), m.write(-z, x[:, :-1])),
         "could be the logits",
     ),
+    "only a bag's logits": (
+        lambda m, z, x: (m.write(z, x).sum(), m.out(m.from_z(z))[:, None].expand(-1, x.shape[1], -1)),
+        "ignore it",
+    ),
     "sigmoids": (lambda m, z, x: m.write(z, x[:, :-1]).sigmoid(), "no logits"),
     "crashes": (lambda m, z, x: m.missing, "test_refusals.py:.*AttributeError.*forward=lambda"),
 }
@@ -92,6 +96,12 @@ class Conditional(Recurrent):
         raise AssertionError
 
 
+class Labelled(Recurrent):
+    def forward(self, batch):
+        x, label = batch
+        return self.write(self.sample(*self.posterior(x)) + label[:, None], x[:, :-1])
+
+
 class FreeRunning(Recurrent):
     def forward(self, x):
         z, written = self.sample(*self.posterior(x)), x[:, :1]
@@ -116,6 +126,7 @@ class OtherInTraining(Recurrent):
         (styles.Mixing, "one_by_one=True"),
         (PerToken, "fixed size"),
         (Conditional, "`style`.*forward=lambda"),
+        (Labelled, "beside the text"),
         (FreeRunning, "its own guesses"),
         (OtherInTraining, "computes something else.*encode=lambda"),
     ],

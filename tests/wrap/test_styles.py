@@ -27,6 +27,7 @@ STYLES = {
     "OwnStart": {},
     "Looping": {},
     "LossAtEachStep": {},
+    "BagOfWordsLoss": {},
     "MaxPooled": {},
     "Convolutional": {},
     "Transformer": {"reads": "start+words+end"},
@@ -115,6 +116,26 @@ def test_decoding_is_the_models_own_and_never_reads_the_source(name):
     assert len(set(expected)) > 2
     assert decode(adapter, z, TEXTS, method="greedy") == expected
     assert decode(adapter, z, TEXTS, width=3) == decode(adapter, z, ["w1"] * 6, width=3)
+
+
+@torch.no_grad()
+def test_the_encoder_is_skipped_only_where_the_decoder_shares_none_of_its_work():
+    class Sharing(styles.Recurrent):
+        def forward(self, x):
+            fed = self.to_fed(self.embed(x[:, :-1]))
+            z = self.sample(*self.posterior(x))
+            return self.out(self.decoder(fed, self.from_z(z)[None])[0])
+
+        def write(self, z, x):
+            return self.out(self.decoder(self.to_fed(self.embed(x)), self.from_z(z)[None])[0])
+
+    sharing, plain, seen = Sharing(), styles.Recurrent(), []
+    sharing.to_fed = torch.nn.Linear(styles.H, styles.H)
+    assert_matches(wrap(sharing, WORDS), sharing)
+    adapter = wrap(plain, WORDS)
+    plain.encoder.register_forward_hook(lambda part, inputs, output: seen.append(output[1]))
+    score(adapter, [adapter.tokenize("w1 w2")], ["w1 w2"], torch.zeros(1, 1, styles.Z))
+    assert seen[0].unique().tolist() == [1]
 
 
 def test_a_text_is_cut_to_the_positions_that_the_model_has():

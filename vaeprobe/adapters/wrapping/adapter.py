@@ -138,10 +138,10 @@ class WrappedModel:
         return decoder.at_step(step, state.z, decoder.closed(words), seen), state._replace(written=written)
 
     def _current(self) -> _Proved:
-        versions = [(weight.data_ptr(), weight._version) for weight in self.module.parameters()]
+        versions = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in self.module.parameters()]
         if self._proved is None or self._proved.versions != versions:
             for name, weight in self.module.named_parameters():
-                require_finite(type(self.module).__name__, name, weight)
+                require_finite(type(self.module).__name__, name, weight.detach())
             reading = read(self.module, self.vocabulary, self.keywords)
             self._proved = _Proved(versions, reading, describe(reading))
         return self._proved

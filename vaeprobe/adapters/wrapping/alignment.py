@@ -49,6 +49,10 @@ def align(logits: Logits) -> Alignment:
     if len(tap.lookups) > 2 and all(place == 0 for place, _ in reaches):
         cause = "The decoder is fed its own guesses instead of the text."
         raise UnscorableError(cause, ASK_HALVES, MisfitError.DECODER, may_need_training=True)
+    logits.read(z, others, others, other_tap := Tap())
+    if not reaches and not all(map(torch.equal, tap.lookups, other_tap.lookups)):
+        cause = f"The decoder is fed the text, but the only logits found ({logits.site}) ignore it."
+        raise MisfitError(cause, ASK_HALVES, MisfitError.DECODER)
 
     # A token may first move the step that predicts the token after it.
     honest = 1 - min((step - place for place, step in reaches), default=0 if steps == length - 1 else 1)

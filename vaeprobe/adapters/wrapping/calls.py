@@ -42,12 +42,15 @@ _IF_REQUIRED = {
 _SPECIAL_ID = re.compile(r"(pad|bos|sos|eos|unk)(ding)?_?(token_)?(id|idx|index)")
 _SPECIALS = {"pad": "padding", "bos": "start", "sos": "start", "eos": "end", "unk": "unknown"}
 
-# How the first argument holds the batch: the ids themselves, a list of rows, named fields, or a tuple.
+# How the first argument holds the batch: the ids themselves, a list of rows, named fields, a
+# tokenizer's dict, or a tuple.
 _PACKINGS: tuple[str | tuple[str, ...], ...] = (
     "tensor",
     "fields",
     "rows",
+    "dict",
     ("ids",),
+    ("ids", ""),  # with a label that goes unused
     ("ids", "lengths"),
     ("ids", "mask"),
     ("ids", "target"),
@@ -79,7 +82,7 @@ class Call:
         texts = [p.name for p in parameters if _setting(p.name, _ALWAYS) is ...]
         sources = [name for name in texts if _role(name) == SOURCE]
         first = next(iter(sources if texts and _role(texts[0]) and sources else texts), None)
-        arguments = {}
+        arguments: dict[str, Any] = {} if parameters else self._dict(batch)
         for parameter in parameters:
             name, required = parameter.name, parameter.default is parameter.empty
             if name == first:
@@ -128,12 +131,18 @@ class Call:
     def _packed(self, name: str, batch: Batch) -> Any:
         if self.packing == "fields":
             return _Fields(lambda key: self.value(key, batch))
+        if self.packing == "dict":
+            return self._dict(batch)
         if isinstance(self.packing, tuple):
-            return tuple(self.value(part, batch) for part in self.packing)
+            return tuple(self.value(part, batch) if part else None for part in self.packing)
         if self.packing == "rows":
             self.given[name] = f"{SOURCE} as a list"
             return [row[:length] for row, length in zip(batch.ids, batch.lengths, strict=True)]
         return self.value(name, batch, SOURCE)
+
+    def _dict(self, batch: Batch) -> dict[str, Tensor]:
+        names = ("input_ids", "attention_mask", *["labels"] * self.optional_texts)
+        return {name: self.value(name, batch) for name in names}
 
     def _mask(self, name: str, mask: Tensor, of_decoder: bool) -> Tensor:
         hides = bool(_HIDES.search(name))

@@ -30,6 +30,7 @@ class Decoder:
     end_id: int | None  # if it is a target
     padded: bool = False
     told_length: bool = False
+    skips_encoder: bool = False
     # Where the logits are one linear layer's output, the pass ends before it, and it is applied only to the
     # steps that are wanted. This is the layout of its input.
     projection: Logits | None = None
@@ -83,9 +84,10 @@ class Decoder:
 
     def _pass(self, z: Tensor, sources: Rows, written: Rows) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         if self.projection is None:
-            return self.logits.read(z, sources, written), lambda log_probs: log_probs
+            tap = Tap(until=self.logits.site, skips_encoder=self.skips_encoder)
+            return self.logits.read(z, sources, written, tap), lambda log_probs: log_probs
         encoder = self.logits.encoder
-        tap = Tap(encoder.layout.place(z), PROJECTION, (self.logits.size,))
+        tap = Tap(encoder.layout.place(z), PROJECTION, (self.logits.size,), skips_encoder=self.skips_encoder)
         encoder.network.run(sources, written, tap)
         if not tap.projection:
             raise MisfitError("The model has no output layer.", ASK_HALVES, MisfitError.DECODER)
@@ -97,7 +99,7 @@ class Decoder:
 
 
 def proved(decoder: Decoder) -> Decoder:
-    """With the fastest way of batching that changes nothing, and with what it is told about the length."""
+    """With every shortcut that changes nothing, and with what it is told about the length."""
     encoder, network = decoder.logits.encoder, decoder.logits.encoder.network
     words, checked = trials.words(network, trials.CROWD), list(trials.CHECKED)
     targets, sources = decoder.closed(words), words[::-1] if decoder.alignment.sees_source else None
@@ -124,6 +126,8 @@ def proved(decoder: Decoder) -> Decoder:
         replace(decoder, projection=replace(decoder.logits, order=order)) for order in dict.fromkeys(orders)
     )
     decoder = next(filter(holds, shortcuts), decoder)
+    if not decoder.alignment.sees_source and holds(skipping := replace(decoder, skips_encoder=True)):
+        decoder = skipping
 
     shorter = decoder.losses(z[:1], decoder.closed([words[0][:3]]), sources and sources[:1])[0, :3]
     return replace(decoder, told_length=not trials.agree(network, shorter, alone[0][:3]))

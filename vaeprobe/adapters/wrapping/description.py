@@ -46,7 +46,7 @@ def describe(reading: Reading) -> ModelInfo:
         told_length=bool(decoder and decoder.told_length),
         unavailable=unavailable,
         encoder_parameters=weights,
-        decoder_parameters=weights,  # scoring runs the whole forward pass
+        decoder_parameters=weights,
         notes=notes,
         warnings=warnings,
     )
@@ -94,7 +94,7 @@ def _decoder_notes(decoder: Decoder) -> Iterator[str]:
     if alignment.matches_own_loss:
         yield "Checked: the targets and the token losses are those of the model's own loss."
     else:
-        yield "Not checked against the model's own loss: this call takes none on targets of its own making."
+        yield "Not checked against the model's own loss: no cross-entropy on targets of its own making was seen."
 
 
 def _warnings(reading: Reading) -> Iterator[str]:

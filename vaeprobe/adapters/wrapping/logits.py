@@ -32,11 +32,14 @@ class Logits:
 
     def arrange(self, values: Tensor, rows: int) -> Tensor:
         """From the model's order, with any last axis, to [batch, steps, last]."""
+        return self.by_sample(values, rows)[0]
+
+    def by_sample(self, values: Tensor, rows: int) -> Tensor:
         sizes = {"batch": rows, "samples": self.encoder.layout.samples, "steps": -1}
         if values.shape[:-1].numel() % (rows * sizes["samples"]):
             raise MisfitError("The logits do not come as whole rows.", ASK_HALVES, MisfitError.DECODER)
         arranged = values.reshape(*map(sizes.__getitem__, self.order), values.shape[-1])
-        return arranged.permute(*map(self.order.index, ("samples", "batch", "steps")), 3)[0]
+        return arranged.permute(*map(self.order.index, ("samples", "batch", "steps")), 3)
 
     def read(self, z: Tensor, sources: Rows, written: Rows, tap: Tap | None = None, seed: int = 0) -> Tensor:
         """Log-probabilities [batch, steps, vocabulary] from one pass."""
@@ -79,9 +82,9 @@ def find_logits(encoder: Encoder) -> Logits:
     nudged[0] += 3 * torch.linspace(1, 2, z[0].numel()).view_as(z[0]).to(z)
     sizes = _sizes(network)
 
-    def run(latent: Tensor, seed: int = 0) -> dict[str, Tensor]:
+    def run(latent: Tensor, seed: int = 0, texts: Rows = rows) -> dict[str, Tensor]:
         tap = Tap(encoder.layout.place(latent), sizes=sizes, uneven=bool(seed))
-        return candidates(network.run(rows, rows, tap, seed), tap)
+        return candidates(network.run(texts, texts, tap, seed), tap)
 
     before, after = run(z), run(nudged)
     shaped = list(_shaped(encoder, before, sizes, rows))
@@ -110,9 +113,8 @@ def find_logits(encoder: Encoder) -> Logits:
     def fits(logits: Logits) -> bool:
         """Only the first text's z was changed, and all samples of a text are alike."""
         old, new = (logits.among(found, len(rows)) for found in (before, after))
-        flat = after[logits.site].movedim(logits.axis, -1).flatten(0, -2)
-        last_sample = logits.arrange(flat.flip(0), len(rows)).flip(0, 1)
-        alike = trials.agree(network, last_sample, logits.arrange(flat, len(rows)))
+        samples = logits.by_sample(after[logits.site].movedim(logits.axis, -1), len(rows))
+        alike = trials.agree(network, samples, samples[:1].expand_as(samples))
         return alike and not trials.moved(old[1:], new[1:]).any()
 
     if not (fitting := list(filter(fits, moving))):
@@ -121,7 +123,10 @@ def find_logits(encoder: Encoder) -> Logits:
             f"To read each text alone, which is not how it was trained, add {line('one_by_one', True)}.",
             stage,
         )
-    return _only(fitting, before, len(rows))
+    # Beside a decoder that is fed the text, logits from z alone are a bag-of-words loss.
+    other = run(z, texts=whole(network, trials.block(network, seed=1)))
+    fed = [each for each in fitting if not before[each.site].equal(other.get(each.site, before[each.site]))]
+    return _only(fed or fitting, before, len(rows))
 
 
 def _only(fitting: list[Logits], found: Mapping[str, Tensor], rows: int) -> Logits:

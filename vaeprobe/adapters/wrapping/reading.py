@@ -131,12 +131,16 @@ def _prove(network: Network) -> Reading:
         logits = find_logits(encoder)
         alignment = align(logits)
         source, written, end_id = _frames(network, alignment)
-        return Reading(encoder, source, proved(Decoder(logits, alignment, source, written, end_id)))
+        decoder = proved(Decoder(logits, alignment, source, written, end_id))
     except UnscorableError as failure:
         if frame := _stated_frame(network):
             return Reading(encoder, frame, None, failure)
         failure.fix += f" To probe the encoder alone, say what it reads: {line('reads', str(WHOLE))}."
         raise
+    if network.call and "lengths" in network.call.packing and (decoder.told_length or not encoder.padded):
+        cause = "Cannot tell what the batch holds beside the text: the model does not use it as lengths."
+        raise MisfitError(cause, ASK_FORWARD, MisfitError.DECODER)
+    return Reading(encoder, source, decoder)
 
 
 def _with_proved_call(encoder: Encoder, call: Call) -> Encoder:

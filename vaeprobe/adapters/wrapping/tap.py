@@ -34,6 +34,7 @@ class Tap(TorchFunctionMode):
     sizes: Collection[int] = ()  # of the last axis of logits
     uneven: bool = False
     follows_noise: bool = True
+    skips_encoder: bool = False  # with z given, the costly layers before it only keep their shapes
     # Given the ids, the table and the result of an embedding before z, returns the result to go on with.
     on_lookup: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
     pooling_shift: float = 0.0  # added to what is max-pooled, to show that it matters
@@ -81,6 +82,8 @@ class Tap(TorchFunctionMode):
         self._hear_logits(name, args, kwargs)
         if self.mean is not None:
             return function(*args, **kwargs)
+        if self.skips_encoder and (placeholder := _placeholder(name, args)) is not None:
+            return placeholder
         if name.removesuffix("_with_indices") in _MAXIMA and args and args[0].dim() == 3:
             axis = 2 if "pool" in name else kwargs.get("dim", args[1] if len(args) > 1 else None)
             if isinstance(axis, int):
@@ -198,6 +201,20 @@ class Tap(TorchFunctionMode):
                 self.losses[key] = targets, -own.gather(1, targets.reshape(-1, 1).clamp(0, own.shape[1] - 1))
             elif name != "gather" and not targets.is_floating_point():
                 raise Heard  # the targets were to be cut by the caller; the logits are here all the same
+
+
+def _placeholder(name: str, args: Any) -> Any:
+    """Something of the shape that a costly function returns."""
+    if name == "linear":
+        return args[0].new_ones(*args[0].shape[:-1], len(args[1]))
+    if name in ("gru", "lstm"):  # (input, [batch sizes,] state, weights, has biases, layers, ...)
+        at = 2 if isinstance(args[1], Tensor) and not args[1].is_floating_point() else 1
+        state = args[at] if name == "lstm" else [args[at]]
+        width = state[0].shape[-1] * len(state[0]) // args[at + 3]
+        return args[0].new_ones(*args[0].shape[:-1], width), *map(torch.ones_like, state)
+    if name == "multi_head_attention_forward":
+        return args[0], None
+    return args[0] if name == "scaled_dot_product_attention" and args else None
 
 
 def _storage(tensor: Tensor) -> int:
