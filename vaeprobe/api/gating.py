@@ -112,10 +112,9 @@ def gate_job(
     broken = {each.checkpoint.name: fault for each, fault in zip(result.runs, faults, strict=True) if fault}
     _decide(result, rules, earlier, broken, find_seeds or bool(job.settings.group) or len(earlier) > 1)
     if earlier:
-        names = [each for each in against if isinstance(each, str)] or [
-            run.checkpoint.path for run in earlier
-        ]
-        result.against = ", ".join(filter(None, names)) or "the earlier run"
+        typed = [each for each in against if isinstance(each, str)]
+        names = typed or [run.checkpoint.path for run in earlier if run.checkpoint.path]
+        result.against = ", ".join(names) or "the earlier run"
     return result
 
 

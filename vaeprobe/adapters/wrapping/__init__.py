@@ -86,7 +86,7 @@ def wrap(
 
 def unwrapped(module: nn.Module) -> nn.Module:
     """The user's own module inside a parallel or a compiled one."""
-    parallel = nn.DataParallel | nn.parallel.DistributedDataParallel
+    parallel = (nn.DataParallel, nn.parallel.DistributedDataParallel)
     while isinstance(module, parallel) or hasattr(module, "_orig_mod"):
         module = next(module.children())
     return module
