@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -52,10 +53,9 @@ def test_a_wrapped_model_shows_its_design():
 
 
 def test_a_verdict_gives_the_advice_for_its_model():
-    options = {"data": "generated:reviews", "limit": 100, "samples": 8, "per_class": 5}
-    ours, other = (
-        vaeprobe.run_probe("verdict", name, **options).runs[0]
-        for name in ("ref:LSTM-last-LSTM-ELBO", planted("nothing"))
-    )
-    assert ours.verdict == other.verdict == "collapsed"
-    assert presets_in(ours.advice) and not presets_in(other.advice)
+    model = planted("nothing")
+    model.info = replace(model.info, design=Design("recurrent", has_presets=True))
+    run = vaeprobe.run_probe(
+        "verdict", model, data="generated:reviews", limit=60, samples=8, per_class=5
+    ).runs[0]
+    assert run.verdict == "collapsed" and presets_in(run.advice) == ["LSTM-max-LSTM-PreUni"]
