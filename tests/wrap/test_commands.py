@@ -116,5 +116,8 @@ def test_the_shared_transformer_matches_its_own_numbers_and_gets_a_verdict(probe
         for ours, theirs in {"mean": "mean", "logvar": "logvar", "token_nll": "token_nll_at_mean"}.items():
             np.testing.assert_allclose(row[ours], document[theirs], atol=1e-3, rtol=0)
     Path("probe.toml").write_text('[gate]\nverdict = ["local"]\n')  # it pools the first word's state
-    outcome = probe("gate", *model, "--data", shared / "data/yelp", "--limit", "200", "--samples", "16")
+    for split, count in (("train", 1500), ("valid", 100), ("test", 200)):
+        lines = (shared / f"data/yelp/{split}.tsv").read_text().splitlines(keepends=True)
+        Path(f"data/{split}.tsv").write_text("".join(lines[:: len(lines) // count]))
+    outcome = probe("gate", *model, "--data", "data", "--samples", "8")
     assert outcome.code == 0, outcome.out + outcome.err

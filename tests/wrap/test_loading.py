@@ -138,11 +138,11 @@ def test_a_value_is_typed_by_its_default_or_its_spelling(text, default, value):
 
 IDS = {word: at for at, word in enumerate(WORDS)}
 FILES = {
-    "list.json": json.dumps(WORDS),
+    "list.JSON": json.dumps(WORDS),
     "map.json": json.dumps(dict(sorted(IDS.items()))),
     "both.json": json.dumps({"w2i": IDS, "i2w": dict(enumerate(WORDS))}),
     "inverse.json": json.dumps(dict(enumerate(WORDS))),
-    "windows.txt": "\ufeff" + "\r\n".join(WORDS) + "\r\n\r\n",
+    "windows.txt": "\ufeff" + "\r\n".join(WORDS) + "\r\n  \r\n",
     "counts.txt": "".join(f"{word}\t{99 - at}\n" for at, word in enumerate(WORDS)),
     "ids.txt": "".join(f"{word} {at}\n" for word, at in sorted(IDS.items())),
 }

@@ -40,10 +40,10 @@ def read_tokenizer(name: str, source: Source) -> tuple[Any, list[Path]]:
 
 
 def _from_file(path: Path, source: Source) -> Any:
-    if path.suffix in _BINARY:
+    if path.suffix.lower() in _BINARY:
         return _table(read_object(path, source.allow_pickle))
     text = read_text(path, _FIX)
-    if path.suffix != ".json":
+    if path.suffix.lower() != ".json":
         return _lines(text)
     try:
         content = json.loads(text)
@@ -71,7 +71,9 @@ def _table(content: Any) -> Any:
 
 def _lines(text: str) -> Any:
     """One entry a line. A number after each is its id if they are 0 to n - 1, and otherwise a count."""
-    lines = [line if line == " " else line.strip() for line in text.rstrip("\r\n").split("\n")]
+    lines = [line if line == " " else line.strip() for line in text.split("\n")]
+    while lines and not lines[-1]:
+        lines.pop()
     pairs = [pair for line in lines if (pair := re.fullmatch(r"(\S+)[ \t](-?[\d.]+)", line))]
     if len(pairs) < len(lines):
         return lines
