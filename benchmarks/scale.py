@@ -46,13 +46,13 @@ def probe(folder: Path, *arguments: str) -> str:
     return f"{usage.ru_utime + usage.ru_stime:.0f} s, {megabytes:,.0f} MB"
 
 
-def many_rows(folder: Path, rows: int) -> None:
+def many_rows(folder: Path, rows: int, only: str) -> None:
     sizes = {count: folder / str(count) for count in (rows, 10 * rows)}
     for count, place in sizes.items():
         place.mkdir()
         subprocess.run([sys.executable, "-c", WRITE_CORPUS, str(count)], cwd=place, check=True)
     print(f"| Command | {rows:,} evaluated rows | {10 * rows:,} |\n| --- | --: | --: |")
-    for name, *options in COMMANDS:
+    for name, *options in (command for command in COMMANDS if only in ("", command[0])):
         cells = [probe(place, name, MODEL, *options, "--data", ".", "--no-cache") for place in sizes.values()]
         print(f"| `{' '.join([name, *options])}` | {' | '.join(cells)} |", flush=True)
 
@@ -71,10 +71,10 @@ def wide_and_long(folder: Path, size: int) -> None:
     print(f"\n{size:,} words, a document of 500, 500 samples: {found}")
 
 
-def main(rows: int = 10_000, words: int = 50_000) -> None:
-    """Times are processor time. The training split has ten times the evaluated rows."""
+def main(rows: int = 10_000, words: int = 50_000, only: str = "") -> None:
+    """Times are processor time. The training split has ten times the evaluated rows. `only` names a command."""
     with tempfile.TemporaryDirectory() as folder:
-        many_rows(Path(folder), rows)
+        many_rows(Path(folder), rows, only)
     with tempfile.TemporaryDirectory() as folder:
         wide_and_long(Path(folder), words)
 

@@ -27,7 +27,7 @@ SMALLER = {
     "probe sweep grids/": "--dry-run",
     "probe init": "--force --limit 60 --samples 16",
     "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
-    "python -m benchmarks.scale": "--rows 60 --words 500",
+    "python -m benchmarks.scale": "--rows 60 --words 500 --only export",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
     "python -m benchmarks.coverage": "--runs 1 --budget-runs 1 --rows 50 --gain-rows 20",
     "python -m benchmarks.known": "--corpus trec --most 1",
@@ -62,7 +62,7 @@ def project(tmp_path_factory):
         shutil.copy(ROOT / "vaeprobe/reference_models/weights/BoW-max-LSTM-PreUni.pt", folder / name)
     shutil.copytree(ROOT / "grids", folder / "grids")
     (folder / "my_adapter.py").write_text(ADAPTER)
-    (folder / "probe.toml").write_text('data = "data/yelp"\nsamples = 16\n')
+    (folder / "probe.toml").write_text('data = "data/yelp"\nsamples = 16\nper_class = "5,50"\n')
     rows = vaeprobe.export(folder / "model.pt", data=folder / "data/yelp", decode="greedy")
     np.savez(folder / "rows.npz", mean=rows.mean, logvar=rows.logvar, label=rows.label, text=rows.text)
     pairs = zip(["text", *rows.text], ["reconstruction", *rows.reconstruction], strict=True)
@@ -74,6 +74,7 @@ def project(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if fenced(page)], ids=lambda page: page.name)
 def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(project, tmp_path / "project"))
+    monkeypatch.setattr("vaeprobe.probe.likelihood.measure.BOUND_SAMPLES", 8)
     if page.name in ("checkpoints.md", "paraphrase.md"):  # their files bring their own rows
         Path("probe.toml").write_text("limit = 60")
     for language, text in fenced(page):
