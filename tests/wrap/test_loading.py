@@ -112,6 +112,20 @@ def test_what_does_not_fit_is_named(load, options, message):
         load(styles.Recurrent().state_dict(), **options)
 
 
+def test_a_model_that_runs_on_the_cpu_alone_is_moved_there(load, monkeypatch):
+    def to(module, device):
+        module.forward = module.forward if device == "cpu" else lambda x, lengths: 1 / 0
+        return module
+
+    torch.save((module := styles.Recurrent()).state_dict(), "run.pt")
+    monkeypatch.setattr(styles.Recurrent, "to", to)
+    source = Source(
+        "run.pt", Path("run.pt"), device="cuda", model="model.py:Recurrent", tokenizer="words.txt"
+    )
+    assert_matches(adapter := load_checkpoint(source), module)
+    assert "It runs on the CPU" in adapter.info.warnings[-1]
+
+
 def test_a_key_that_the_class_lacks_is_refused(load):
     with pytest.raises(InputError, match="does not have: gate"):
         load(styles.Recurrent().state_dict() | {"gate": torch.ones(1)}, hidden="12")

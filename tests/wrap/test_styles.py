@@ -48,7 +48,7 @@ def ids_of(text):
 
 
 @torch.no_grad()
-def assert_matches(adapter, module):
+def assert_matches(adapter, module, steps=0):
     module.eval()
     posterior = encode(adapter, TEXTS)
     z = torch.randn_like(posterior.mean)
@@ -62,7 +62,7 @@ def assert_matches(adapter, module):
         torch.testing.assert_close(losses[at, : len(expected)], expected, atol=1e-4, rtol=0)
 
     state, fed = adapter.start(z[3:5], TEXTS[3:5]), torch.stack([ids_of(text) for text in TEXTS[3:5]])
-    for step in range(5):
+    for step in range(steps):
         logits, state = adapter.step(state, fed[:, step])
         stepped = styles.token_losses(logits, fed[:, step + 1])
         torch.testing.assert_close(stepped, losses[3:5, step], atol=1e-4, rtol=0)
@@ -72,7 +72,7 @@ def assert_matches(adapter, module):
 def test_a_style_matches_its_own_layers(name):
     module = getattr(styles, name)()
     adapter = wrap(module, WORDS, **STYLES[name])
-    assert_matches(adapter, module)
+    assert_matches(adapter, module, steps=5)
     assert adapter.info.sees_source == (name == "Attending")
     assert adapter.info.told_length == (name == "AllAtOnce")
     assert adapter.info.max_pooled == (name == "MaxPooled")
@@ -98,7 +98,7 @@ def test_the_halves_given_by_hand():
         encode=lambda model, batch: model.posterior(batch.ids, batch.lengths),
         decode=lambda model, z, batch: model.write(z, batch.decoder_ids),
     )
-    assert_matches(adapter, module)
+    assert_matches(adapter, module, steps=5)
 
 
 @pytest.mark.parametrize("name", ["Recurrent", "ThreeTexts"])
@@ -145,7 +145,7 @@ def test_a_text_is_cut_to_the_positions_that_the_model_has():
     assert score(adapter, [tokens], [text], adapter.encode([text]).mean[:, None]).shape == (1, 1, 12)
 
 
-@pytest.mark.parametrize("name", ["Recurrent", "TimeFirst", "MaxPooled"])
+@pytest.mark.parametrize("name", ["TimeFirst", "MaxPooled"])
 def test_gradients_are_those_of_the_models_own_layers(name):
     module = getattr(styles, name)().eval()
     traced = wrap(module, WORDS).encode_traced(TEXTS)

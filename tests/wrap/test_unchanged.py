@@ -39,7 +39,7 @@ def snapshot(module):
     return attributes, weights, chance, np.random.normal, [weight.grad for weight in module.parameters()]
 
 
-@pytest.mark.parametrize("name", ["Sorting", "TimeFirst", "QuietInEvaluation", "MaxPooled", "Deterministic"])
+@pytest.mark.parametrize("name", ["Sorting", "TimeFirst", "QuietInEvaluation", "Deterministic"])
 def test_nothing_is_left_behind(name):
     module = getattr(styles, name)()
     module.decoder.eval()

@@ -190,7 +190,7 @@ def proposals(module: nn.Module, method: str | None) -> Iterator[Call]:
     for name in [method] if method else filter(lambda name: _defines(module, name), METHODS):
         for packing, time_first in product(_PACKINGS, (False, True)):
             yield (first := Call(name, packing, time_first))
-            masks = _MASKS if MASK in first.given.values() else _MASKS[:1]
+            masks = _MASKS if MASK in first.given.values() and packing != "dict" else _MASKS[:1]
             optional = (True, False) if WRITTEN in first.given.values() else (True,)
             others = (Call(name, packing, time_first, mask, fill) for fill, mask in product(optional, masks))
             yield from (call for call in others if call != first)

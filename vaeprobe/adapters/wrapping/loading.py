@@ -43,7 +43,15 @@ def load(source: Source) -> WrappedModel:
         if not isinstance(module, nn.Module):
             raise InputError(f"{target} gives a {type(module).__name__}, which is no nn.Module.", MANUAL)
     fill(module, weights)
-    model = wrap(module.to(source.device).eval(), tokenizer, **keywords)
+    try:
+        model = wrap(module.to(source.device).eval(), tokenizer, **keywords)
+    except InputError as error:
+        if source.device == "cpu":
+            raise
+        model = load(replace(source, device="cpu"))  # much code makes its positions and masks on the CPU
+        note = f"It runs on the CPU, since it cannot be read on {source.device}: {error.cause}"
+        model.info = replace(model.info, warnings=[*model.info.warnings, note])
+        return model
     model.info = replace(
         model.info,
         path=source.name,
