@@ -148,7 +148,7 @@ class TestPosition:
 
     def test_a_plain_autoencoder_names_the_baseline(self, probe, trained, tmp_path):
         outcome = probe("position", trained.save(tmp_path, kl_start=0.0, warm_up=0))
-        assert outcome.code == 0 and "Total gain" in outcome.out
+        assert outcome.code == 0 and "Nats saved on a document" in outcome.out
         assert "a fitted baseline" in " ".join(outcome.out.split())
 
     def test_a_length_that_no_row_has(self, probe, saved):

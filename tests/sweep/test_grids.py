@@ -86,7 +86,7 @@ def test_existing_checkpoints_are_probed_again_only_when_they_change(tmp_path, t
     [
         ("sed = 1", "Did you mean 'seed'"),
         ("seed = []", "empty list"),
-        ("seed = -1", "whole number"),
+        ("seed = -1", "at least 0"),
         ("seed = {other = 1}", "no value for corpus"),
         ('rows = ["preset"]', "varies `rate`"),
         ('checkpoints = "*.pt"', "both `checkpoints`"),

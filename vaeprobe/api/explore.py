@@ -15,6 +15,18 @@ from vaeprobe.api.runner import run
 from vaeprobe.probe.explore import Request
 from vaeprobe.utils.arguments import checked
 
+__all__ = [
+    "arithmetic",
+    "disentanglement",
+    "interpolate",
+    "map",
+    "neighbours",
+    "prior",
+    "sample",
+    "transfer",
+    "traverse",
+]
+
 
 @checked
 def interpolate(

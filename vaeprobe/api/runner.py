@@ -39,7 +39,6 @@ def run(job: Job, names: Sequence[str] | None = None, *, strict: bool = True) ->
     outcomes: list[dict[str, CannotRunError | None]] = []
     for index, study in enumerate(job.studies(overview=judged)):
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
-        result.warnings += model_warnings(study)
         outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
@@ -69,6 +68,7 @@ def _measure_all(
         if prepare := getattr(module_of(probe, "measure"), "prepare", None):
             with suppress(CannotRunError):  # its turn will say so
                 prepare(study)
+    result.warnings += model_warnings(study)
     for probe in (probe for probe in probes if not probe.rests_on and wanted(probe)):
         outcomes[probe.name] = _measure(probe, study, result)
     _add_fitness(result, study)

@@ -33,9 +33,7 @@ def _refuse(name: str, sides: list[str], fields: Fields) -> None:
             raise InputError(
                 f"{name} cannot be compared: `{field}` is {shown[0]} for {sides[0]} "
                 f"and {shown[1]} for {sides[1]}.",
-                "Use a metric that counts words, not tokens."
-                if field == "vocabulary_sha256"
-                else "Measure both with the same data and settings, or give the checkpoints themselves.",
+                "Measure both with the same data and settings, or give the checkpoints themselves.",
             )
 
 

@@ -12,6 +12,7 @@ from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.comparable import vocabularies_differ
 from vaeprobe.results.methods import where_both_have
 from vaeprobe.results.metrics import AT_LEAST_ONE, NOT_NEGATIVE, Meaning, background
+from vaeprobe.utils.errors import InputError
 
 UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
 UNFAIR_RATE_NATS = 0.5
@@ -55,10 +56,13 @@ class Likelihood(Probe[Details]):
         return metric == "likelihood.iw_ppl" and vocabularies_differ(before, after)
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
-        if metric.startswith("likelihood.iw_"):
-            yield from where_both_have(self.name, "samples", before, after)
         if self.leaves_out(metric, before, after):
-            yield "vocabulary_sha256", before.checkpoint.vocabulary_sha256, after.checkpoint.vocabulary_sha256
+            raise InputError(
+                f"{metric} cannot be compared: `vocabulary_sha256` differs between {before.checkpoint.name} "
+                f"and {after.checkpoint.name}.",
+                "Use likelihood.iw_ppl_word, which counts words.",
+            )
+        return where_both_have(self.name, "samples", before, after) if ".iw_" in metric else ()
 
     def caveats(self, runs: Sequence[Run]) -> Iterator[str]:
         rates = sorted(
