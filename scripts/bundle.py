@@ -17,6 +17,7 @@ from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.reference_models import presets
 from vaeprobe.reference_models.families import BUNDLE
 from vaeprobe.reference_models.paraphrase.presets import PRESETS as PARAPHRASERS
+from vaeprobe.settings.options import parse
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.run import train
 from vaeprobe.utils.errors import suggest
@@ -41,7 +42,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def train_bundled(name: str, folder: Path, device: str, **overrides: Any) -> Path:
-    options = TrainOptions(**{"size": "tiny", **MODELS[name], **overrides})
+    options = parse(TrainOptions, {"size": "tiny", **MODELS[name], **overrides})
     corpus = replace(generated_corpus(), source="generated:reviews")
     if options.preset in PARAPHRASERS:
         corpus = generated_paraphrases()

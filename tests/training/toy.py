@@ -6,6 +6,7 @@ import torch
 
 from vaeprobe.adapters import Source, load_checkpoint
 from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.settings.options import parse
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.run import train
 
@@ -24,7 +25,7 @@ FLAGS = [word for name, value in TOY.items() for word in (f"--{name.replace('_',
 
 
 def options(preset="LSTM-last-LSTM", **changes):
-    return TrainOptions(preset=preset, **TOY | changes)
+    return parse(TrainOptions, {"preset": preset} | TOY | changes)
 
 
 def trained(out, preset="LSTM-last-LSTM", corpus=CORPUS, **changes):

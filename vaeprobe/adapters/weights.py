@@ -141,7 +141,7 @@ def load_strictly(
     if unknown := tensors.keys() - file_keys.values() - set(ignored):
         raise InputError(
             f"{weights.path} has keys that this family does not have: {some(unknown)}.",
-            "Ignoring them could change the numbers. Wrap the model yourself and pass --adapter.",
+            "Ignoring them could change the numbers. Give its class with --model.",
         )
     if missing := set(file_keys.values()) - tensors.keys():
         raise InputError(
@@ -153,7 +153,7 @@ def load_strictly(
         if found != wanted:
             raise InputError(
                 f"In {weights.path}, {file_key} has shape {found}, but the other weights imply {wanted}.",
-                "If the architecture was changed, wrap the model yourself and pass --adapter.",
+                "If the architecture was changed, give its class with --model.",
             )
         _require_usable(weights.path, file_key, tensors[file_key], expected[key].dtype)
     network.load_state_dict({key: tensors[file_key] for key, file_key in file_keys.items()})
