@@ -81,7 +81,7 @@ class _Transformer:
         with _embeddings_of(encoder.model.get_input_embeddings(), whole=True) as seen:
             posterior = encoder(texts)
         word_index = torch.where(states.positions > states.word_counts[:, None], -1, states.positions - 1)
-        return Traced(posterior, seen[0], word_index)
+        return Traced(posterior, seen[0], word_index, states.offsets)
 
     def score_traced(self, z: Tensor, targets: Targets) -> Tensor:
         adapter = self.adapter

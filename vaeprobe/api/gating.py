@@ -28,6 +28,7 @@ _SHAPES_RESULTS = (
     "split",
     "limit",
     "full",
+    "unit",
     "precision",
     "use",
     "decode",

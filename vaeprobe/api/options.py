@@ -19,6 +19,7 @@ class OptionsButData(TypedDict, total=False):
     split: Literal["test", "valid"]
     text_column: str | int | None
     label_column: str | int | None
+    unit: Literal["word", "char"]
     vocab: Location | None
     adapter: str | None
     set: Pairs

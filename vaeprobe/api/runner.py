@@ -132,7 +132,7 @@ def picked(study: "Study", job: Job) -> list[str]:
     from vaeprobe.checks.overlap import overlap_notes
     from vaeprobe.checks.unfit_rows import unfit_notes
 
-    notes = [*study.info.notes, *unfit_notes(study), *overlap_notes(study)]
+    notes = [*filter(None, [study.unit.note]), *study.info.notes, *unfit_notes(study), *overlap_notes(study)]
     if job.corpus is None and study.corpus.source != TEXT_SOURCE:
         notes.append(f"Data: {study.read().path or study.corpus.source}, as the checkpoint records.")
     return notes + [

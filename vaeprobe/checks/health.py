@@ -127,7 +127,7 @@ def vocabulary(bench: Bench) -> str:
 
 
 def _lower_and_split(text: str) -> str:
-    return " ".join(plain_words(text))
+    return " ".join(plain_words(text.lower()))
 
 
 def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:

@@ -3,15 +3,13 @@ minority of rows hardly shows, least of all in a script that makes each of them 
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
 from vaeprobe.results.thresholds import UNREADABLE_ROWS
 from vaeprobe.study import ENCODED_ROWS, Study
-from vaeprobe.study.words import MARKER, unknown_words
+from vaeprobe.study.words import MARKER, runs_on, unknown_words
 
-RUN_ON_CHARACTERS = 8  # of such a script in one word: a phrase, and not a name
 _AT_AN_EDGE = re.compile(rf"^{MARKER}|{MARKER}$", re.IGNORECASE)
 
 
@@ -29,7 +27,7 @@ _UNKNOWN = _Fault(
 )
 _UNSPACED = _Fault(
     "In {}, the script has no spaces, so a whole phrase counts as one word.",
-    "First words, lengths and positions need spaces between the words.",
+    "Count characters with --unit char, or put spaces between the words.",
 )
 _MARKED = _Fault(
     "In {}, a marker such as <s> or </s> counts as the first or the last word.",
@@ -37,7 +35,14 @@ _MARKED = _Fault(
 )
 _ONE_WORD = _Fault(
     "In {}, the text is one word, so its first word and its length say little.",
-    "Check --text-column, and that the file has one document a line.",
+    "For SMILES, proteins and the like, give --unit char. Otherwise check --text-column, and that the file has "
+    "one document a line.",
+    warn_above=0.5,
+    noted=False,
+)
+_COARSE = _Fault(
+    "In {}, most characters start no token.",
+    "A token's loss and place go to its first character, so positions are coarse; --unit word may suit better.",
     warn_above=0.5,
     noted=False,
 )
@@ -66,18 +71,20 @@ def _findings(study: Study) -> Iterator[tuple[_Fault, str, bool]]:
 
 
 def _faults(study: Study, text: str) -> Iterator[_Fault]:
-    words: Sequence[str] = text.split()
+    words = study.unit.split(text)
     if study.tokenizes:
-        tokens = study.model.tokenize(text)
+        tokens = study.unit.tokens(study.model.tokenize(text))
         words = tokens.words
         unknown, scored = unknown_words(tokens, study.model.token_space.unknown_id)
         if tokens.truncated:
             yield _CUT
+        elif 2 * scored < len(words):
+            yield _COARSE
         if 2 * unknown > scored:
             yield _UNKNOWN
     if _AT_AN_EDGE.search(text):
         yield _MARKED
-    if not text.isascii() and any(len(UNSPACED_SCRIPT.findall(word)) >= RUN_ON_CHARACTERS for word in words):
+    if runs_on(words):
         yield _UNSPACED
     elif len(words) == 1:
         yield _ONE_WORD

@@ -54,6 +54,9 @@ class Tokens:
     ids: Sequence[int]
     word_index: Sequence[int]
     truncated: bool = False  # the ids, or the encoder, stop before the words do
+    # For --unit char: where in its word each token starts, here [0, 0, 2, 0]. Tokens that are all whole words,
+    # or all single characters, need none.
+    offsets: Sequence[int] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class States:
     # [batch, steps]: 0 for a start token, 1 to n for the words, n + 1 for an end token, -1 where not pooled
     positions: Tensor
     word_counts: Tensor  # [batch]: n
+    offsets: Tensor | None = None  # [batch, steps], as in `Tokens`
 
 
 @dataclass(frozen=True)

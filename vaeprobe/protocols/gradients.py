@@ -16,6 +16,7 @@ class Traced:
     posterior: Posterior
     embeddings: Tensor  # [batch, steps, size], with requires_grad
     word_index: Tensor  # [batch, steps]: each token's word, from 0; negative for special tokens and padding
+    offsets: Tensor | None = None  # [batch, steps], as in `Tokens`
 
 
 @runtime_checkable

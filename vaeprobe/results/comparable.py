@@ -46,14 +46,15 @@ def _settings(probe: Declaration, *sides: Mapping[str, Any]) -> Fields:
 
 def _effective(probe: Declaration, given: Mapping[str, Any]) -> dict[str, Any]:
     """A default that was typed is the same as one that was not."""
-    defaults = {"precision": "float32", "full": False, "use": "z", "decode": "beam", **probe.defaults}
+    usual = {"unit": "word", "precision": "float32", "full": False, "use": "z", "decode": "beam"}
+    defaults = {**usual, **probe.defaults}
     settings = {**given, **{name: given.get(name) or default for name, default in defaults.items()}}
     settings |= {
         "use": "mu" if settings["use"] == "mu" else "z",
         "beam_width": settings.get("beam_width") if settings["decode"] == "beam" else None,
         "label_map": settings.get("label_map") or None,
     }
-    common = {name: settings.get(name) for name in ("split", "full", "limit", "precision")}
+    common = {name: settings.get(name) for name in ("split", "full", "limit", "unit", "precision")}
     return common | probe.compared_settings(settings)
 
 

@@ -69,6 +69,10 @@ class Settings:
     label_column: Annotated[
         Name | None, Help("NAME", "The label's column, by name or number, or `none`.", "Data")
     ] = None
+    unit: Annotated[
+        Literal["word", "char"],
+        Help("word|char", "What counts as a word; char for SMILES and scripts without spaces.", "Data"),
+    ] = "word"
 
     vocab: Annotated[
         Location | None, Help("FILE", "The vocabulary, or the training file to rebuild it from.", "Model")

@@ -17,6 +17,7 @@ from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
 from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
 from vaeprobe.protocols.distributions import KINDS, Distribution, Point
+from vaeprobe.protocols.units import UNITS, Unit
 from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
 from vaeprobe.utils import cache
@@ -53,6 +54,7 @@ class Study:
         self._slots: dict[str, int] = {}  # a text's row in `_encoded`
         self._encoded: Distribution | None = None
         self._tokens: dict[str, Tokens] = {}
+        self._model_words: dict[str, Sequence[str]] = {}  # of those texts
         self._decoded: dict[tuple[str, str, str, int], str] = {}
         self._shared: dict[str, Any] = {}
 
@@ -68,6 +70,10 @@ class Study:
     @property
     def use(self) -> str:
         return "mu" if self.settings.use == "mu" else "z"
+
+    @property
+    def unit(self) -> Unit:
+        return UNITS[self.settings.unit]
 
     @property
     def marginal_samples(self) -> int:
@@ -108,7 +114,7 @@ class Study:
 
     def stored(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays from the disk cache, for work that does not involve the model."""
-        return cache.fetch(key, compute) if self.settings.cache else compute()
+        return cache.fetch((self.settings.unit, key), compute) if self.settings.cache else compute()
 
     def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays that depend on the model and on `key`. A model without a fingerprint is never cached."""
@@ -121,15 +127,21 @@ class Study:
         return self.settings.seed, [(row.split, row.key, row.references[:1]) for row in rows]
 
     def tokens(self, text: str) -> Tokens:
+        """Its words and their indices are those of --unit."""
         if text not in self._tokens:
-            self._tokens[text] = self.model.tokenize(text)
+            given = self.model.tokenize(text)
+            self._tokens[text], self._model_words[text] = self.unit.tokens(given), given.words
         return self._tokens[text]
 
     def words(self, text: str) -> Sequence[str]:
+        """What probes count: the model's words, or their characters."""
+        return self.unit.of(self.model_words(text))
+
+    def model_words(self, text: str) -> Sequence[str]:
         """A text's words as the decoder would write them, so that sources and outputs can be compared."""
         if not self.tokenizes or not text.strip():
             return text.split()
-        return (self._tokens.get(text) or self.model.tokenize(text)).words
+        return self._model_words.get(text) or self.model.tokenize(text).words
 
     def target(self, row: Row) -> Tokens:
         """What the decoder is scored on: the text, or a paraphraser's first reference."""
@@ -232,4 +244,5 @@ class Study:
     @cached_property
     def typical_length(self) -> float:
         """Words and the end token."""
-        return float(np.mean([len(row.text.split()) + 1 for row in self.read().shuffled[:DECODED_ROWS]]))
+        rows = self.read().shuffled[:DECODED_ROWS]
+        return float(np.mean([len(self.unit.split(row.text)) + 1 for row in rows]))

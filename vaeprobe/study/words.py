@@ -5,9 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
 from vaeprobe.protocols import END, Tokens
 
 MAX_ORDER = 4  # of BLEU
+RUN_ON_CHARACTERS = 8  # of a script without spaces in one word: a phrase, and not a name
 MARKER = r"(?:</?s>|<(?:bos|sos|go|start|eos|end|pad|\|endoftext\|)>|\[(?:cls|sep|pad)\])"
 
 
@@ -18,9 +20,16 @@ def unknown_words(tokens: Tokens, unknown_id: int | None) -> tuple[int, int]:
     return unknown, len(set(tokens.word_index) - {END})
 
 
+def runs_on(words: Sequence[str]) -> bool:
+    """Whether some word is a whole phrase of a script without spaces."""
+    return any(
+        not word.isascii() and len(UNSPACED_SCRIPT.findall(word)) >= RUN_ON_CHARACTERS for word in words
+    )
+
+
 def plain_words(text: str) -> list[str]:
-    """In lower case, with the punctuation split off and without markers."""
-    return re.findall(r"<\w+>|\w+|[^\w\s]", re.sub(MARKER, " ", text.lower()))
+    """With the punctuation split off, and without markers."""
+    return re.findall(r"<\w+>|\w+|[^\w\s]", re.sub(MARKER, " ", text, flags=re.IGNORECASE))
 
 
 def self_bleu(texts: Sequence[Sequence[str]]) -> float:

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_numbers
+from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_places
 from vaeprobe.protocols import Posterior, States
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import InputError, suggest
@@ -62,15 +62,17 @@ class PooledEncoder(nn.Module):
 
     def states(self, texts: Sequence[str]) -> States:
         encoded = self._tokenize(texts, return_offsets_mapping=True, return_special_tokens_mask=True)
-        counts, rows = [len(text.split()) for text in texts], []
+        counts, rows, offsets = [len(text.split()) for text in texts], [], []
         for row, text in enumerate(texts):
             special = encoded["special_tokens_mask"][row]
-            words = word_numbers(text, encoded["offset_mapping"][row])
+            words, within = word_places(text, encoded["offset_mapping"][row])
+            offsets.append(within)
             first_word = special.index(0) if 0 in special else 1
             edges = [0 if step < first_word else counts[row] + 1 for step in range(len(special))]
             rows.append([edges[step] if special[step] else word + 1 for step, word in enumerate(words)])
         values = self.read(texts)[0].last_hidden_state
-        return States(values, pad(rows, -1)[0].to(values.device), torch.tensor(counts, device=values.device))
+        positions = pad(rows, -1)[0].to(values.device)
+        return States(values, positions, torch.tensor(counts, device=values.device), pad(offsets)[0])
 
     def _tokenize(self, texts: Sequence[str], **options: bool) -> Any:
         limit = self.max_tokens

@@ -14,10 +14,11 @@ _NO_LIMIT = 10**6  # tokenizers write a huge number for "none"
 _RARE_CHARACTER = "\U00012000"
 
 
-def word_numbers(text: str, offsets: Sequence[tuple[int, int]]) -> list[int]:
-    """Each token's word, from 0. A token of white space alone belongs to the word after it."""
-    ends = [word.end() for word in re.finditer(r"\S+", text)]
-    return [min(bisect_right(ends, start), max(len(ends) - 1, 0)) for start, _ in offsets]
+def word_places(text: str, spans: Sequence[tuple[int, int]]) -> tuple[list[int], list[int]]:
+    """Each token's word, from 0, and its offset there. White space alone belongs to the word after it."""
+    starts, ends = zip(*[word.span() for word in re.finditer(r"\S+", text)] or [(0, 0)], strict=True)
+    words = [min(bisect_right(ends, start), len(ends) - 1) for start, _ in spans]
+    return words, [max(start - starts[word], 0) for (start, _), word in zip(spans, words, strict=True)]
 
 
 def require_offsets(tokenizer: Any) -> None:
@@ -85,12 +86,12 @@ class Subwords:
     def tokenize(self, text: str) -> Tokens:
         spaced = self.prefix + text.strip()
         encoded = self._encode(spaced)
-        ids, index = encoded["input_ids"], word_numbers(spaced, encoded["offset_mapping"])
+        ids, (index, offsets) = encoded["input_ids"], word_places(spaced, encoded["offset_mapping"])
         if self.space.end_id is not None:
-            ids, index = [*ids, self.space.end_id], [*index, END]
+            ids, index, offsets = [*ids, self.space.end_id], [*index, END], [*offsets, 0]
         kept = slice(self.max_tokens)
         words = (text.lower() if self.lowers else text).split()
-        return Tokens(words, ids[kept], index[kept], len(ids[kept]) < len(ids))
+        return Tokens(words, ids[kept], index[kept], len(ids[kept]) < len(ids), offsets[kept])
 
     def detokenize(self, ids: Sequence[int]) -> str:
         text: str = self.tokenizer.decode(

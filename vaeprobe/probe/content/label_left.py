@@ -44,13 +44,13 @@ def spliced(study: Study, rows: Sequence[Row]) -> list[Row]:
     These texts hold nothing further about the label. If their z still helps, it only describes the opening
     better than our classifier does.
     """
-    texts = [list(study.words(row.text)) for row in rows]
+    texts = [study.unit.spaced(study.model_words(row.text)) for row in rows]
     order = sorted(range(len(rows)), key=lambda index: len(texts[index]))
     result = list(rows)
     for index, donor in zip(order, [*order[1:], *order[:1]], strict=True):
         own, other = texts[index], texts[donor] or texts[index]
         rest = [other[at % len(other)] for at in range(OPENING_WORDS, len(own))]
-        text = " ".join([*own[:OPENING_WORDS], *rest]) or rows[index].text
+        text = "".join([*own[:OPENING_WORDS], *rest]).strip() or rows[index].text
         result[index] = rows[index]._replace(key=hash64(f"{rows[index].key}/{text}"), text=text)
     return result
 
@@ -58,7 +58,7 @@ def spliced(study: Study, rows: Sequence[Row]) -> list[Row]:
 def _opening_logits(study: Study, rows: list[Row], training: int, spare: list[Row]) -> Tensor:
     """[rows, classes], each from a classifier that has not seen the row."""
     every = [*rows, *spare]
-    cues = [_cues(study.words(row.text)) for row in every]
+    cues = [_cues(study, row) for row in every]
     shares = label_target(every, training).shares
     learnable = np.ones(len(every), dtype=bool)
     learnable[training : len(rows)] = False
@@ -70,8 +70,9 @@ def _opening_logits(study: Study, rows: list[Row], training: int, spare: list[Ro
     return torch.from_numpy(study.stored(key, compute)["logits"])
 
 
-def _cues(words: Sequence[str]) -> list[str]:
-    opening = [word.lower() for word in words[:OPENING_WORDS]]
+def _cues(study: Study, row: Row) -> list[str]:
+    words = study.words(row.text)
+    opening = [study.unit.folded(word) for word in words[:OPENING_WORDS]]
     return [
         *(f"word {word}" for word in opening),
         *(f"at {at} {word}" for at, word in enumerate(opening)),

@@ -21,9 +21,10 @@ def measure(study: Study) -> Findings[Details]:
     details = Details(splits={})
     findings = Findings(details=details)
     rows = study.rows()
-    findings.add("dataset.mean_length", statistics.mean([len(row.text.split()) for row in rows]), rows)
+    split = study.unit.split
+    findings.add("dataset.mean_length", statistics.mean([len(split(row.text)) for row in rows]), rows)
     for name in (name for name in SPLITS if name in study.corpus):
-        lengths = [len(document.text.split()) for document in study.read(name).documents]
+        lengths = [len(split(document.text)) for document in study.read(name).documents]
         details.splits[name] = Lengths(
             len(lengths), float(np.mean(lengths)), max(lengths), float(np.median(lengths))
         )

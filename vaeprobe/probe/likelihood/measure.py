@@ -8,7 +8,7 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.importance import effective_samples, expected_losses, log_prior, log_weights
 from vaeprobe.probe.likelihood import Details
-from vaeprobe.protocols import END, why_not
+from vaeprobe.protocols import END, Tokens, why_not
 from vaeprobe.protocols.bags import BagModel
 from vaeprobe.protocols.distributions import DiagonalGaussian
 from vaeprobe.results import Findings, statistics
@@ -131,7 +131,7 @@ def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo:
     bound = _bound(findings, study, rows, elbo) if study.info.has_latent else elbo
     targets = [study.target(row) for row in rows]
     tokens = [len(item.ids) for item in targets]
-    words = [len(set(item.word_index)) for item in targets]  # the end token counts as one
+    words = list(map(_scored_words, targets))
     findings.details.has_end_token = END in targets[0].word_index
     findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
     per_token = statistics.ratio(bound, tokens)
@@ -141,6 +141,12 @@ def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo:
         findings.warnings.append(
             f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
         )
+
+
+def _scored_words(tokens: Tokens) -> int:
+    """The end token counts as one."""
+    count = max(tokens.word_index) + 1 if tokens.truncated else len(tokens.words)
+    return count + (END in tokens.word_index)
 
 
 def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> Floats:

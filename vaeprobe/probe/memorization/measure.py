@@ -28,7 +28,7 @@ def measure(study: Study) -> Findings[Decoding]:
     if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
         _add_matches(findings, "_other", sources, outputs[1:] + outputs[:1], rows)
     _add_label_only(findings, study)
-    findings.warnings += _spelling_warnings(sources, outputs, rows)
+    findings.warnings += _spelling_warnings(study, _matches(sources, outputs), rows, texts)
 
     findings.add("memorization.empty", statistics.share([not output for output in outputs]), rows)
     findings.add("memorization.source_length", statistics.mean([len(words) for words in sources]), rows)
@@ -52,10 +52,15 @@ def _matches(sources: Sequence[Words], outputs: Sequence[Words]) -> dict[str, li
     }
 
 
-def _spelling_warnings(sources: list[Words], outputs: list[Words], rows: list[Row]) -> Iterator[str]:
+def _spelling_warnings(
+    study: Study, written: dict[str, list[bool]], rows: list[Row], outputs: list[str]
+) -> Iterator[str]:
     """Outputs that are written otherwise than their sources would make a model look as if it kept nothing."""
-    written = _matches(sources, outputs)
-    plain = _matches(*([plain_words(" ".join(words)) for words in side] for side in (sources, outputs)))
+
+    def plainly(text: str) -> Words:
+        return list(study.unit.of(plain_words(study.unit.folded(" ".join(study.model_words(text))))))
+
+    plain = _matches([plainly(row.text) for row in rows], list(map(plainly, outputs)))
     for name in ("first_word", "length"):
         hidden = statistics.mean(np.array(plain[name], float) - written[name]).by_text(rows)
         if (hidden.low or 0) > HIDDEN_MATCHES:

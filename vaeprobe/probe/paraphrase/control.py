@@ -6,7 +6,7 @@ from itertools import islice
 
 from vaeprobe.corpus import hash64
 from vaeprobe.engine.scoring import score
-from vaeprobe.probe.paraphrase.scores import MAX_ORDER, Words, bleu, weighted_sum
+from vaeprobe.probe.paraphrase.scores import MAX_ORDER, Words, weighted_sum
 from vaeprobe.probe.paraphrase.trial import Bag, Trial
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings, statistics
@@ -75,7 +75,7 @@ def add_swap(findings: Findings, trial: Trial) -> None:
     outputs = trial.outputs_with(dict(enumerate(trial.bags[1:] + trial.bags[:1])))
     differ = [list(own) != list(other) for own, other in zip(trial.outputs, outputs, strict=True)]
     findings.add(changed, statistics.share(differ), rows)
-    before, after = (bleu(texts, trial.references)[MAX_ORDER] for texts in (trial.outputs, outputs))
+    before, after = (trial.bleu(texts, trial.references)[MAX_ORDER] for texts in (trial.outputs, outputs))
     findings.add(drop, weighted_sum((1, before), (-1, after)), rows)
     if reason := why_not(study.model, "score"):
         findings.skipped[loss] = reason

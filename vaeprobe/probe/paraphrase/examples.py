@@ -36,7 +36,7 @@ def _checked_edit(trial: Trial, edits: Edits) -> Edit:
         raise CannotRunError("this model has no bag of words to edit", "Try ref:LBOW-TopK.")
 
     def known(typed: str) -> str:
-        for word in (" ".join(trial.study.words(typed)), typed.lower()):
+        for word in (" ".join(trial.study.model_words(typed)), typed.lower()):
             if word in trial.bag_index:
                 return word
         near = get_close_matches(typed.lower(), trial.bag_index, n=1, cutoff=0.75)

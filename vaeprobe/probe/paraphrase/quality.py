@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from vaeprobe.probe.paraphrase.scores import MAX_ORDER, ROUGE_KINDS, Words, bleu, rouge, weighted_sum
+from vaeprobe.probe.paraphrase.scores import MAX_ORDER, ROUGE_KINDS, Words, rouge, weighted_sum
 from vaeprobe.probe.paraphrase.trial import Trial
 from vaeprobe.protocols import LatentSampler
 from vaeprobe.results import Findings, statistics
@@ -19,7 +19,8 @@ _NO_BAG = "every bag is empty"
 
 def add_text_scores(findings: Findings, trial: Trial) -> None:
     own, copy = _text_scores(trial, trial.outputs), _text_scores(trial, trial.sources)
-    pairs = list(zip(trial.sources, trial.outputs, strict=True))
+    units = trial.study.unit.of
+    pairs = list(zip(map(units, trial.sources), map(units, trial.outputs), strict=True))
     estimates = {
         **own,
         **{f"copy_{name}": estimate for name, estimate in copy.items()},
@@ -33,10 +34,11 @@ def add_text_scores(findings: Findings, trial: Trial) -> None:
 
 
 def _text_scores(trial: Trial, outputs: Sequence[Words]) -> dict[str, Estimate]:
-    scores = {f"bleu{order}": estimate for order, estimate in bleu(outputs, trial.references).items()}
-    scores["source_bleu4"] = bleu(outputs, [[source] for source in trial.sources])[MAX_ORDER]
+    scores = {f"bleu{order}": estimate for order, estimate in trial.bleu(outputs, trial.references).items()}
+    scores["source_bleu4"] = trial.bleu(outputs, [[source] for source in trial.sources])[MAX_ORDER]
     scores["ibleu"] = weighted_sum((IBLEU_ALPHA, scores["bleu4"]), (IBLEU_ALPHA - 1, scores["source_bleu4"]))
-    f1 = [rouge(output, references) for output, references in zip(outputs, trial.references, strict=True)]
+    units, pairs = trial.study.unit.of, zip(outputs, trial.references, strict=True)
+    f1 = [rouge(units(output), list(map(units, references))) for output, references in pairs]
     reductions = {"": [each.max(0) for each in f1], "_mean": [each.mean(0) for each in f1]}
     for suffix, values in reductions.items():
         for kind, column in zip(ROUGE_KINDS, np.array(values).T, strict=True):
@@ -83,7 +85,7 @@ def add_diversity(findings: Findings, trial: Trial) -> None:
     pairs = list(combinations(draws, 2))
     differ = [[list(x) != list(y) for x, y in zip(a.outputs, b.outputs, strict=True)] for a, b in pairs]
     findings.add("paraphrase.samples_differ", statistics.mean(np.mean(differ, axis=0)).within(0, 1), rows)
-    between = [(1 / len(pairs), bleu(a.outputs, [[y] for y in b.outputs])[MAX_ORDER]) for a, b in pairs]
+    between = [(1 / len(pairs), trial.bleu(a.outputs, [[y] for y in b.outputs])[MAX_ORDER]) for a, b in pairs]
     findings.add("paraphrase.samples_bleu4", weighted_sum(*between).within(0, 100), rows)
     if trial.bag_model is not None:
         shared = [

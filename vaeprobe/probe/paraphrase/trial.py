@@ -10,9 +10,10 @@ from vaeprobe.corpus import Row, hash64
 from vaeprobe.engine import noise
 from vaeprobe.engine.checks import require_shape
 from vaeprobe.engine.decoding import decode
-from vaeprobe.probe.paraphrase.scores import Words
+from vaeprobe.probe.paraphrase.scores import Words, bleu
 from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings, statistics
+from vaeprobe.results.statistics import Estimate
 from vaeprobe.study import Study
 
 Bag = dict[str, float]  # each word's weight, heaviest first
@@ -45,15 +46,15 @@ class Trial:
 
     @cached_property
     def sources(self) -> list[Words]:
-        return [self.study.words(row.text) for row in self.rows]
+        return [self.study.model_words(row.text) for row in self.rows]
 
     @cached_property
     def references(self) -> list[list[Words]]:
-        return [[self.study.words(text) for text in row.references] for row in self.rows]
+        return [[self.study.model_words(text) for text in row.references] for row in self.rows]
 
     @cached_property
     def outputs(self) -> list[Words]:
-        return [self.study.words(text) for text in self.study.reconstructions(self.inputs, self.method)]
+        return [self.study.model_words(text) for text in self.study.reconstructions(self.inputs, self.method)]
 
     @cached_property
     def z(self) -> Tensor:
@@ -93,7 +94,12 @@ class Trial:
             width=settings.beam_width,
             streams=noise.streams(rows, settings.seed, "words"),
         )
-        return [self.study.words(text) for text in texts]
+        return [self.study.model_words(text) for text in texts]
+
+    def bleu(self, outputs: Sequence[Words], references: Sequence[Sequence[Words]]) -> dict[int, Estimate]:
+        """Over --unit. Texts are kept as the model's words, since those are what a bag holds."""
+        units = self.study.unit.of
+        return bleu(list(map(units, outputs)), [list(map(units, own)) for own in references])
 
     def add_share(self, findings: Findings, name: str, counts: Sequence[tuple[int, int]], empty: str) -> None:
         """A share of words, pooled over each row's (part, whole). `empty` says why there may be none."""

@@ -11,6 +11,7 @@ from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.engine.encoding import encoder_batch_tokens
 from vaeprobe.probe.pooling import Details
+from vaeprobe.protocols import States
 from vaeprobe.results import Findings
 from vaeprobe.study import ENCODED_ROWS, Study
 from vaeprobe.utils import cache
@@ -67,11 +68,11 @@ def _count_peaks(study: Study, texts: list[str]) -> cache.Arrays:
             encoder_batch_tokens(study.model),
         ):
             values = require_shape("the states", states.values, (len(batch), None, None)).float().cpu()
-            positions = require_shape("the states' positions", states.positions, values.shape[:2]).cpu()
+            require_shape("the states' positions", states.positions, values.shape[:2])
+            positions, end = _positions(study, states, [texts[index] for index in batch])
             pooled = positions[..., None] >= 0
             require_finite("the encoder's states", values.where(pooled, 0), [texts[index] for index in batch])
             peaks = positions.gather(1, values.where(pooled, -math.inf).argmax(1))  # ties go to the earliest
-            end = states.word_counts.cpu()[:, None] + 1
             _accumulate(totals, "from_start", peaks, peaks >= 0)
             _accumulate(totals, "from_end", end - peaks, peaks > 0)
 
@@ -82,6 +83,17 @@ def _count_peaks(study: Study, texts: list[str]) -> cache.Arrays:
             )
             advance(len(batch))
     return {**totals, "constant_end": np.array(constant_end)}
+
+
+def _positions(study: Study, states: States, texts: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
+    """Those of the states [batch, steps] and that of the end token [batch, 1], counted in --unit."""
+    given, counts = states.positions.cpu(), states.word_counts.cpu()[:, None]
+    words = [
+        study.model_words(text)[:count] for text, count in zip(texts, counts[:, 0].tolist(), strict=True)
+    ]
+    end = counts + 1 + torch.tensor([[len(study.unit.of(own)) - len(own)] for own in words])
+    positions = study.unit.batch_index(words, (given - 1).where(given <= counts, -1), states.offsets) + 1
+    return positions.where(given <= counts, end), end
 
 
 def _accumulate(

@@ -33,8 +33,9 @@ def input_saliency(study: Study, tracer: TracedEncoder, rows: Sequence[Row]) -> 
             _samples(study, as_distribution(traced.posterior), batch, INPUT_SAMPLES).flatten(2).norm(dim=2)
         )
         squares = _gradient(norms.mean(1).sum(), traced.embeddings, "encode_traced").square().sum(2)
-        index = require_shape("the word indices", traced.word_index, squares.shape).cpu().numpy()
-        sizes = [len(row.text.split()) for row in batch]
+        given = require_shape("the word indices", traced.word_index, squares.shape)
+        index = study.unit.batch_index([row.text.split() for row in batch], given, traced.offsets).numpy()
+        sizes = [len(study.unit.split(row.text)) for row in batch]
         return [
             np.sqrt(np.bincount(words[words >= 0], values[words >= 0], size)[:size])
             for words, values, size in zip(index, squares.numpy(), sizes, strict=True)

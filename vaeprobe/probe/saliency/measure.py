@@ -28,9 +28,8 @@ ROUNDING = 1e-9  # a distance that batching alone can cause
 def measure(study: Study) -> Findings[Details]:
     findings = Findings[Details]()
     replacer, typed = Replacer(study), study.given_rows()
-    length = int(
-        np.mean([min(len(row.text.split()), MAX_WORDS) for row in study.read().shuffled[:DECODED_ROWS]])
-    )
+    sample = study.read().shuffled[:DECODED_ROWS]
+    length = int(np.mean([min(len(study.unit.split(row.text)), MAX_WORDS) for row in sample]))
 
     def affordable(half: Half, passes: int) -> int:
         return study.affordable(OPERATIONS, half, passes, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
@@ -45,7 +44,7 @@ def measure(study: Study) -> Findings[Details]:
         use=study.use,
         unit="nats" if study.has_density else "squared distance",
         typed=bool(typed),
-        examples=[_example(row, index, examples) for index, row in enumerate(shown)],
+        examples=[_example(study.unit.split(row.text), index, examples) for index, row in enumerate(shown)],
     )
     if "output" in overall and END in study.tokens(rows[0].text).word_index:
         findings.details.end_token = float(np.mean([values[-1] for values in overall["output"]]))
@@ -61,10 +60,12 @@ def measure(study: Study) -> Findings[Details]:
 
 def _spaced(study: Study, rows: Sequence[Row], findings: Findings) -> list[Row]:
     """The rows with single spaces between the model's words, so that all three measures count alike."""
-    texts = [study.words(row.text) or row.text.split() for row in rows]
+    texts = [study.unit.spaced(study.model_words(row.text) or row.text.split()) for row in rows]
     if cut := sum(len(words) > MAX_WORDS for words in texts):
         findings.warnings.append(f"Saliency reads only the first {MAX_WORDS} words of {cut:,} longer rows.")
-    return [row._replace(text=" ".join(words[:MAX_WORDS])) for row, words in zip(rows, texts, strict=True)]
+    return [
+        row._replace(text="".join(words[:MAX_WORDS]).strip()) for row, words in zip(rows, texts, strict=True)
+    ]
 
 
 def _measures(
@@ -105,16 +106,17 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
         refusals["output"] = "the decoder writes another sentence than the source"
     elif not isinstance(tracer, TracedScorer):
         refusals["output"] = "the adapter has no `score_traced`"
-    if any(len(study.words(row.text)) != len(row.text.split()) for row in rows):
+    if any(len(study.model_words(row.text)) != len(row.text.split()) for row in rows):
         refusals |= dict.fromkeys(
             ("input", "output"), "the model splits its own words anew when they are spaced"
         )
     return refusals
 
 
-def _example(row: Row, index: int, measures: dict[str, list[Floats]]) -> Example:
-    words = row.text.split()
-    return Example(words, **{name: values[index][: len(words)].tolist() for name, values in measures.items()})
+def _example(words: Sequence[str], index: int, measures: dict[str, list[Floats]]) -> Example:
+    return Example(
+        list(words), **{name: values[index][: len(words)].tolist() for name, values in measures.items()}
+    )
 
 
 def _add_summary(findings: Findings, name: str, values: list[Floats], rows: list[Row]) -> None:

@@ -30,16 +30,19 @@ class Replacer:
                 self._pools[_place(at, len(words))].append(word)
         self._anywhere = [word for place in sorted(self._pools) for word in self._pools[place]]
         self.has_corpus = len(self._pools[0]) >= MIN_POOL
+        self._common = study.unit.of(COMMON_WORDS)
         self._others: dict[tuple[int, str], list[str]] = {}
 
     def replaced(self, words: Sequence[str], at: int, draw: float) -> str:
-        place, word = _place(at, len(words)), words[at]
+        """`words` come with their spaces, as `Unit.spaced` gives them."""
+        place, word = _place(at, len(words)), words[at].lstrip()
         if (place, word) not in self._others:
             pools = [self._pools[place], self._anywhere[:DECODED_ROWS]] if self.has_corpus else []
-            candidates = ([other for other in pool if other != word] for pool in [*pools, COMMON_WORDS])
+            candidates = ([other for other in pool if other != word] for pool in [*pools, self._common])
             self._others[place, word] = next(filter(None, candidates))
         others = self._others[place, word]
-        return " ".join([*words[:at], others[int(draw * len(others))], *words[at + 1 :]])
+        other = words[at].removesuffix(word) + others[int(draw * len(others))]
+        return "".join([*words[:at], other, *words[at + 1 :]]).strip()
 
 
 def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) -> list[Floats]:
@@ -47,8 +50,8 @@ def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) 
     originals = encode(study.model, [row.text for row in rows]).double()
     streams = noise.streams(rows, study.settings.seed, "replacement")
     owners, texts = [], []
-    for index, row in enumerate(rows):
-        words = row.text.split()
+    spaced = [study.unit.spaced(row.text.split()) for row in rows]
+    for index, words in enumerate(spaced):
         draws = noise.uniform(streams[index : index + 1], len(words) * repeats)[0].tolist()
         texts += [replacer.replaced(words, slot // repeats, draw) for slot, draw in enumerate(draws)]
         owners += [index] * len(draws)
@@ -56,9 +59,7 @@ def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) 
     moved = torch.cat(
         [originals.take(owners[part]).distance(encode(study.model, texts[part]).double()) for part in parts]
     )
-    return np.split(
-        moved.view(-1, repeats).mean(1).numpy(), np.cumsum([len(row.text.split()) for row in rows])[:-1]
-    )
+    return np.split(moved.view(-1, repeats).mean(1).numpy(), np.cumsum(list(map(len, spaced)))[:-1])
 
 
 def _place(at: int, length: int) -> int:

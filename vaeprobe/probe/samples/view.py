@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from vaeprobe.probe.samples import PROBE, Output
+from vaeprobe.protocols.units import UNITS, Unit
 from vaeprobe.reporting.blocks import Block, Paragraph, Rich, Span, Table
 from vaeprobe.reporting.tables import line, metric_tables
 from vaeprobe.results import Results, Run
@@ -16,11 +17,15 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     shown = None if len(report.probes) == 1 else OVERVIEW_EXAMPLES
     by_source: dict[tuple[int, str, str | None], list[list[Rich]]] = {}
     for run in runs:
+        unit = UNITS[(run.settings or report.settings).get("unit", "word")]
         for index, example in enumerate(PROBE.details_of(run).examples[:shown]):
             rows = by_source.setdefault((index, example.source, example.label), [])
             for method, output in example.outputs.items():
                 rows.append(
-                    [f"{run.checkpoint.name} {method}" if len(runs) > 1 else method, _highlighted(output)]
+                    [
+                        f"{run.checkpoint.name} {method}" if len(runs) > 1 else method,
+                        _highlighted(output, unit),
+                    ]
                 )
     table: list[list[Rich]] = []
     for (_, source, label), rows in by_source.items():
@@ -35,11 +40,8 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     )
 
 
-def _highlighted(output: Output) -> Rich:
-    words, copied = output.text.split(), output.copied_words
+def _highlighted(output: Output, unit: Unit) -> Rich:
+    words, copied = unit.spaced(output.text.split()), output.copied_words
     if not copied:
         return [Span(output.text)] if words else [Span("(empty)", "note")]
-    return [
-        Span(f"«{' '.join(words[:copied])}»", "mark"),
-        Span("".join(f" {word}" for word in words[copied:])),
-    ]
+    return [Span(f"«{''.join(words[:copied]).strip()}»", "mark"), Span("".join(words[copied:]))]

@@ -2,13 +2,15 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vaeprobe.protocols.units import Unit
 from vaeprobe.study import Study
 from vaeprobe.study.labels import Labelled
 from vaeprobe.utils import cache
@@ -26,13 +28,13 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")  # raw and tokenised text then give the same
 class BagOfWords:
     index: dict[str, int]
     arrays: cache.Arrays
-    first_words: int | None
+    tokens: Callable[[str], list[str]]
 
     def predict(self, texts: Sequence[str]) -> NDArray[np.int64]:
         idf, weights, bias = (self.arrays[name] for name in ("idf", "weights", "bias"))
         predictions = np.empty(len(texts), dtype=np.int64)
         for row, text in enumerate(texts):
-            known = [self.index[token] for token in _tokens(text, self.first_words) if token in self.index]
+            known = [self.index[token] for token in self.tokens(text) if token in self.index]
             words, counts = np.unique(np.array(known, dtype=np.int64), return_counts=True)
             features = counts * idf[words]
             scores = features @ weights[words] / (np.linalg.norm(features) or 1) + bias
@@ -47,18 +49,19 @@ def bag_of_words(study: Study, data: Labelled, first_words: int | None = None) -
         rows = data.train[: None if study.settings.full else DEFAULT_TRAINING_ROWS]
         texts, labels = [row.text for row in rows], data.codes(rows)
         key = ("bag of words", version("scikit-learn"), first_words, digest(texts, labels.tolist()))
-        arrays = study.stored(key, lambda: _train(texts, labels, first_words))
+        tokens = partial(_tokens, study.unit, first_words)
+        arrays = study.stored(key, lambda: _train(texts, labels, tokens))
         words = cache.unpack_texts(arrays["words"])
-        return BagOfWords({word: index for index, word in enumerate(words)}, arrays, first_words)
+        return BagOfWords({word: index for index, word in enumerate(words)}, arrays, tokens)
 
     return study.shared(f"bag of words {first_words}", build)
 
 
-def _tokens(text: str, first_words: int | None) -> list[str]:
-    return _TOKEN.findall((text if first_words is None else " ".join(text.split()[:first_words])).lower())
+def _tokens(unit: Unit, first_words: int | None, text: str) -> list[str]:
+    return _TOKEN.findall(unit.folded(" ".join(unit.split(text)[:first_words])))
 
 
-def _train(texts: list[str], labels: NDArray[np.int64], first_words: int | None) -> cache.Arrays:
+def _train(texts: list[str], labels: NDArray[np.int64], tokens: Callable[[str], list[str]]) -> cache.Arrays:
     with stage("Training a bag-of-words classifier"), warnings.catch_warnings():
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.linear_model import LogisticRegression
@@ -66,7 +69,7 @@ def _train(texts: list[str], labels: NDArray[np.int64], first_words: int | None)
 
         warnings.simplefilter("ignore")  # a fit that stops early is still the classifier whose F1 we report
         most = min(MAX_WORDS, MAX_WEIGHTS // (int(labels.max()) + 1))
-        vectoriser = TfidfVectorizer(analyzer=lambda text: _tokens(text, first_words), max_features=most)
+        vectoriser = TfidfVectorizer(analyzer=tokens, max_features=most)
         with threadpool_limits(1):  # threads only slow these small products down
             model = LogisticRegression(C=C, max_iter=300).fit(vectoriser.fit_transform(texts), labels)
     return {
