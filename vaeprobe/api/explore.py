@@ -18,6 +18,7 @@ from vaeprobe.utils.arguments import checked
 __all__ = [
     "arithmetic",
     "disentanglement",
+    "erase",
     "interpolate",
     "map",
     "neighbours",
@@ -82,6 +83,14 @@ def transfer(
 ) -> Report:
     """Change the label by adding an attribute vector: how often it works, and what it keeps."""
     return _explore("transfer", checkpoints, settings, count=count, to=to, strength=strength)
+
+
+@checked
+def erase(
+    checkpoints: Checkpoints = None, *, concept: str | Sequence[str] = (), **settings: Unpack[Options]
+) -> Report:
+    """Erase `first_word`, `length` or `label` from z, by default each in turn, beside a random subspace."""
+    return _explore("erase", checkpoints, settings, concept=concept)
 
 
 @checked

@@ -86,6 +86,18 @@ def saliency(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Re
 
 
 @checked
+def robustness(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
+    """How much noise does decoding survive?"""
+    return run_probe("robustness", checkpoints, **settings)
+
+
+@checked
+def locality(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
+    """Which words does each latent vector hold?"""
+    return run_probe("locality", checkpoints, **settings)
+
+
+@checked
 def dataset(data: Data, **settings: Unpack[OptionsButData]) -> Report:
     """Would the first three words give the label away on this corpus?"""
     return run_probe("dataset", data=data, **settings)

@@ -125,7 +125,7 @@ class Comparison(Report, ComparedResults):
         return self.brief_view()
 
     def brief_view(self) -> list[Block]:
-        return list(comparison.view(self, installed()))
+        return list(comparison.view(self, installed(), verdict.as_codes(self.runs)))
 
     def full_view(self) -> list[Block]:
         blocks = self.brief_view()

@@ -44,6 +44,8 @@ def run(job: Job, names: Sequence[str] | None = None, *, strict: bool = True) ->
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
     measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
+    if names is None:  # a probe may lead a report although it ran last
+        measuring = {probe.name: None for probe in installed() if probe.name in measuring}
     refusals = [each[name] for each in outcomes for name in each if name in measuring]
     if strict and refusals and refusals[0] and all(refusals):
         raise refused(job, refusals[0])
@@ -76,6 +78,8 @@ def _measure_all(
     for name in [name for name, refusal in outcomes.items() if refusal is None and not study.overview]:
         later += [installed()[each] for each in installed()[name].follow_ups(result)]
     for probe in filter(wanted, sorted(later, key=lambda probe: probe.name == VERDICT)):
+        outcomes[probe.name] = _measure(probe, study, result)
+    for probe in filter(wanted, probes):  # those that the verdict calls for
         outcomes[probe.name] = _measure(probe, study, result)
     return outcomes
 

@@ -53,7 +53,7 @@ class Probe(Declaration, Generic[Details, Options]):
     options: ClassVar[type] = NoOptions  # a dataclass of its own options, annotated as `Settings` is
 
     def in_report(self, run: Run, evaluated: Split) -> bool:
-        """Whether `probe report` runs it, given what the probes before it have found."""
+        """Whether `probe report` runs it, given what was found so far. It is asked again after the verdict."""
         return True
 
     def follow_ups(self, run: Run) -> Sequence[str]:

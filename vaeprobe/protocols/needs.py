@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from vaeprobe.protocols import ModelInfo, info_of, why_not
+from vaeprobe.protocols.bags import BagModel
 from vaeprobe.utils.errors import CannotRunError
 
 Need = Callable[[object], str | None]
@@ -20,6 +21,12 @@ def latent(model: object) -> str | None:
     return "the file holds reconstructions but no latents" if info.recorded else "the model has no latent"
 
 
+def movable(model: object) -> str | None:
+    if info_of(model).latent_is_summary:
+        return "z only summarises the code that the decoder reads, so moving it changes nothing"
+    return "z is a bag of words, not a point that can be moved" if isinstance(model, BagModel) else None
+
+
 encoder: Need = partial(why_not, capability="encode")
 scorer: Need = partial(why_not, capability="score")
 decoder: Need = partial(why_not, capability="decode")
@@ -28,6 +35,11 @@ texts = declared(lambda info: info.has_text, "the saved vectors come without the
 live = declared(lambda info: not info.recorded, "saved outputs cannot encode new texts or decode new codes")
 _own_outputs = declared(lambda info: info.has_latent or info.recorded, "the model has no latent")
 RECONSTRUCTIONS = (_own_outputs, texts, decoder)
+_blind = declared(
+    lambda info: not info.sees_source, "the decoder also sees the source, so it can do without z"
+)
+_rewrites = declared(lambda info: not info.paraphraser, "the decoder writes another sentence than the source")
+MOVED_CODES = (live, latent, encoder, movable, _blind, _rewrites)  # for changing z and looking for the source
 
 
 def first_unmet(model: object, needs: Iterable[Need]) -> str | None:

@@ -1,6 +1,6 @@
 """A comparison as blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, Paragraph, Rich, Span, Table
 from vaeprobe.reporting.tables import MISSING, number
@@ -14,7 +14,8 @@ MAX_PAIR_TABLES = 2
 COLUMNS_PER_TABLE = 3
 
 
-def view(report: ComparedResults, probes: Catalogue) -> Iterator[Block]:
+def view(report: ComparedResults, probes: Catalogue, lead: Iterable[Block] = ()) -> Iterator[Block]:
+    """`lead` stands before the changes."""
     first, *others = report.runs
     if any(run.verdict for run in report.runs):
         rows = [[run.checkpoint.name, run.verdict or MISSING] for run in report.runs]
@@ -23,6 +24,7 @@ def view(report: ComparedResults, probes: Catalogue) -> Iterator[Block]:
     for warning in dict.fromkeys(warning for run in report.runs for warning in run.warnings):
         owners = ", ".join(run.checkpoint.name for run in report.runs if warning in run.warnings)
         yield Paragraph(f"{owners}: {warning}", "warning")
+    yield from lead
 
     compared = [name for name in first.metrics if any(name in each for each in report.changes.values())]
     names = [name for name in compared if _role(name, probes) != "background"] or compared

@@ -171,6 +171,12 @@ def by_position(documents: Sequence[Floats], positions: int, least: int) -> list
     return [float(np.mean(column)) for column in columns if len(column) >= least]
 
 
+def quartiles(values: NDArray[Any]) -> list[NDArray[np.bool_]]:
+    """The members of up to four ranges of about equal size. Equal values share a range."""
+    ranges = np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values)
+    return [ranges == number for number in np.unique(ranges)]
+
+
 def variance_split(scores: Floats) -> tuple[float | None, float | None]:
     """σ and σ_init of scores [seeds, subsamples]: the roots of a one-way ANOVA's two mean squares."""
     seeds, subsamples = scores.shape

@@ -11,10 +11,27 @@ from vaeprobe.probe import DECODING, Probe, Tool
 from vaeprobe.probe.explore.details import Details
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
-from vaeprobe.results.metrics import ANY, NOT_NEGATIVE, SCORE, SHARE, Meaning, background
+from vaeprobe.results.metrics import ANY, NOT_NEGATIVE, SCORE, SHARE, SIGNED_SHARE, Meaning, background
 from vaeprobe.settings import Name
 from vaeprobe.settings.options import Help, Repeated, Whole
 
+ERASURE_METRICS = {
+    name: {
+        f"erase_{name}": Meaning(
+            f"Same {what}, erased", SHARE, note=f"Share of texts with their source's {what}"
+        ),
+        f"erase_{name}_random": Meaning(f"Same {what}, random subspace erased", SHARE),
+        f"erase_{name}_unerased": Meaning(f"Same {what}, nothing erased", SHARE),
+        f"erase_{name}_effect": Meaning(
+            f"Effect of erasing the {what}",
+            SIGNED_SHARE,
+            note="The share after a random erasure, less that after its own",
+        ),
+        f"erase_{name}_loss": Meaning(f"Nats added by erasing the {what}", ANY),
+        f"erase_{name}_loss_random": Meaning(f"Nats added by a random erasure of the {what}'s rank", ANY),
+    }
+    for name, what in CONCEPTS.items()
+}
 METRICS_BY_TOOL = {
     "interpolate": {
         "smoothness": Meaning("Smoothness", SHARE, "higher", note="Direct distance over distance travelled"),
@@ -43,6 +60,7 @@ METRICS_BY_TOOL = {
         "transfer_overlap_unmoved": Meaning("Word overlap of the unmoved code's text", SHARE),
         "transfer_overlap_other": background("Word overlap with another source", SHARE),
     },
+    "erase": {name: meaning for own in ERASURE_METRICS.values() for name, meaning in own.items()},
     "map": {"map_variance": Meaning("Variance on the map's two axes", SHARE)},
     "prior": {
         "prior_kl": Meaning("KL of a Gaussian fitted to all z from the prior", NOT_NEGATIVE, "lower"),
@@ -69,6 +87,9 @@ TOOLS = {
     "transfer": Tool(
         "Change the label by an attribute vector.", ("text", "to", "strength", "count", *DECODING)
     ),
+    "erase": Tool(
+        "Erase the first word, the length or the label from z, and decode.", ("concept", *DECODING)
+    ),
     "map": Tool("The codes in two dimensions, by label, first word and length.", ("method", "use", "out")),
     "prior": Tool("How far the aggregate posterior is from the prior.", ()),
     "disentanglement": Tool("MIG and DCI over the label, the first word and the length.", ("use",)),
@@ -91,6 +112,11 @@ class Request:
     strength: Annotated[
         float, Field(ge=-1000, le=1000), Help("X", "How many times the attribute vector is added.")
     ] = 1.0
+    concept: Annotated[
+        tuple[Literal["first_word", "length", "label"], ...],
+        Repeated,
+        Help("first_word|length|label", "What to erase; repeat for more.", default="each in turn"),
+    ] = ()
     method: Annotated[Literal["pca", "tsne"], Help("pca|tsne", "How codes are projected.")] = "pca"
 
 
@@ -111,7 +137,7 @@ class Explore(Probe[Details, Request]):
         return False
 
     def compared_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        shown_only = ("tool", "count", "dimension", "method")
+        shown_only = ("tool", "count", "dimension", "method", "concept")
         return {name: x for name, x in super().compared_settings(settings).items() if name not in shown_only}
 
 

@@ -88,6 +88,23 @@ class Transfer(Decoding):
 
 
 @dataclass(frozen=True)
+class Erased:
+    """One concept's rank, and one row as an example."""
+
+    rank: int
+    source: str
+    unerased: str
+    erased: str
+    random: str
+
+
+@dataclass(kw_only=True)
+class Erasure(Decoding):
+    directions: int  # in which z varies
+    concepts: dict[str, Erased]
+
+
+@dataclass(frozen=True)
 class Map:
     use: str
     method: str
@@ -126,6 +143,7 @@ class Details:
     neighbours: Neighbours | None = None
     sample: PriorSamples | None = None
     transfer: Transfer | None = None
+    erase: Erasure | None = None
     map: Map | None = None
     prior: PriorDistance | None = None
     disentanglement: Disentanglement | None = None

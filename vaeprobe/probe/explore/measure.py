@@ -1,6 +1,16 @@
 from collections.abc import Callable
 
-from vaeprobe.probe.explore import METRICS_BY_TOOL, PROBE, Request, factors, geometry, paths, priors, transfer
+from vaeprobe.probe.explore import (
+    METRICS_BY_TOOL,
+    PROBE,
+    Request,
+    erasure,
+    factors,
+    geometry,
+    paths,
+    priors,
+    transfer,
+)
 from vaeprobe.probe.explore.details import Details
 from vaeprobe.results import Findings
 from vaeprobe.study import Study
@@ -13,6 +23,7 @@ _TOOLS: dict[str, Callable[[Study, Request], Findings]] = {
     "neighbours": geometry.neighbours,
     "sample": priors.sample,
     "transfer": transfer.transfer,
+    "erase": erasure.erase,
     "map": geometry.draw_map,
     "prior": priors.prior_distance,
     "disentanglement": factors.disentanglement,

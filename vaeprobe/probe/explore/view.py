@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from vaeprobe.probe.explore import PROBE, details as kinds
+from vaeprobe.probe.explore import CONCEPTS, PROBE, details as kinds
 from vaeprobe.probe.explore.latent_map import grids, save_picture as save_picture
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Rich, Span, Table
 from vaeprobe.reporting.tables import line, method_notes, metric_tables, number
@@ -29,6 +29,15 @@ _LINES = {
         _line("transfer_overlap", ".1%", unmoved="transfer_overlap_unmoved", other="transfer_overlap_other"),
         _line("transfer_classifier_accuracy", ".1%"),
     ],
+    "erase": [
+        each
+        for name in CONCEPTS
+        for each in (
+            _line(f"erase_{name}", ".1%", random=f"erase_{name}_random", before=f"erase_{name}_unerased"),
+            _line(f"erase_{name}_effect", ".1%"),
+            _line(f"erase_{name}_loss", random=f"erase_{name}_loss_random"),
+        )
+    ],
     "map": [_line("map_variance", ".0%")],
     "prior": [_line(f"prior_{name}", ".4f", floor=f"prior_{name}_floor") for name in ("kl", "mmd")],
     "disentanglement": [
@@ -44,6 +53,8 @@ _NOTES = {
     "sample": "Few distinct texts, or a self-BLEU far above the corpus's, mean that z hardly steers.",
     "transfer": "A bag-of-words classifier reads the labels. Overlap is the F1 of the words against the "
     "source's. Unmoved: the plain reconstruction. Other: against another row.",
+    "erase": "The eraser is fitted on training rows and judged on others. Random: a random subspace of the same "
+    "rank is erased. An effect above 0 means that the decoder reads the concept from what was erased.",
     "prior": "Floor: as many samples of the prior itself. The Gaussian KL sees only means and covariances; "
     "the MMD also sees shapes.",
     "disentanglement": "In real text the factors depend on one another, so even a perfect code is under 1.",
@@ -123,6 +134,15 @@ def _transfer(details: kinds.Transfer) -> Iterator[Block]:
     yield Table(["", "text"], rows[:-1], 2, f"Moved by {details.strength:g} times the attribute vector")
 
 
+def _erase(details: kinds.Erasure) -> Iterator[Block]:
+    first = next(iter(details.concepts.values()))
+    rows: list[list[Rich]] = [["source", "", first.source], ["nothing", "", _text(first.unerased)]]
+    for name, found in details.concepts.items():
+        rank = f"{found.rank} of {details.directions}"
+        rows += [[CONCEPTS[name], rank, _text(found.erased)], ["random", rank, _text(found.random)]]
+    yield Table(["erased", "directions", "text"], rows, 3)
+
+
 def _map(details: kinds.Map) -> Iterator[Block]:
     yield from grids(details)
     method = "t-SNE" if details.method == "tsne" else "the two principal axes"
@@ -145,6 +165,7 @@ _SHOW: dict[str, Callable[[Any], Iterator[Block]]] = {
     "neighbours": _neighbours,
     "sample": _sample,
     "transfer": _transfer,
+    "erase": _erase,
     "map": _map,
     "disentanglement": _disentanglement,
 }

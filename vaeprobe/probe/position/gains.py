@@ -14,7 +14,6 @@ from vaeprobe.study import ENCODED_ROWS, Study
 from vaeprobe.study.word_losses import WordLosses
 
 MIN_WORDS = 4  # shorter documents are nearly all edge
-LENGTH_BINS = 4
 FREQUENCY_RANKS = (10, 100, 1000)
 
 _SHARES = tuple(
@@ -62,7 +61,6 @@ def _edge_excess(edge_gain: float, gain: float, edge_loss: float, loss: float) -
 def _by_length(gains: list[Floats]) -> list[LengthBin]:
     lengths = np.array([len(gain) - 1 for gain in gains])
     totals = np.array([gain.sum() for gain in gains])
-    bins = np.searchsorted(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS), lengths)
     return [
         LengthBin(
             shortest=int(lengths[inside].min()),
@@ -71,7 +69,7 @@ def _by_length(gains: list[Floats]) -> list[LengthBin]:
             gain=float(totals[inside].mean()),
             gain_per_word=float(totals[inside].sum() / lengths[inside].sum()),
         )
-        for inside in (bins == number for number in np.unique(bins))
+        for inside in statistics.quartiles(lengths)
     ]
 
 

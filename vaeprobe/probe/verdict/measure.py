@@ -25,8 +25,11 @@ _IF_UNFIT = [
     "Check that the text is of the kind that it was trained on, and cased and split alike.",
 ]
 _IF_COPY = [
-    "Use z as a code of the text. For a summary, lower the rate to a few nats or make the latent smaller.",
-    "`probe content` shows what a classifier can read from z, and `probe explore` what lies between codes.",
+    "To train a generator on z, do not choose the autoencoder by its reconstructions, which tell such models apart "
+    "poorly. A generator's latents are inexact, so compare how much noise each survives: `probe compare A B`.",
+    "If little noise breaks it, train its decoder on corrupted latents, as CALM and Cosmos do. No measure of a "
+    "latent is known to predict a generator's quality, so confirm the choice with a small generator.",
+    "If you wanted a summary, lower the rate to a few nats or make the latent smaller.",
 ]
 _USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
 _GIVE_THE_DECODER = "Give the checkpoint with its decoder."

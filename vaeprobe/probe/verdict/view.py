@@ -1,9 +1,11 @@
-"""The first screen of a report: the verdict, the budget, and what to do next."""
+"""The first screen of a report: the verdict, the budget or how a copy is coded, and what to do next."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from vaeprobe.probe.budget import PROBE as BUDGET, view as budget
+from vaeprobe.probe.locality import PROBE as LOCALITY, view as locality
+from vaeprobe.probe.robustness import PROBE as ROBUSTNESS, view as robustness
 from vaeprobe.probe.ssl import PROBE as SSL
 from vaeprobe.reporting import overview
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Table
@@ -18,7 +20,8 @@ _SIDE_BY_SIDE = (
 
 
 def has_summary(report: Results) -> bool:
-    return report.probes[:1] == ["budget"] and any(
+    probes = [name for name in report.probes if name not in (ROBUSTNESS.name, LOCALITY.name)]
+    return probes[:1] == ["budget"] and any(
         "budget.total" in run.metrics and run.reasons for run in report.runs
     )
 
@@ -46,6 +49,7 @@ def findings(runs: list[Run]) -> Iterator[Block]:
     several = len(runs) > 1
     for run in runs:
         yield overview.verdict_banner(replace(run, reasons=run.reasons[:1]) if several else run, several)
+    yield from as_codes(runs)
     if divided := _divided(runs):
         yield Heading(BUDGET.title)
         yield from budget.parts(divided)
@@ -61,9 +65,24 @@ def findings(runs: list[Run]) -> Iterator[Block]:
         yield Table(["", *(label for label, _, _ in _SIDE_BY_SIDE), "F1: z, μ"], rows)
 
 
+def as_codes(runs: list[Run]) -> Iterator[Block]:
+    """What matters of a latent that holds the whole text."""
+    if noisy := [run for run in runs if ROBUSTNESS.name in run.details]:
+        yield Heading(ROBUSTNESS.title)
+        yield from robustness.summary(noisy)
+    if slotted := [run for run in runs if LOCALITY.name in run.details]:
+        yield Heading(LOCALITY.title)
+        yield from locality.summary(slotted)
+        yield from locality.heat_maps(slotted)
+
+
 def _divided(runs: list[Run]) -> list[Run]:
-    """The budget of a model that does not model the text would only mislead."""
-    return [run for run in runs if "budget.total" in run.metrics and run.verdict != "unfit"]
+    """The budget of a model that does not model the text would only mislead, and a copy has better figures."""
+    return [
+        run
+        for run in runs
+        if "budget.total" in run.metrics and run.verdict != "unfit" and ROBUSTNESS.name not in run.details
+    ]
 
 
 def _best_f1(run: Run) -> str:
