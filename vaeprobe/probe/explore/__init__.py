@@ -15,6 +15,7 @@ from vaeprobe.results.metrics import ANY, NOT_NEGATIVE, SCORE, SHARE, SIGNED_SHA
 from vaeprobe.settings import Name
 from vaeprobe.settings.options import Help, Repeated, Whole
 
+CONCEPTS = {"first_word": "first word", "length": "length", "label": "label"}
 ERASURE_METRICS = {
     name: {
         f"erase_{name}": Meaning(

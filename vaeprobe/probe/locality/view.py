@@ -13,12 +13,13 @@ def summary(runs: list[Run]) -> Iterator[Block]:
     for run in runs:
         if reason := run.skipped.get("locality.own_share"):
             yield about(run, runs, f"No slot holds any token: {reason}.")
+        else:
+            yield _heat_map(run, len(runs) > 1)
 
 
 def view(runs: list[Run], report: Results) -> Iterator[Block]:
     yield from summary(runs)
     yield from metric_tables(runs, [line(PROBE, "swap_loss"), line(PROBE, "slots", ".1f")])
-    yield from heat_maps(runs)
     yield Paragraph(
         "One slot at a time is replaced by another text's. An own share of 1 means that each token depends on one "
         "slot alone. Even: if every slot mattered alike everywhere. Positions count tokens, from 0.",
@@ -26,11 +27,8 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     )
 
 
-def heat_maps(runs: list[Run]) -> Iterator[HeatMap]:
-    for run in (run for run in runs if "locality.own_share" in run.metrics):
-        shares = PROBE.details_of(run).shares
-        title = "Each slot's share of the loss that swaps add at a token" + f": {run.checkpoint.name}" * (
-            len(runs) > 1
-        )
-        slots = [str(slot) for slot in range(len(shares))]
-        yield HeatMap("slots", title, "slot", "token", slots, list(zip(*shares, strict=True)))
+def _heat_map(run: Run, named: bool) -> HeatMap:
+    shares = PROBE.details_of(run).shares
+    title = "Each slot's share of what swaps cost a token" + f": {run.checkpoint.name}" * named
+    slots = [str(slot) for slot in range(len(shares))]
+    return HeatMap("slots", title, "slot", "token", slots, list(zip(*shares, strict=True)))

@@ -11,6 +11,7 @@ from vaeprobe.reporting import overview
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph, Table
 from vaeprobe.reporting.tables import merged, method_notes, number
 from vaeprobe.results import Results, Run
+from vaeprobe.results.catalogue import probe_of
 
 _SIDE_BY_SIDE = (
     ("local excess", "budget.local_excess", ".2f"),
@@ -67,13 +68,12 @@ def findings(runs: list[Run]) -> Iterator[Block]:
 
 def as_codes(runs: list[Run]) -> Iterator[Block]:
     """What matters of a latent that holds the whole text."""
-    if noisy := [run for run in runs if ROBUSTNESS.name in run.details]:
-        yield Heading(ROBUSTNESS.title)
-        yield from robustness.summary(noisy)
-    if slotted := [run for run in runs if LOCALITY.name in run.details]:
-        yield Heading(LOCALITY.title)
-        yield from locality.summary(slotted)
-        yield from locality.heat_maps(slotted)
+    for probe, view in ((ROBUSTNESS, robustness), (LOCALITY, locality)):
+        if measured := [run for run in runs if probe.name in map(probe_of, run.metrics)]:
+            yield Heading(probe.title)
+            if len(measured) == 1 < len(runs):
+                yield Paragraph(measured[0].checkpoint.name, "mark")
+            yield from view.summary(measured)
 
 
 def _divided(runs: list[Run]) -> list[Run]:
