@@ -26,6 +26,12 @@ FAMILIES = {
     "shen": "vaeprobe.adapters.shen",
     "optimus": "vaeprobe.adapters.optimus",
     "langvae": "vaeprobe.adapters.langvae",
+    "calm": "vaeprobe.adapters.calm",
+    "cola": "vaeprobe.adapters.cola",
+    "ld4lg": "vaeprobe.adapters.ld4lg",
+    "cosmos": "vaeprobe.adapters.cosmos",
+    "sonar": "vaeprobe.adapters.sonar",
+    "moses": "vaeprobe.adapters.moses",
     "seq2seq": "vaeprobe.adapters.seq2seq",
     "saved-outputs": "vaeprobe.adapters.saved",
 }

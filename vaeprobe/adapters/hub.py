@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
-from vaeprobe.adapters.weights import require_finite, some
+from vaeprobe.adapters.weights import Weights, require_finite, some
 from vaeprobe.engine.as_saved import restore_output_layer, restore_steps
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.utils.errors import InputError, ProbeError
@@ -69,7 +70,7 @@ class Pretrained:
         if not isinstance(wanted, str) or not wanted:
             raise InputError(f"{source.name} does not name its {option.replace('_', ' ')}.", fix)
         folder = expanded(wanted)
-        if not given:
+        if not given or (len(folder.parts) == 1 and not folder.is_dir()):
             found = (source.locate(f"{wanted}/{file}") for file in (*_CONFIGS, "vocab.txt", "vocab.json"))
             folder = next((file.parent for file in found if file), folder)
         if folder.is_dir():
@@ -83,6 +84,13 @@ class Pretrained:
         if config is None:
             raise InputError(f"{wanted} has no config.json, so it is not a transformers model.", fix)
         return cls(full_name(wanted), config.parent, config.parent.name, source.trust_remote_code)
+
+    @classmethod
+    def named_by(cls, source: Source) -> "Pretrained":
+        """The checkpoint itself."""
+        folder = source.folder
+        name, revision = (source.repository, folder.name) if source.repository else (str(folder), None)
+        return cls(name, folder, revision, source.trust_remote_code)
 
     @cached_property
     def identity(self) -> str:
@@ -112,6 +120,15 @@ class Pretrained:
         config = self._load("AutoConfig", "config")
         check_layers(self.name, config)
         return config
+
+    def require_size(self, config: Any, weights: Weights, embedding: str) -> None:
+        """For a checkpoint that holds this model's weights but not its config."""
+        found, wanted = list(weights.shape(embedding)), [config.vocab_size, config.hidden_size]
+        if found != wanted:
+            raise InputError(
+                f"{weights.path} was not trained over {self}: its embedding has shape {found}, not {wanted}.",
+                "Name the model that training started from with --set base_model=NAME.",
+            )
 
     def tokenizer(self, loader: str = "AutoTokenizer", **options: Any) -> Any:
         tokenizer = self._load(loader, "tokenizer", **options)
@@ -153,7 +170,7 @@ class Pretrained:
                 "If you have read and trust that code, add --trust-remote-code.",
             )
         with self._reading(what):
-            return getattr(transformers, loader).from_pretrained(
+            return attrgetter(loader)(transformers).from_pretrained(
                 self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
             )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vaeprobe.adapters.hub import REPOSITORY, download, full_name
-from vaeprobe.adapters.source import Source
+from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.reference_models import bundled_path
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import expanded
@@ -22,6 +22,15 @@ _WHOLE_FOLDER_MARKS = (
     "encoder.pkl",
     *(f"checkpoint-{part}-*" for part in ("decoder", "encoder", "full")),
 )
+# Where a project saves its autoencoder, among base models and generators that look like checkpoints too.
+_PROJECT_PLACES = (
+    "cola_dlm/cola_vae",
+    "cola_vae",
+    "saved_latent_models/*/*/model.pt",
+    "checkpoints/autoencoder-*/*.pth",
+)
+_FINAL_NAMES = ("model.pt", "vae_model.pt")  # beside earlier epochs
+_COMPANIONS = ("config.pt", "vocab.pt")  # how the names of MOSES's other files end
 _TRANSFORMERS_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _GIVE = "Give the path of a weights file or a run folder."
 
@@ -36,7 +45,13 @@ def checkpoints_in(folder: Path) -> list[Path]:
     files = (
         path for path in folder.glob("*") if path.suffix in WEIGHT_SUFFIXES or path.name == "training.bin"
     )
-    return sorted((path for path in files if path.is_file()), key=_natural_order)
+    files = (path for path in files if path.is_file() and not path.name.endswith(_COMPANIONS))
+    return sorted(files, key=_natural_order)
+
+
+def is_sonar_encoder(folder: Path) -> bool:
+    config = folder / "config.json"
+    return config.is_file() and read_json(config).get("architectures") == ["M2M100Encoder"]
 
 
 def resolve(source: Source) -> Source:
@@ -66,10 +81,12 @@ def _is_whole_model(folder: Path) -> bool:
 def _only_checkpoint(folder: Path) -> Path:
     """The nearest level that holds any checkpoint decides."""
     level, found = [folder], list[Path]()
-    for _ in range(MAX_DEPTH + 1):
+    if not checkpoints_in(folder):
+        found = [path for pattern in _PROJECT_PLACES for path in sorted(folder.glob(pattern))]
+    for _ in range(0 if found else MAX_DEPTH + 1):
         for place in level:
             here = [place] if _is_whole_model(place) else checkpoints_in(place)
-            found += [place / "model.pt"] if place / "model.pt" in here else here
+            found += [path for path in here if path.name in _FINAL_NAMES][:1] or here
         if found:
             break
         below = (path for place in level for path in place.glob("[!.]*") if path.is_dir())
@@ -77,6 +94,8 @@ def _only_checkpoint(folder: Path) -> Path:
     final = [path for path in found if path.name == "final_model"]  # LangVAE's, beside its epochs
     if len(final) == 1 and all(path.parent == final[0].parent for path in found):
         return final[0]
+    if len(found) == 2:  # SONAR's two halves are named by the encoder
+        found = list(filter(is_sonar_encoder, found)) or found
     if len(found) != 1:
         names = ", ".join(str(path.relative_to(folder)) for path in found[:6]) or "none"
         more = f" and {len(found) - 6} more" if len(found) > 6 else ""
@@ -109,7 +128,7 @@ def _fetch(repository: str) -> Path:
     """The cached folder. `transformers` fetches a plain model's other files itself."""
     from huggingface_hub import try_to_load_from_cache
 
-    marks = ["config.json", LANGVAE_FILES[0]]
+    marks = ["config.json", LANGVAE_FILES[0], "cola_dlm/cola_vae/config.json"]
     # A cached one comes first, so that this works offline.
     marks.sort(key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str))
     for mark in marks:

@@ -1,12 +1,11 @@
 """A plain T5 or BART, or another sequence-to-sequence model, as a deterministic autoencoder."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from vaeprobe.adapters.hub import Pretrained
-from vaeprobe.adapters.source import Source, read_json
+from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.utils.errors import InputError
@@ -16,18 +15,12 @@ FAMILY = "seq2seq"
 
 
 def detects_layout(source: Source) -> bool:
-    config = _folder(source) / "config.json"
-    own_file = source.path.is_dir() or source.path.name.startswith(
-        ("config.json", "model.safe", "pytorch_model")
-    )
-    return own_file and config.is_file() and "model_type" in read_json(config)
+    return "model_type" in source.config
 
 
 def load(source: Source) -> TransformerAdapter:
     source.allow_options([])
-    folder = _folder(source)
-    name, revision = (source.repository, folder.name) if source.repository else (str(folder), None)
-    base = Pretrained(name, folder, revision, source.trust_remote_code)
+    base = Pretrained.named_by(source)
     config = base.config()
     if not config.is_encoder_decoder:
         raise InputError(
@@ -66,7 +59,3 @@ def _check_start(source: Source, model: Any, tokenizer: Any, start_ids: list[int
                 f"config gives {start_ids}.",
                 "Correct decoder_start_token_id in config.json, or wrap the model and pass --adapter.",
             )
-
-
-def _folder(source: Source) -> Path:
-    return source.path if source.path.is_dir() else source.path.parent

@@ -37,6 +37,17 @@ class Source:
             raise InputError(f"{self.name} is the folder of no known family.", "Name its weights file.")
         return read_weights(self.path, self.allow_pickle)
 
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The config.json of a `transformers` folder, named itself or by one of its files; else empty."""
+        file = self.folder / "config.json"
+        own = self.path.is_dir() or self.path.name.startswith(("config.json", "model.safe", "pytorch_model"))
+        return read_json(file) if own and file.is_file() else {}
+
     def allow_options(self, names: Iterable[str]) -> None:
         known = sorted({*names, *COMMON_OPTIONS})
         for name in self.options:

@@ -5,6 +5,7 @@ import pickle
 import re
 import warnings
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,11 @@ _AGAIN = "Copy or download it again, or save the model's state_dict() with torch
 _UNPICKLE = "Unpickling can run any code. If you trust the file, add --allow-pickle."
 
 
-def read_object(path: Path, allow_pickle: bool = False) -> Any:
-    """The object that was saved, with its tensors on the CPU."""
+def read_object(path: Path, allow_pickle: bool = False, classes: Sequence[str] = ()) -> Any:
+    """The object that was saved, with its tensors on the CPU.
+
+    `classes` names another project's classes. Each is replaced by an empty one, which only takes the fields.
+    """
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -44,7 +48,7 @@ def read_object(path: Path, allow_pickle: bool = False) -> Any:
                 from safetensors.torch import load_file
 
                 return load_file(path)
-            return _unpickle(path, head, allow_pickle)
+            return _unpickle(path, head, allow_pickle, classes)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # damaged bytes surface as almost any exception type
@@ -72,13 +76,14 @@ def _refuse_lookalikes(path: Path, head: bytes) -> None:
         raise InputError(f"{path} is an archive, not a PyTorch file.", "Unpack it and name what is inside.")
 
 
-def _unpickle(path: Path, head: bytes, allow_pickle: bool) -> Any:
+def _unpickle(path: Path, head: bytes, allow_pickle: bool, classes: Sequence[str]) -> Any:
+    inert = [*_INERT_TYPES, *((type("Fields", (), {}), name) for name in classes)]
     # On leaving, `safe_globals` forgets its entries, even those that the caller's program had allowed.
     allowed = torch.serialization.get_safe_globals()
     try:
         # An open file, because some versions of torch.load choose a reader by the name.
         with (
-            torch.serialization.safe_globals([entry for entry in _INERT_TYPES if entry not in allowed]),
+            torch.serialization.safe_globals([entry for entry in inert if entry not in allowed]),
             path.open("rb") as file,
         ):
             return torch.load(file, map_location="cpu", weights_only=True)

@@ -17,10 +17,14 @@ END = -1  # the word index of an end token
 
 @dataclass(frozen=True)
 class Posterior:
-    """A diagonal Gaussian per document. The latent may have any fixed shape."""
+    """A diagonal Gaussian per document. The latent has any fixed shape, or is [slots, size] with a `mask`.
+
+    A decoder never sees a masked slot: each call gets only latents with the same number of slots.
+    """
 
     mean: Tensor  # [batch, *latent]
     logvar: Tensor | None = None  # None for a deterministic encoder
+    mask: Tensor | None = None  # [batch, slots]: False where a slot only fills up the batch
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,15 @@ class StepDecoder(Tokenizer, Protocol):
 class TextGenerator(Protocol):
     def generate(self, z: Tensor, sources: Sequence[str]) -> Sequence[str]:
         """One text per latent, by the model's own search: for a model that cannot be stepped."""
+        ...
+
+
+@runtime_checkable
+class ParallelDecoder(Scorer, Protocol):
+    """A decoder that is never fed tokens: it writes every place at once, from z alone."""
+
+    def predict(self, z: Tensor) -> Tensor:
+        """The likeliest token at each place that z covers, [batch, places]. Place i is that of target i."""
         ...
 
 

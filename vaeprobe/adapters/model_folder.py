@@ -1,0 +1,65 @@
+"""A folder that `save_pretrained` wrote for a class that `transformers` does not have."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from vaeprobe.adapters.hub import download
+from vaeprobe.adapters.size_limits import MAX_LAYERS
+from vaeprobe.adapters.source import Source, read_json
+from vaeprobe.adapters.weights import Weights, read_weights
+from vaeprobe.utils.errors import InputError
+
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+class Config(SimpleNamespace):
+    """The fields of config.json that a family reads, with its class's defaults for the missing ones."""
+
+    def __init__(self, source: Source, defaults: Mapping[str, Any]) -> None:
+        path = source.folder / "config.json"
+        saved = read_json(path)
+        super().__init__(path=path, **{name: saved.get(name, default) for name, default in defaults.items()})
+        for name, default in defaults.items():
+            self.require(name, _is_like(getattr(self, name), default))
+            if name.endswith(("_layers", "_blocks")):
+                self.require(name, getattr(self, name) <= MAX_LAYERS)
+
+    def require(self, name: str, supported: bool) -> None:
+        if not supported:
+            raise InputError(
+                f"{self.path} has {name} = {json.dumps(getattr(self, name))[:60]}, which is not supported.",
+                "If training really used that setting, wrap the model yourself and pass --adapter.",
+            )
+
+    def values(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+
+def _is_like(value: object, default: object) -> bool:
+    """A default of None stands for an optional number."""
+    if default is None or isinstance(default, float):
+        return type(value) in (int, float, type(default))
+    return type(value) is type(default) and not (type(value) is int and value < 0)
+
+
+def folder_weights(source: Source) -> Weights:
+    if source.path.is_file() and source.path.name != "config.json":
+        return source.weights
+    for name in _WEIGHT_FILES:
+        if file := folder_file(source, source.folder / name):
+            return read_weights(file, source.allow_pickle)
+    raise InputError(
+        f"{source.folder} holds neither {' nor '.join(_WEIGHT_FILES)}.",
+        "Use the complete folder. Save weights that are in several shards again as one file.",
+    )
+
+
+def folder_file(source: Source, path: Path) -> Path | None:
+    """`path` if it exists. A file of a Hub repository is fetched first."""
+    if source.repository and not path.is_file():
+        snapshot = next(folder for folder in path.parents if folder.parent.name == "snapshots")
+        return download(source.repository, path.relative_to(snapshot).as_posix(), snapshot.name)
+    return path if path.is_file() else None
