@@ -19,8 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vaeprobe.corpus.documents import Row, text_identity
 from vaeprobe.results import copies
-from vaeprobe.results.copies import Floats as Floats
-from vaeprobe.results.copies import Texts
+from vaeprobe.results.copies import Floats as Floats, Texts
 
 Z_95 = 1.959963984540054
 FEW_OUTCOMES = 15  # with fewer errors, or fewer hits, an F1 is too skewed for Student's interval
@@ -164,6 +163,12 @@ def macro_f1(truth: NDArray[np.int64], predictions: Sequence[NDArray[np.int64]])
     if abs(value - round(value)) < 1e-12:
         value = float(round(value))
     return _estimate(value, values, partial(_f1_interval, truth)).within(0, 1)
+
+
+def by_position(documents: Sequence[Floats], positions: int, least: int) -> list[float | None]:
+    """The mean at each position that `least` documents reach."""
+    columns = [[each[at] for each in documents if len(each) > at] for at in range(positions)]
+    return [float(np.mean(column)) for column in columns if len(column) >= least]
 
 
 def variance_split(scores: Floats) -> tuple[float | None, float | None]:

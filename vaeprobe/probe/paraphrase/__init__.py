@@ -1,58 +1,130 @@
 """Quality, bag use and control of a paraphrase model (Fu, Feng & Cunningham 2019)."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
-from vaeprobe.probe.paraphrase import control, quality
-from vaeprobe.probe.paraphrase.examples import examples
-from vaeprobe.probe.paraphrase.trial import Trial
-from vaeprobe.results import Findings
-from vaeprobe.results.names.paraphrase import METRICS
-from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.utils.errors import CannotRunError
+from pydantic import AfterValidator, BeforeValidator
 
-# Edits and samples decode each row a dozen times more.
-REDECODED_ROWS = 500
-OVERVIEW_REDECODED_ROWS = 200
-SHOWN_ROWS = 3
-MAX_SHOWN_ROWS = 50
+from vaeprobe.corpus import Split
+from vaeprobe.probe import DECODING, Probe
+from vaeprobe.protocols import needs
+from vaeprobe.results import Run
+from vaeprobe.results.methods import Decoding
+from vaeprobe.results.metrics import ANY, SCORE, SHARE, SIGNED_SCORE, Meaning
+from vaeprobe.settings import Settings, Texts
+from vaeprobe.settings.options import Help
+from vaeprobe.utils.errors import InputError
 
-_NEED_A_BAG = [name for name in METRICS if "bag" in name or "follows" in name or "swap" in name]
+_PANEL = "Editing the bag of --text"
+Words = Annotated[Texts, AfterValidator(lambda items: tuple(" ".join(items).split()))]
 
 
-def measure(study: Study) -> Findings:
-    info, settings = study.info, study.settings
-    study.require("decode", latent=not (info.sees_source or info.recorded))
-    method = study.decoding(settings.decode or "greedy")
-    details: dict[str, Any] = {"use": study.use, "decode": method, "beam_width": settings.beam_width}
-    findings = Findings(details={"paraphrase": details})
-    if settings.text:
-        details["examples"] = examples(Trial(study, study.read().rows, method))
-        findings.skip(METRICS, "--text has no references to score against")
-        return findings
+def _replacements(given: Any) -> list[Sequence[str]]:
+    items = given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given
+    typed = " ".join(item if isinstance(item, str) else "=".join(item) for item in items)
+    pairs: list[Sequence[str]] = [word.split("=", 1) for word in typed.split()]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError("Give OLD=NEW, as in dog=cat")
+    return pairs
 
-    everything = study.read().shuffled
-    usable = [row for row in everything if row.references]
-    if not usable:
-        raise CannotRunError(
-            "the evaluated rows have no paraphrases to compare with",
-            "Give --data with tab-separated groups, Quora's TSV or COCO's captions, or a sentence as --text.",
-        )
-    if left_out := len(everything) - len(usable):
-        findings.warnings.append(f"Paraphrase leaves out {left_out:,} rows that have no reference.")
 
-    def trial(count: int | None) -> Trial:
-        return Trial(study, usable[:count], method)
+@dataclass(frozen=True)
+class Edits:
+    add: Annotated[Words, Help("WORD", "Put a word into the bag; repeat for more.", _PANEL)] = ()
+    remove: Annotated[Words, Help("WORD", "Take a word out of the bag.", _PANEL)] = ()
+    replace: Annotated[
+        tuple[tuple[str, str], ...],
+        BeforeValidator(_replacements),
+        Help("OLD=NEW", "Put a word in another's place.", _PANEL),
+    ] = ()
 
-    main = trial(study.row_count(DECODED_ROWS))
-    fewer = trial(study.row_count(OVERVIEW_REDECODED_ROWS if study.overview else REDECODED_ROWS))
-    quality.add_text_scores(findings, main)
-    quality.add_diversity(findings, fewer)
-    if main.bag_model is None:
-        findings.skip(_NEED_A_BAG, "the model has no bag of words")
-    else:
-        quality.add_bag_scores(findings, main)
-        control.add_edits(findings, fewer)
-        control.add_swap(findings, main)
-    few = settings.limit is not None and settings.limit <= MAX_SHOWN_ROWS
-    details["examples"] = examples(main if few else trial(SHOWN_ROWS))
-    return findings
+
+@dataclass(frozen=True)
+class Edited:
+    entering: list[str]
+    leaving: list[str]
+    bag: dict[str, float]
+    output: list[str]
+    followed: bool
+
+
+@dataclass
+class Example:
+    source: str
+    references: list[str]
+    output: list[str]
+    bag: dict[str, float] | None = None
+    neighbours: list[tuple[str, list[str]]] | None = None
+    edit: Edited | None = None
+
+
+@dataclass(kw_only=True)
+class Details(Decoding):
+    examples: list[Example]
+
+
+_QUALITY = {
+    **{f"bleu{order}": Meaning(f"BLEU-{order}", SCORE, "higher") for order in "1234"},
+    **{f"rouge{n}": Meaning(f"ROUGE-{n}", SCORE, "higher", note="With the best reference") for n in "12L"},
+    **{f"rouge{n}_mean": Meaning(f"ROUGE-{n}, mean over references", SCORE, "higher") for n in "12L"},
+    "source_bleu4": Meaning("BLEU-4 to the source", SCORE, "lower"),
+    "ibleu": Meaning("iBLEU", (-20, 80), "higher", note="0.8 of BLEU-4, less 0.2 of that to the source"),
+    "bag_precision": Meaning("Bag precision", SHARE, "higher", note="On the references' content words"),
+    "bag_recall": Meaning("Bag recall", SHARE, "higher", note="On the references' content words"),
+}
+_writes_text = needs.declared(
+    lambda info: info.has_latent or info.sees_source or info.recorded, "the model has no latent"
+)
+
+
+class Paraphrase(Probe[Details, Edits]):
+    name = "paraphrase"
+    question = "Quality, bag use and control of a paraphrase model."
+    title = "Paraphrase: quality, bag use and control"
+    rank = 110
+    needs = (_writes_text, needs.texts, needs.decoder)
+    settings = (*DECODING, "text")
+    defaults = {"decode": "greedy"}
+    other_splits = ()
+    details = Details
+    options = Edits
+    metrics = {
+        **_QUALITY,
+        "bleu4": replace(_QUALITY["bleu4"], role="headline"),
+        **{
+            f"copy_{name}": Meaning(f"Copy of the source: {x.label}", x.range) for name, x in _QUALITY.items()
+        },
+        "bleu4_over_copy": Meaning("BLEU-4 less that of a copy", SIGNED_SCORE, "higher"),
+        "unchanged": Meaning("Outputs equal to the source", SHARE, "lower"),
+        "new_words": Meaning("Output words not in the source", SHARE),
+        "bag_recall_new": Meaning("Bag recall beyond the source's words", SHARE, "higher"),
+        "bag_use": Meaning("Output words in the bag", SHARE),
+        "bag_written": Meaning("Bag words in the output", SHARE),
+        "samples_differ": Meaning("Outputs of two samples differ", SHARE),
+        "samples_bleu4": Meaning("BLEU-4 between two samples", SCORE),
+        "samples_bag_overlap": Meaning("Bag words shared by two samples", SHARE),
+        **{
+            f"follows_{edit}_{count}": Meaning(f"Output follows the edit: {edit} {count}", SHARE, "higher")
+            for edit in ("add", "remove", "replace")
+            for count in (1, 2, 3)
+        },
+        "swap_changed": Meaning("Other bag: outputs change", SHARE),
+        "swap_bleu4_drop": Meaning("Other bag: BLEU-4 lost", SIGNED_SCORE),
+        "swap_loss": Meaning("Other bag: nats lost", ANY, note="On the first reference"),
+    }
+
+    def in_report(self, run: Run, evaluated: Split) -> bool:
+        return bool(evaluated.documents[0].references)
+
+    def options_of(self, settings: Settings) -> Edits:
+        edits = super().options_of(settings)
+        if edits != Edits() and not settings.text:
+            raise InputError("An edit needs a sentence whose bag it changes.", 'Give one as --text "...".')
+        return edits
+
+    def compared_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: settings[name] for name in DECODING}  # edits change only the examples
+
+
+PROBE = Paraphrase()
