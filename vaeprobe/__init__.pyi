@@ -36,6 +36,7 @@ from .protocols import (
     LatentSampler as LatentSampler,
     Model as Model,
     ModelInfo as ModelInfo,
+    ParallelDecoder as ParallelDecoder,
     Posterior as Posterior,
     Prior as Prior,
     Scorer as Scorer,
@@ -49,11 +50,14 @@ from .protocols import (
     TokenSpace as TokenSpace,
 )
 from .protocols.bags import BagModel as BagModel, NeighbourViewer as NeighbourViewer
+from .protocols.codebook import Quantised as Quantised
+from .protocols.distributions import Slots as Slots
 from .protocols.gradients import (
     Traced as Traced,
     TracedEncoder as TracedEncoder,
     TracedScorer as TracedScorer,
 )
+from .protocols.sphere import VonMisesFisher as VonMisesFisher
 from .results import Metric as Metric, Run as Run
 from .sweep import run_sweep as run_sweep
 from .utils.errors import (

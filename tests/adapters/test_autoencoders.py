@@ -1,5 +1,6 @@
 """CALM, Cola, LD4LG, Cosmos, SONAR and MOSES: their maths one text at a time, and what their loaders refuse."""
 
+import json
 import math
 import shutil
 
@@ -8,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tests.adapters import autoencoders as build
-from tests.adapters import tiny_transformers as tiny
+import vaeprobe
+from tests.adapters import autoencoders as build, tiny_transformers as tiny
 from tests.adapters.autoencoders import END, LATENT, NAMES, PAD, START, WIDTH
 from tests.adapters.builders import TEXTS, assert_same, load, nll
 from vaeprobe.protocols import Targets
@@ -272,3 +273,66 @@ def test_a_moses_vocabulary_that_needs_other_code_is_not_run(tmp_path):
     with pytest.raises(InputError, match="more than weights"):
         load(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("family", ["calm", "cola", "cosmos"])
+def test_a_parallel_decoder_passes_the_doctor_and_has_gradients(tmp_path, family):
+    build.BUILDERS[family](tmp_path)
+    assert vaeprobe.check_adapter(load(tmp_path), TEXTS)["padding"].status == "passed"
+    whole, alone = (
+        vaeprobe.saliency(tmp_path, text=texts).runs[0].details["saliency"]["examples"][-1]
+        for texts in (TEXTS[:2], TEXTS[1:2])
+    )
+    assert min(whole["input"] + whole["output"]) > 0
+    assert whole["input"] + whole["output"] == pytest.approx(alone["input"] + alone["output"], rel=1e-3)
+
+
+def test_the_length_of_a_code_on_a_sphere_has_no_saliency(tmp_path):
+    build.ld4lg(tmp_path)
+    assert (
+        "same length"
+        in vaeprobe.saliency(tmp_path, text=TEXTS[:1]).runs[0].skipped["saliency.input_first_word"]
+    )
+
+
+def shared_run(shared, family):
+    folder = shared / "checkpoints" / family
+    return folder, *(["--set", "base_model=base"] if family == "cosmos" else [])
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("family", build.BUILDERS)
+def test_an_export_has_the_originals_numbers(shared, probe, tmp_path, family):
+    documents = json.loads((shared / "checkpoints" / family / "expected.json").read_bytes())["documents"]
+    (data := tmp_path / "texts.txt").write_text("\n".join(row["text"] for row in documents), encoding="utf-8")
+    outcome = probe(
+        "export",
+        *shared_run(shared, family),
+        "--data",
+        data,
+        "--use",
+        "mu",
+        "--decode",
+        "greedy",
+        "--out",
+        "-",
+    )
+    assert outcome.code == 0, outcome.err
+    for row, expected in zip(map(json.loads, outcome.out.splitlines()), documents, strict=True):
+        for ours, theirs in {"mean": "mean", "logvar": "logvar", "token_nll": "token_nll_at_mean"}.items():
+            found, wanted = (torch.tensor(values or []) for values in (row.get(ours), expected[theirs]))
+            torch.testing.assert_close(found, wanted, atol=1e-3, rtol=0)
+        assert row["reconstruction"] == expected["greedy_at_mean"]
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("family", build.BUILDERS)
+def test_a_report_runs(shared, probe, tmp_path, family):
+    data = shared / "checkpoints/moses/test.csv"
+    if family != "moses":
+        lines = (shared / "data/yelp/test.tsv").read_text(encoding="utf-8").splitlines()
+        (data := tmp_path / "test.tsv").write_text("\n".join([lines[0], *lines[1::16]]), encoding="utf-8")
+    report = probe(
+        "report", *shared_run(shared, family), "--data", data, "--limit", 64, "--samples", 8, "--json", "-"
+    ).json
+    assert report["runs"][0]["verdict"] == {"calm": "copy", "moses": "inconclusive"}.get(family, "unfit")

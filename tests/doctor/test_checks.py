@@ -70,7 +70,11 @@ def variant(**members):
 
 
 def with_posterior(change):
-    return variant(encode=lambda self, texts: Posterior(*change(*vars(Sound.encode(self, texts)).values())))
+    def encode(self, texts):
+        sound = Sound.encode(self, texts)
+        return Posterior(*change(sound.mean, sound.logvar))
+
+    return variant(encode=encode)
 
 
 def nan_weight():

@@ -1,16 +1,18 @@
 """CALM's autoencoder (shaochenze/calm): a Gaussian for each chunk of tokens, and no chunk sees another."""
 
+from dataclasses import replace
+
 from torch import Tensor, nn
 
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.model_folder import Config, folder_weights
 from vaeprobe.adapters.parallel import ParallelAdapter, ParallelNetwork
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import load_strictly
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "calm"
 _DEFAULTS = {
@@ -120,13 +122,9 @@ def load(source: Source) -> ParallelAdapter:
             f"The tokenizer of {files} lacks an end token or a pad token, and CALM is trained on both.",
             "Give the folder with the tokenizer that training saved: --set tokenizer=FOLDER.",
         )
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, config.values(*_DEFAULTS), files.identity),
         regularised=config.kl_weight != 0,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, config.values(*_DEFAULTS), files.identity),
         files=list(dict.fromkeys([weights.path, config.path, *files.files])),
         architecture="CALM",
         hyperparameters={"d": config.latent_size, "hidden": config.hidden_size}

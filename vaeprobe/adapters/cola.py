@@ -1,5 +1,6 @@
 """Cola-DLM's text VAE (ByteDance-Seed/Cola-DLM): block-causal transformers with a slot for each patch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from torch.nn import functional
 
 from vaeprobe.adapters.model_folder import Config, folder_file, folder_weights
 from vaeprobe.adapters.parallel import ParallelAdapter, ParallelNetwork
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import load_strictly
-from vaeprobe.protocols import ModelInfo, Posterior, Prior
+from vaeprobe.protocols import Posterior, Prior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest, file_sha256
+from vaeprobe.utils.files import file_sha256
 
 FAMILY = "cola"
 MAX_TOKENS = 2048  # the files set no limit
@@ -182,14 +184,10 @@ def load(source: Source) -> ParallelAdapter:
         f"{config.path} shifts or scales the latents for the diffusion model. The latents here are the "
         "encoder's own, before that step."
     )
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, config.values(*_DEFAULTS), file_sha256(file), pad_token),
         prior=Prior() if config.use_variation else None,
         regularised=config.use_variation,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, config.values(*_DEFAULTS), file_sha256(file), pad_token),
         files=[weights.path, config.path, file],
         architecture="Cola",
         hyperparameters={"d": config.latent_dim, "hidden": config.dim}

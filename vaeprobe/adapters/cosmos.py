@@ -1,5 +1,6 @@
 """Cosmos's autoencoder (MeshchaninovViacheslav/cosmos): BERT's states in fixed slots, decoded in parallel."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,12 +9,12 @@ from torch import Tensor, nn
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.parallel import ParallelAdapter, ParallelNetwork
 from vaeprobe.adapters.perceiver import GammaNorm, NormedHeads, Positions, feed_forward
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.weights import Weights, load_strictly, require_finite
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "cosmos"
 BASE = "bert-base-cased"
@@ -170,14 +171,10 @@ def load(source: Source) -> ParallelAdapter:
     with built_for(weights.path):
         network = _Network(weights, bert, tokenizer.mask_token_id, places, head_size)
     slots, latent = network.encoder.latents.shape
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, base.identity, places, head_size),
         prior=None,
         regularised=False,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, base.identity, places, head_size),
         files=[weights.path, *base.files],
         architecture="Cosmos",
         hyperparameters={"slots": slots, "d": latent},

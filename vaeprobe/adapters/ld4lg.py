@@ -1,6 +1,7 @@
 """LD4LG's autoencoder (justinlovelace/latent-diffusion-for-language): slots between a BART's or T5's halves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,14 +10,14 @@ from torch.nn import functional
 
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.perceiver import NormedHeads, Positions, feed_forward
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.adapters.weights import Weights, load_strictly
 from vaeprobe.engine.as_saved import restore_output_layer
-from vaeprobe.protocols import ModelInfo, Posterior
+from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "ld4lg"
 BASES = ("bart", "t5", "mt5")
@@ -128,13 +129,9 @@ def load(source: Source) -> TransformerAdapter:
     load_strictly(nn.ModuleDict({"perceiver_encoder": compressor, "perceiver_decoder": expander}), own)
     positions, asked = compressor.pos_emb.emb.num_embeddings, arguments.get("max_seq_len")
     max_tokens = asked if isinstance(asked, int) and 2 < asked < positions else positions
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, base.identity, on_sphere, max_tokens),
         regularised=False,
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, base.identity, on_sphere, max_tokens),
         files=[weights.path, *([file] if arguments else []), *base.files],
         architecture=f"LD4LG-{model.config.model_type}",
         hyperparameters={"slots": slots, "d": latent, "l2_normalize_latents": on_sphere},

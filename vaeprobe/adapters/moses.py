@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -10,15 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vaeprobe.adapters.provenance import provenance, recorded_splits
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.tensor_files import read_object
 from vaeprobe.adapters.transformer.subwords import word_numbers
 from vaeprobe.adapters.weights import Weights, as_arguments, load_strictly
-from vaeprobe.protocols import END, ModelInfo, Posterior, Tokens
+from vaeprobe.protocols import END, Posterior, Tokens
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "moses"
 MAX_CONFIG_BYTES = 2**14
@@ -73,12 +74,12 @@ class _Adapter(RecurrentAdapter):
     """A token is one character."""
 
     def tokenize(self, text: str) -> Tokens:
-        ids = [self.table.ids.get(character, self.table.unknown_id) for character in text]
+        ids = self.vocabulary.ids(text)
         words = word_numbers(text, [(start, start + 1) for start in range(len(text))])
-        return Tokens(text.split(), [*ids, self.table.end_id], [*words, END])
+        return Tokens(text.split(), [*ids, self.vocabulary.end_id], [*words, END])
 
     def detokenize(self, ids: Sequence[int]) -> str:
-        return "".join(self.table.words[index] for index in ids)
+        return "".join(self.vocabulary.words[index] for index in ids)
 
 
 def detects(source: Source) -> bool:
@@ -103,21 +104,15 @@ def load(source: Source) -> RecurrentAdapter:
     table = find_table(source, nearby, _read_table, network.x_emb.num_embeddings, "vae_vocab.pt")
     network.end_id = table.end_id
     regularised = bool(config.get("kl_w_end", 1) or config.get("kl_w_start"))
-    seed, splits = config.get("seed"), {"train": "train_load", "valid": "val_load"}
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, weights.sha256, table.fingerprint, regularised, seed=config.get("seed")),
         regularised=regularised,
         unavailable={"states": "the encoder keeps only its last state"},
-        path=source.name,
-        sha256=weights.sha256,
-        fingerprint=digest(FAMILY, weights.sha256, table.fingerprint, regularised),
         files=[source.path, table.path, *([file] if file else [])],
-        data={split: path for split, key in splits.items() if (path := source.locate(config.get(key)))},
+        data=recorded_splits(source, config, train="train_load", valid="val_load"),
         architecture="MOSES-VAE",
         hyperparameters={"d": network.q_mu.out_features, "hidden": network.decoder_rnn.hidden_size}
         | {key: config[key] for key in _HYPERPARAMETERS if isinstance(config.get(key), int | float)},
-        seed=seed if isinstance(seed, int) else None,
         vocabulary_certain=table.path in own,
         notes=[*weights.notes, f"Vocabulary: {table.path}. A token is one character."],
     )
@@ -150,4 +145,4 @@ def _read_table(path: Path) -> WordTable:
         raise InputError(
             f"{path} is not a MOSES vocabulary, which numbers <bos>, <eos>, <unk> and the characters."
         )
-    return WordTable(path, ids, sorted(ids, key=ids.__getitem__), ids["<bos>"], ids["<eos>"], ids["<unk>"])
+    return WordTable(path, ids, sorted(ids, key=ids.__getitem__), "<bos>")

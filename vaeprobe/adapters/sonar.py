@@ -10,10 +10,12 @@ from torch import nn
 
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.locating import is_sonar_encoder
+from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.adapters.transformer.subwords import leading_specials, weights_per_token
 from vaeprobe.protocols import Encoder, ModelInfo, Posterior
+from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import digest
 
@@ -33,7 +35,7 @@ class _EncoderAlone:
         )
 
     @torch.no_grad()
-    def encode(self, texts: Sequence[str]) -> Posterior:
+    def encode(self, texts: Sequence[str]) -> Posterior | Distribution:
         return self.encoder.forward(texts)
 
 
@@ -61,14 +63,10 @@ def load(source: Source) -> Encoder:
         reader.model("models.m2m_100.modeling_m2m_100.M2M100Encoder", config=reader.config()), tokenizer
     )
     sha256 = digest([half.identity for half in halves])
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, sha256, language),
         prior=None,
         regularised=False,
-        path=source.name,
-        sha256=sha256,
-        fingerprint=digest(FAMILY, sha256, language),
         files=[file for half in halves for file in half.files],
         architecture="SONAR",
         hyperparameters={"d": encoder.model.config.d_model},

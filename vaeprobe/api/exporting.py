@@ -14,24 +14,33 @@ from vaeprobe.api.runner import model_warnings, picked, refused
 from vaeprobe.corpus import Row
 from vaeprobe.engine.importance import expected_losses
 from vaeprobe.protocols import needs, why_not
+from vaeprobe.protocols.slots import filled
 from vaeprobe.study import Study
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CannotRunError, InputError
 from vaeprobe.utils.files import STANDARD_STREAM, atomic_write, write_text
 
+Latents = NDArray[Any] | list[NDArray[Any]]
+_LATENT_FIELDS = ("mean", "logvar", "z", "kappa", "codes")
+
 
 @dataclass(frozen=True)
 class Export:
-    """One entry per document, in the order of the input. What the model cannot give is None."""
+    """One entry per document, in the order of the input. What the model cannot give is None.
+
+    Where the number of slots varies, each of the latent's fields is a list, with each document's own slots.
+    """
 
     text: list[str]
     label: list[str] | None
-    mean: NDArray[np.float32] | None
-    logvar: NDArray[np.float32] | None
-    z: NDArray[np.float32] | None  # the sample behind the losses and the reconstruction, with use="z"
+    mean: Latents | None
+    logvar: Latents | None
+    z: Latents | None  # the sample behind the losses and the reconstruction, with use="z"
     token_nll: list[NDArray[np.float32]] | None
     reconstruction: list[str] | None
     notes: list[str]
+    kappa: Latents | None = None
+    codes: Latents | None = None
 
     def records(self) -> Iterator[dict[str, Any]]:
         columns = self._columns()
@@ -64,6 +73,9 @@ class Export:
         if self.token_nll is not None:  # row i is token_nll[token_offsets[i]:token_offsets[i + 1]]
             arrays["token_offsets"] = np.cumsum([0, *map(len, self.token_nll)])
             arrays["token_nll"] = np.concatenate(self.token_nll)
+        if isinstance(self.mean, list):  # likewise, by slot_offsets
+            arrays |= {name: np.concatenate(arrays[name]) for name in _LATENT_FIELDS if name in arrays}
+            arrays["slot_offsets"] = np.cumsum([0, *map(len, self.mean)])
         return arrays
 
 
@@ -82,21 +94,30 @@ def _collect(study: Study, notes: list[str]) -> Export:
         needs.require(study.model, needs.texts, needs.decoder)
     chosen = {row.key for row in study.rows()}
     rows = [row for row in study.read().rows if row.key in chosen]
-    mean = logvar = z = None
-    if study.info.has_latent and why_not(study.model, "encode") is None:
-        arrays = {name: tensor.numpy() for name, tensor in study.posterior(rows).tensors.items()}
-        mean, logvar = arrays["mean"], arrays.get("logvar")
-        z = study.latents(rows).numpy() if study.use == "z" else None
+    encodes = study.info.has_latent and why_not(study.model, "encode") is None
+    latents = _latents(study, rows) if encodes else {}
     return Export(
         text=[row.text for row in rows],
         label=[str(row.label) for row in rows] if study.read().labelled else None,
-        mean=mean,
-        logvar=logvar,
-        z=z,
+        **{name: latents.get(name) for name in _LATENT_FIELDS},
         token_nll=None if why_not(study.model, "score") else _token_losses(study, rows),
         reconstruction=study.reconstructions(rows) if study.settings.decode else None,
         notes=notes,
     )
+
+
+def _latents(study: Study, rows: list[Row]) -> dict[str, Latents]:
+    posterior = study.posterior(rows)
+    tensors, counts = posterior.units.tensors, posterior.slot_counts
+    if "codes" in tensors:
+        tensors["codes"] = tensors["codes"].long()
+    if study.use == "z":
+        z = study.latents(rows)
+        tensors["z"] = z[filled(z)] if counts else z
+    return {
+        name: [part.numpy() for part in tensor.split(counts)] if counts else tensor.numpy()
+        for name, tensor in tensors.items()
+    }
 
 
 def _token_losses(study: Study, rows: list[Row]) -> list[NDArray[np.float32]]:

@@ -119,9 +119,14 @@ def model_warnings(study: "Study") -> list[str]:
         *unfit_warnings(study),
         *overlap_warnings(study),
     ]
+    if slots := info.has_latent and needs.encoder(study.model) is None and study.has_slots:
+        warnings.append(
+            "The number of slots follows the length, so length matches say little about z. Classifiers and "
+            "neighbours read the mean of a text's slots, which holds less than the slots do."
+        )
     if info.sees_source:
         warnings.append("The decoder also sees the source, so what it copies need not have passed through z.")
-    if info.told_length:
+    if info.told_length and not slots:
         warnings.append(
             "The decoder is told the length, so length matches and the end's loss say nothing about z."
         )

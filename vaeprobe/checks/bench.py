@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.scoring import score
 from vaeprobe.protocols import Capability, StepDecoder, Targets, Tokens, info_of, why_not
 from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.protocols.padding import pad
+from vaeprobe.protocols.slots import resized
 from vaeprobe.utils.errors import CannotRunError
 
 SCORED_TEXTS = 4
@@ -73,18 +75,29 @@ class Bench:
         return encode(self.model, self.pool)
 
     @cached_property
+    def means(self) -> Tensor:
+        return self.posterior.take([self.pool.index(text) for text in self.texts]).mean
+
+    @cached_property
     def z(self) -> Tensor:
-        return self.posterior.mean[[self.pool.index(text) for text in self.texts]]
+        """The means, each with as many slots as the longest, so that any of them can share a call."""
+        return resized(self.means, self.means.shape[1]) if self.posterior.slot_counts else self.means
 
     @cached_property
     def losses(self) -> Tensor:
-        """[texts, steps] at the means, through the engine's guards on shape and finiteness."""
-        return score(self.model, self.tokens, self.texts, self.z[:, None])[:, 0].float()
+        return self.losses_at(self.z)
+
+    def losses_at(self, z: Tensor) -> Tensor:
+        """[texts, steps], through the engine's guards on shape and finiteness."""
+        return score(self.model, self.tokens, self.texts, z[:, None])[:, 0].float()
 
     def encode(self, texts: Sequence[str]) -> Tensor:
-        """One call, in this very order: [texts, all of the posterior's parameters]."""
+        """One call, in this very order: [texts, all of the posterior's parameters], filled up with 0."""
         posterior = as_distribution(self.model.encode(list(texts)))
-        return torch.cat([part.float().cpu().flatten(1) for part in posterior.tensors.values()], dim=1)
+        own = (posterior.take([row]).tensors.values() for row in range(len(texts)))
+        return pad_sequence(
+            [torch.cat([part.float().cpu().flatten() for part in parts]) for parts in own], True
+        )
 
     def score(self, rows: Sequence[Sequence[int]], z: Tensor, sources: Sequence[str]) -> Tensor:
         """One call on rows of ids, longest first: [rows, steps], 0 past each end."""
@@ -100,6 +113,8 @@ class Bench:
 
     def gap(self, first: Tensor, second: Tensor) -> float | None:
         """The largest difference, or None if rounding explains it."""
+        if first.dim() == 1:  # the parameters of a text's slots, beside a longer text's
+            first, second = pad_sequence([first, second], batch_first=True)
         close = torch.allclose(first, second, rtol=self.tolerance, atol=self.tolerance)
         return None if close else float((first - second).abs().max())
 

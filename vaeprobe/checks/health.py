@@ -83,7 +83,7 @@ def decoding(bench: Bench) -> str:
         brief: Any = SimpleNamespace(start=model.start, step=model.step, token_space=space, info=bench.info)
         texts = [model.detokenize(ids) for ids in walk(brief, bench.z[:2].to(bench.info.device), sources)]
     else:
-        texts = decode(model, bench.z[:2], sources)
+        texts = decode(model, bench.means[:2], sources)
     if not any(text.strip() for text in texts):
         raise Doubt("Reconstructions are empty.", "Check the start and end tokens, and the base model.")
     return f"A reconstruction starts {texts[0][:50]!r}."
@@ -139,7 +139,7 @@ def fit(bench: Bench) -> str:
     bench.require("score")
     if not bench.given:
         raise CannotRunError("it needs --data")
-    loss = float(bench.losses.sum()) / max(1, sum(len(item.ids) for item in bench.tokens))
+    loss = float(bench.losses_at(bench.means).sum()) / max(1, sum(len(item.ids) for item in bench.tokens))
     uniform = math.log(bench.model.token_space.size)
     if loss > uniform - UNIFORM_SLACK:
         raise Doubt(
@@ -151,9 +151,11 @@ def fit(bench: Bench) -> str:
 
 def variance(bench: Bench) -> str:
     bench.require(latent=True)
-    if not isinstance(bench.posterior, DiagonalGaussian):
-        raise CannotRunError("the encoder gives no variance")
-    logvar = bench.posterior.logvar
+    if not isinstance(found := bench.posterior.units, DiagonalGaussian):
+        raise CannotRunError(
+            "the posterior is not Gaussian" if found.has_rate else "the encoder gives no variance"
+        )
+    logvar = found.logvar
     low, high = float(logvar.min()), float(logvar.max())
     span = f"Log-variances run from {low:.3g} to {high:.3g}"
     if high > HUGE_LOGVAR:
@@ -166,12 +168,12 @@ def variance(bench: Bench) -> str:
 def posterior(bench: Bench) -> str:
     bench.require(latent=True)
     found, prior = bench.posterior, bench.info.prior
-    if len(found.mean) > 1 and (found.mean == found.mean[0]).all():
+    if len(found.mean) > 1 and (found.units.mean == found.units.mean[0]).all():
         raise Doubt(
             "Every text has exactly the same mean.",
             "The latent has collapsed, or `encode` ignores its texts.",
         )
-    if not found.has_density or prior is None or prior.log_density is not None:
+    if not found.has_rate or prior is None or prior.log_density is not None:
         return "The means differ between texts."
     rate = float(found.double().rate(prior).sum(1).mean())
     if rate < COLLAPSED_NATS:

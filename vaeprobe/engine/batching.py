@@ -12,8 +12,20 @@ MAX_PADDING = 0.25  # of a batch's longest row
 MIN_ROWS_TO_SPLIT = 64  # below this, another call costs more than the padding
 
 
-def batches(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
-    """Indices, longest first, with at most `max_tokens` tokens a batch, padding included."""
+def alike(kinds: Sequence[int]) -> list[list[int]]:
+    """The indices of each kind, such as a number of slots."""
+    return [np.flatnonzero(np.equal(kinds, kind)).tolist() for kind in np.unique(kinds)]
+
+
+def batches(
+    lengths: Sequence[int], max_tokens: int, kinds: Sequence[int] | None = None
+) -> Iterator[list[int]]:
+    """Indices, longest first, with at most `max_tokens` tokens a batch, padding included. Kinds never mix."""
+    if kinds is not None:
+        for group in alike(kinds):
+            for batch in batches([lengths[index] for index in group], max_tokens):
+                yield [group[at] for at in batch]
+        return
     sizes = np.maximum(np.asarray(lengths, dtype=np.int64), 1)
     order = np.argsort(-sizes, kind="stable")
     descending = -sizes[order]
@@ -27,11 +39,14 @@ def batches(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
 
 
 def map_batches(
-    function: Callable[[list[int]], Result], lengths: Sequence[int], max_tokens: int
+    function: Callable[[list[int]], Result],
+    lengths: Sequence[int],
+    max_tokens: int,
+    kinds: Sequence[int] | None = None,
 ) -> Iterator[tuple[list[int], Result]]:
     """Apply `function` to each batch, without gradients. A batch too large for the GPU is halved."""
     most_tokens = max_tokens
-    pending = list(batches(lengths, max_tokens))[::-1]
+    pending = list(batches(lengths, max_tokens, kinds))[::-1]
     while pending:
         batch = pending.pop()
         tokens = len(batch) * lengths[batch[0]]

@@ -23,7 +23,7 @@ def require_shape(what: str, value: object, shape: Sequence[int | None], exact: 
 
 def require_finite(what: str, values: Tensor, texts: Sequence[str]) -> None:
     """`values` is [batch, ...], one row per text."""
-    finite = values.isfinite().flatten(1).all(1)
+    finite = values.isfinite()[..., None].flatten(1).all(1)
     if not finite.all():
         text = texts[int(finite.logical_not().nonzero()[0])]
         raise CheckFailedError(

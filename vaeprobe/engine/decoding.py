@@ -9,6 +9,7 @@ from torch import Tensor
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.search import beam_search, walk
 from vaeprobe.protocols import StepDecoder, TextGenerator, info_of
+from vaeprobe.protocols.slots import slot_counts, trimmed
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.progress import stage
 
@@ -31,7 +32,7 @@ def decode(
     info = info_of(model)
 
     def decode_batch(batch: list[int]) -> Sequence[str]:
-        latents, texts = z[batch].float().to(info.device), [sources[index] for index in batch]
+        latents, texts = trimmed(z[batch]).float().to(info.device), [sources[index] for index in batch]
         if not isinstance(model, StepDecoder):
             assert isinstance(model, TextGenerator)
             return model.generate(latents, texts)
@@ -56,7 +57,7 @@ def decode(
     lengths = [max(typical, rough_length(text)) if holds_source else typical for text in sources]
     results = [""] * len(sources)
     with stage("Decoding", len(sources)) as advance:
-        for batch, texts in map_batches(decode_batch, lengths, documents * typical):
+        for batch, texts in map_batches(decode_batch, lengths, documents * typical, slot_counts(z)):
             if len(texts) != len(batch) or not all(isinstance(text, str) for text in texts):
                 raise InputError(
                     "The adapter did not return one text per latent.", "Return a list of strings."

@@ -1,6 +1,7 @@
 """Posteriors of many texts."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -24,7 +25,8 @@ def encoder_batch_tokens(model: object) -> int:
 def encode(model: Encoder, texts: Sequence[str]) -> Distribution:
     """In the order given, as float32 on the CPU."""
     order = sorted(range(len(texts)), key=texts.__getitem__)  # equal openings then share a batch
-    result = None
+    parts: list[Distribution] = []
+    encoded: list[int] = []
     with stage("Encoding", len(texts)) as advance:
         for positions, posterior in map_batches(
             lambda positions: model.encode([texts[order[at]] for at in positions]),
@@ -32,15 +34,12 @@ def encode(model: Encoder, texts: Sequence[str]) -> Distribution:
             encoder_batch_tokens(model),
         ):
             batch = [order[at] for at in positions]
-            found = _checked(posterior, [texts[index] for index in batch])
-            if result is None:
-                result = found.map(lambda tensor: tensor.new_empty(len(texts), *tensor.shape[1:]))
-            for name, output in result.tensors.items():
-                shape = (len(batch), *output.shape[1:])
-                output[batch] = require_shape(_spoken(name), found.tensors.get(name), shape)
+            parts.append(_checked(posterior, [texts[index] for index in batch]))
+            for name, first in parts[0].tensors.items():
+                require_shape(_spoken(name), parts[-1].tensors.get(name), (None, *first.shape[1:]))
+            encoded += batch
             advance(len(batch))
-    assert result is not None
-    return result
+    return parts[0].joined(*parts[1:]).take(np.argsort(encoded).tolist())
 
 
 def _checked(posterior: object, texts: Sequence[str]) -> Distribution:
@@ -50,12 +49,21 @@ def _checked(posterior: object, texts: Sequence[str]) -> Distribution:
             "Return vaeprobe.Posterior(mean, logvar).",
         )
     shape = require_shape("the mean", posterior.mean, (len(texts), None), exact=False).shape
-    found = as_distribution(posterior)
-    if isinstance(found, DiagonalGaussian):
-        require_shape(_spoken("logvar"), found.logvar, shape)
-    found = found.map(lambda tensor: tensor.detach().float().cpu())
-    for name, tensor in found.tensors.items():
-        require_finite(_spoken(name), tensor, texts)
+    if isinstance(posterior, Posterior | DiagonalGaussian) and posterior.logvar is not None:
+        require_shape(_spoken("logvar"), posterior.logvar, shape)
+    found = as_distribution(posterior).map(lambda tensor: tensor.detach().float().to("cpu", copy=True))
+    owners = [
+        text for text, count in zip(texts, found.slot_counts or repeat(1), strict=False) for _ in range(count)
+    ]
+    for name, tensor in found.units.tensors.items():
+        require_finite(
+            _spoken(name), require_shape(_spoken(name), tensor, (len(owners),), exact=False), owners
+        )
+    if fault := found.units.fault():
+        raise InputError(
+            f"In the {type(found.units).__name__} that the adapter's `encode` returned, {fault}.",
+            "See the posteriors in docs/adapters.md.",
+        )
     return found
 
 

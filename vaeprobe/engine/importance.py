@@ -14,7 +14,8 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.batching import batches
 from vaeprobe.engine.scoring import score
 from vaeprobe.protocols import Scorer, Tokens, info_of
-from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
+from vaeprobe.protocols.distributions import Distribution
+from vaeprobe.protocols.slots import resized
 from vaeprobe.utils.progress import stage
 
 CHUNK_TOKENS = 2**15
@@ -31,18 +32,25 @@ class Documents:
     streams: NDArray[np.uint64]
 
     def chunks(self, description: str, samples: int) -> Iterator[tuple[list[int], "Documents"]]:
-        """Groups whose samples and losses fit in memory together, with progress counted in tokens."""
-        lengths = [len(item.ids) for item in self.tokens]
-        least = self.posterior.latent.numel() * CHUNK_TOKENS // CHUNK_LATENT_FLOATS
+        """Groups with equally many slots, whose samples and losses fit in memory. Progress is in tokens."""
+        lengths, counts = [len(item.ids) for item in self.tokens], self.posterior.slot_counts
+        floats = self.posterior.units.latent.numel() * np.array(counts or 1)
+        sizes = np.maximum(lengths, floats * CHUNK_TOKENS // CHUNK_LATENT_FLOATS).tolist()
         with stage(description, sum(lengths)) as advance:
-            for chunk in batches([max(length, least) for length in lengths], CHUNK_TOKENS // samples):
+            for chunk in batches(sizes, CHUNK_TOKENS // samples, counts):
                 tokens, sources = [self.tokens[i] for i in chunk], [self.sources[i] for i in chunk]
                 yield chunk, Documents(tokens, sources, self.posterior.take(chunk), self.streams[chunk])
                 advance(sum(lengths[index] for index in chunk))
 
     def score(self, model: Scorer, z: Tensor) -> Tensor:
-        """Losses [documents, samples, steps] under flattened latents [documents, samples, size]."""
-        return score(model, self.tokens, self.sources, z.reshape(*z.shape[:2], *self.posterior.latent))
+        """Losses [documents, samples, steps] of a chunk, under latents [documents, samples, ...].
+
+        Another text's z is given as many slots as the text's own, since their number tells the length.
+        """
+        latent = self.posterior.latent
+        if self.posterior.slot_counts:
+            z = resized(z.reshape(*z.shape[:2], -1, latent[1]), latent[0])
+        return score(model, self.tokens, self.sources, z.reshape(*z.shape[:2], *latent))
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ def log_weights(model: Scorer, documents: Documents, samples: int) -> Tensor:
     """log p(x, z) − log q(z | x) for posterior samples, [documents, samples]."""
     posterior = documents.posterior.double()
     z, log_q = posterior.sample_with_density(noise.source(documents.streams), samples)
-    return log_prior(model, z, posterior.latent) - log_q - documents.score(model, z).sum(-1)
+    return log_prior(model, z, posterior) - log_q - documents.score(model, z).sum(-1)
 
 
 def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
@@ -79,7 +87,7 @@ def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
     losses = documents.score(model, z)  # [documents, samples, steps]; the last draws are the posterior's
 
-    weights = prefix_weights(losses, log_prior(model, z, posterior.latent) - mixture)
+    weights = prefix_weights(losses, log_prior(model, z, posterior) - mixture)
     baseline = marginal_losses(weights, len(proposals))
     return Marginal(losses[:, -each:].mean(1), baseline, effective_by_document(weights, documents))
 
@@ -125,12 +133,12 @@ def effective_samples(log_weights: Tensor) -> Tensor:
     return 1 / log_weights.softmax(1).square().sum(1)
 
 
-def log_prior(model: object, z: Tensor, latent: torch.Size) -> Tensor:
-    """log p(z) for z [documents, samples, size]."""
+def log_prior(model: object, z: Tensor, posterior: Distribution) -> Tensor:
+    """log p(z) for z [documents, samples, size] from `posterior`, whose documents have equally many slots."""
     info = info_of(model)
     assert info.prior is not None
     if info.prior.log_density is None:
-        return DiagonalGaussian.of_prior(info.prior, latent).log_density(z)
+        return posterior.prior_like(info.prior).log_density(z)
     with torch.no_grad():
-        values = info.prior.log_density(z.reshape(-1, *latent).float().to(info.device))
-    return values.cpu().double().view(z.shape[:2])
+        values = info.prior.log_density(z.reshape(-1, *posterior.units.latent).float().to(info.device))
+    return values.cpu().double().view(*z.shape[:2], -1).sum(2)

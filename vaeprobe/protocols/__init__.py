@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 if TYPE_CHECKING:  # probes declare what they need of a model in these terms, and without torch
     from torch import Tensor
 
+    from vaeprobe.protocols.distributions import Distribution
+
 END = -1  # the word index of an end token
 
 
@@ -134,7 +136,7 @@ class ModelInfo:
 
 @runtime_checkable
 class Encoder(Protocol):
-    def encode(self, texts: Sequence[str]) -> Posterior:
+    def encode(self, texts: Sequence[str]) -> Posterior | Distribution:
         """The posterior of each text, in the order given. The encoder's tokenizer is the adapter's affair."""
         ...
 

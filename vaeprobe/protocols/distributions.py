@@ -7,13 +7,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from vaeprobe.protocols import Posterior, Prior
-from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.errors import CannotRunError, InputError
 
 LOG_2PI = math.log(2 * math.pi)
 # A short prefix is explained by z near the prior and the whole text by z near the posterior.
@@ -30,6 +31,7 @@ class Distribution(ABC):
     mean: Tensor  # [documents, *latent]
 
     has_density: ClassVar[bool] = True
+    has_rate: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls
@@ -69,8 +71,26 @@ class Distribution(ABC):
         """Proposals that lead from the prior to this distribution, which is the last."""
         return [self]
 
+    def prior_like(self, prior: Prior) -> "Distribution":
+        """The prior over such latents, as one row or as many as here."""
+        return DiagonalGaussian.of_prior(prior, self.latent)
+
+    def fault(self) -> str | None:
+        """What is wrong with the fields that an adapter gave, if anything."""
+        return None
+
     def __len__(self) -> int:
         return len(self.mean)
+
+    @property
+    def units(self) -> "Distribution":
+        """Rows of one fixed shape: the documents, or where their slots vary in number, all the slots."""
+        return self
+
+    @property
+    def slot_counts(self) -> list[int] | None:
+        """None for a latent of fixed shape."""
+        return None
 
     @property
     def latent(self) -> torch.Size:
@@ -86,10 +106,9 @@ class Distribution(ABC):
     def take(self, rows: list[int] | slice) -> Self:
         return self.map(lambda tensor: tensor[rows])
 
-    def joined(self, other: Self) -> Self:
-        return replace(
-            self, **{name: torch.cat([own, other.tensors[name]]) for name, own in self.tensors.items()}
-        )
+    def joined(self, *others: Self) -> Self:
+        parts = [part.tensors for part in (self, *others)]
+        return replace(self, **{name: torch.cat([part[name] for part in parts]) for name in self.tensors})
 
     def double(self) -> Self:
         """For densities and rates, since an unbounded log-variance overflows float32."""
@@ -100,7 +119,7 @@ class Distribution(ABC):
 class Point(Distribution):
     """The code of a deterministic encoder."""
 
-    has_density = False
+    has_density = has_rate = False
 
     def sample(self, uniform: Uniform, count: int) -> Tensor:
         return _rows(self.mean).expand(-1, count, -1)
@@ -184,13 +203,140 @@ class DiagonalGaussian(Distribution):
         return noise.view(len(noise), count, size).to(self.mean)
 
 
+@dataclass(frozen=True, init=False)
+class Slots(Distribution):
+    """Independent slots of any kind. The prior is that of one slot, and the number of slots is taken as given."""
+
+    each: Distribution  # a row for every slot, document by document
+    counts: Tensor  # [documents]
+
+    def __init__(self, each: Distribution, counts: Tensor) -> None:
+        vars(self).update(each=each, counts=counts, has_density=each.has_density, has_rate=each.has_rate)
+
+    @classmethod
+    def of(cls, padded: Distribution, mask: Tensor) -> Self:
+        """From a distribution whose fields are [documents, slots, ...]. `mask` is false on the filling."""
+        own = torch.as_tensor(mask).bool()
+        fits = padded.mean.dim() == 3 and all(part.shape[:2] == own.shape for part in padded.tensors.values())
+        if not fits or not own.any(1).all():
+            raise InputError(
+                f"The adapter gave a mask of shape {list(own.shape)} for a mean of shape {list(padded.mean.shape)}.",
+                "Give a mask [batch, slots] for fields [batch, slots, size], true on one slot or more of each text.",
+            )
+        return cls(padded.map(lambda tensor: tensor[own.to(tensor.device)]), own.sum(1).cpu())
+
+    @cached_property  # type: ignore[misc]
+    def mean(self) -> Tensor:
+        """Filled up as in `protocols.slots`, and only on demand: one long text widens every row."""
+        return self._padded(self.each.mean)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        return torch.arange(self.latent[0]) < self.counts[:, None]
+
+    @property
+    def latent(self) -> torch.Size:
+        return torch.Size([int(self.counts.max()), *self.each.latent])
+
+    @property
+    def units(self) -> Distribution:
+        return self.each
+
+    @property
+    def slot_counts(self) -> list[int]:
+        return self.counts.tolist()
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {**self.each.tensors, "slot_counts": self.counts}
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def sample(self, uniform: Uniform, count: int) -> Tensor:
+        return self._joined_slots(self.each.sample(self._by_slot(uniform), count))
+
+    def sample_with_density(self, uniform: Uniform, count: int) -> tuple[Tensor, Tensor]:
+        z, log_density = self.each.sample_with_density(self._by_slot(uniform), count)
+        return self._joined_slots(z), self._summed(log_density)
+
+    def log_density(self, z: Tensor) -> Tensor:
+        return self._summed(self.each.log_density(z.unflatten(2, self.latent).transpose(1, 2)[self.mask]))
+
+    def log_density_of_each(self, points: Tensor) -> Tensor:
+        """Only among documents with equally many slots: latents of two lengths have no density in common."""
+        slots = self.latent[0]
+        assert (self.counts == slots).all()
+        places = enumerate(points.unflatten(1, self.latent).unbind(1))
+        terms = (self.each.take(slice(place, None, slots)).log_density_of_each(z) for place, z in places)
+        return sum(terms, torch.zeros(()))
+
+    def rate(self, prior: Prior) -> Tensor:
+        return self._summed(self.each.rate(prior))
+
+    def variance(self) -> Tensor:
+        return self._padded(self.each.variance()).flatten(1)
+
+    def distance(self, other: Self) -> Tensor:
+        """Over the slots that both have."""
+        counts = self.counts.minimum(other.counts)
+        own, others = (side._cut(torch.arange(len(self)), counts) for side in (self, other))
+        return own._summed(own.each.distance(others.each))
+
+    def bridge(self, prior: Prior) -> Sequence[Distribution]:
+        return [Slots(step, self.counts) for step in self.each.bridge(prior)]
+
+    def prior_like(self, prior: Prior) -> Distribution:
+        return Slots(self.each.take([0]).prior_like(prior).take([0] * len(self.each)), self.counts)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(self.each.map(function), self.counts)
+
+    def take(self, rows: list[int] | slice) -> Self:
+        chosen = torch.arange(len(self))[rows]
+        return self._cut(chosen, self.counts[chosen])
+
+    def joined(self, *others: Self) -> Self:
+        each = self.each.joined(*(other.each for other in others))
+        return type(self)(each, torch.cat([part.counts for part in (self, *others)]))
+
+    def _cut(self, rows: Tensor, counts: Tensor) -> Self:
+        """The first `counts` slots of each of the `rows`."""
+        starts, new_starts = (self.counts.cumsum(0) - self.counts)[rows], counts.cumsum(0) - counts
+        slots = (starts - new_starts).repeat_interleave(counts) + torch.arange(int(counts.sum()))
+        return type(self)(self.each.take(slots.tolist()), counts)
+
+    def _by_slot(self, uniform: Uniform) -> Uniform:
+        """Slot by slot, so that a slot's numbers do not depend on how many slots other documents have."""
+        return lambda count: uniform(self.latent[0] * count).unflatten(1, (-1, count))[self.mask]
+
+    def _padded(self, values: Tensor) -> Tensor:
+        """From [all slots, ...] to [documents, slots, ...]."""
+        result = values.new_full((*self.mask.shape, *values.shape[1:]), torch.nan)
+        result[self.mask] = values
+        return result
+
+    def _joined_slots(self, z: Tensor) -> Tensor:
+        return self._padded(z).transpose(1, 2).flatten(2)
+
+    def _summed(self, values: Tensor) -> Tensor:
+        owners = torch.arange(len(self)).repeat_interleave(self.counts)
+        return values.new_zeros(len(self), *values.shape[1:]).index_add(0, owners, values)
+
+
 def as_distribution(posterior: Posterior | Distribution) -> Distribution:
     """What an adapter's `encode` returned."""
     if isinstance(posterior, Distribution):
         return posterior
-    if posterior.logvar is None:
-        return Point(posterior.mean)
-    return DiagonalGaussian(posterior.mean, posterior.logvar)
+    mean, logvar = posterior.mean, posterior.logvar
+    found = Point(mean) if logvar is None else DiagonalGaussian(mean, logvar)
+    return found if posterior.mask is None else Slots.of(found, posterior.mask)
+
+
+def from_tensors(kind: str, tensors: dict[str, Tensor]) -> Distribution:
+    """From its `tensors`, and the name of its `units`' class."""
+    found = KINDS[kind](**{name: tensor for name, tensor in tensors.items() if name != "slot_counts"})
+    return Slots(found, tensors["slot_counts"]) if "slot_counts" in tensors else found
 
 
 def _rows(tensor: Tensor) -> Tensor:

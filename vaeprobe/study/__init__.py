@@ -15,7 +15,8 @@ from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
 from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
-from vaeprobe.protocols.distributions import KINDS, Distribution, Point
+from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
+from vaeprobe.protocols.slots import slot_mean
 from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
 from vaeprobe.utils import cache
@@ -24,6 +25,7 @@ from vaeprobe.utils.errors import CannotRunError
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
 PILOT_ROWS = 32  # enough to choose a method
+BLOCK_ROWS = 256  # that are filled up to the same number of slots
 MARGINAL_SAMPLES = 64
 FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
@@ -139,11 +141,11 @@ class Study:
             assert self._encoded is not None
             found = self._encoded.take([self._slots[text] for text in texts])
             arrays = {name: tensor.numpy() for name, tensor in found.tensors.items()}
-            return {"kind": np.array(type(found).__name__), **arrays}
+            return {"kind": np.array(type(found.units).__name__), **arrays}
 
         arrays = dict(self.cached(("posterior", texts), compute))
-        kind = KINDS[str(arrays.pop("kind"))]
-        posterior = kind(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        kind = str(arrays.pop("kind"))
+        posterior = from_tensors(kind, {name: torch.from_numpy(values) for name, values in arrays.items()})
         self._remember(texts, posterior)
         return posterior
 
@@ -158,20 +160,40 @@ class Study:
         """False for a deterministic encoder, and for one that samples for itself."""
         return self.posterior(self.read().shuffled[:1]).has_density
 
+    @cached_property
+    def has_slots(self) -> bool:
+        """Whether the latent is a row of slots, whose number varies with the text."""
+        return self.posterior(self.read().shuffled[:1]).slot_counts is not None
+
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
-        """One z per row, or the mean: [rows, *latent]."""
-        if (use or self.use) == "mu":
-            return self.posterior(rows).mean
-        streams = noise.streams(rows, self.settings.seed, "z")
-        if isinstance(self.model, LatentSampler):
-            sampler, texts = self.model, [row.text for row in rows]
+        """One z per row, or the mean: [rows, *latent]. With `has_slots`, as in `protocols.slots`."""
+        if (use or self.use) == "z" and isinstance(sampler := self.model, LatentSampler):
+            if self.has_slots:
+                raise CannotRunError("`sample_latent` cannot give a varying number of slots", "Try --use mu.")
+            texts, streams = [row.text for row in rows], noise.streams(rows, self.settings.seed, "z")
             key = ("sampled", self.signature(rows))
             return torch.from_numpy(
                 self.cached(key, lambda: {"z": sample_latents(sampler, texts, streams).numpy()})["z"]
             )
+        return self._drawn(self.posterior(rows), rows, use)
+
+    def features(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
+        """[rows, size], for classifiers and distances: z flattened, or the mean of its slots."""
+        if not self.has_slots:
+            return self.latents(rows, use).flatten(1)
         posterior = self.posterior(rows)
-        z = posterior.sample(noise.source(streams), 1).view_as(posterior.mean)
-        if not z.isfinite().all():
+        blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(rows), BLOCK_ROWS))
+        return torch.cat(
+            [slot_mean(self._drawn(posterior.take(block), rows[block], use)) for block in blocks]
+        )
+
+    def _drawn(self, posterior: Distribution, rows: Sequence[Row], use: str | None) -> Tensor:
+        if (use or self.use) == "mu":
+            return posterior.mean
+        z = posterior.sample(noise.source(noise.streams(rows, self.settings.seed, "z")), 1).view_as(
+            posterior.mean
+        )
+        if (z.isfinite() != posterior.mean.isfinite()).any():
             raise CannotRunError(
                 "the posterior's variance is so large that samples overflow", "Try --use mu."
             )

@@ -47,7 +47,7 @@ class Bank:
 
     def nearest(self, rows: Sequence[Row], count: int) -> Tensor:
         """[rows, count]: the bank's rows that most likely gave each row's z, best first. Copies come last."""
-        z, copies = self.study.latents(rows).flatten(1).double(), self.same_text(rows)
+        z, copies = self.study.features(rows).double(), self.same_text(rows)
         parts = []
         for first in range(0, len(rows), BLOCK_ROWS):
             block = slice(first, first + BLOCK_ROWS)
@@ -74,11 +74,12 @@ class Bank:
 
     @cached_property
     def _kernels(self) -> Distribution:
-        """The posteriors, or where a code has none, a ball around it."""
-        posterior = self.study.posterior(self.rows)
-        if posterior.has_density and self.study.use == "z":
-            return posterior.double()
-        return DiagonalGaussian(self.codes, torch.zeros_like(self.codes)).double()
+        """The posteriors, or where two codes have no density in common, a ball around each."""
+        study = self.study
+        if study.has_density and study.use == "z" and not study.has_slots:
+            return study.posterior(self.rows).double()
+        centres = study.features(self.rows)
+        return DiagonalGaussian(centres, torch.zeros_like(centres)).double()
 
 
 def bank_of(study: Study) -> Bank:

@@ -87,5 +87,5 @@ def _baseline(
         return score(study.baseline, chunk.tokens, chunk.sources, torch.zeros(len(indices), 1, 0))[:, 0]
     count = len(everything.tokens)
     others = (torch.tensor(indices)[:, None] + torch.arange(1, min(OTHER_LATENTS, count - 1) + 1)) % count
-    losses = score(study.model, chunk.tokens, chunk.sources, everything.posterior.mean[others])
+    losses = chunk.score(study.model, everything.posterior.mean[others])
     return -prefix_weights(losses, torch.zeros(others.shape)).logsumexp(1).diff(dim=-1)

@@ -50,6 +50,11 @@ def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, An
             f"{', '.join(list(saved)[:8]) or 'no names'}).",
             f"{_SHAPE} A corpus goes after --data.",
         )
+    if "slot_offsets" in saved:
+        raise InputError(
+            f"{path} holds latents with a varying number of slots, and saved outputs need one shape.",
+            "Name the checkpoint that they were exported from.",
+        )
     if "logvar" not in columns and (spread := _match(saved, _OTHER_SPREADS)):
         raise InputError(
             f"{path} has {spread!r} but no `logvar`.", "Save the log of the variance as `logvar`."

@@ -10,6 +10,7 @@ from vaeprobe.adapters.transformer.decoder import DecoderState, LatentDecoder
 from vaeprobe.adapters.transformer.encoder import PooledEncoder
 from vaeprobe.adapters.transformer.subwords import weights_per_token
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
+from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.utils.errors import InputError
 
 # A logit's softmax takes about as long as this many weights: most of a narrow model's time.
@@ -42,7 +43,7 @@ class TransformerAdapter:
         unused = weights_per_token(decoder.model.get_encoder()) if decoder.is_seq2seq else 0
         self.info = replace(
             info,
-            prior=None if example.logvar is None else info.prior,
+            prior=info.prior if as_distribution(example).has_rate else None,
             max_pooled=encoder.pooling == "max",
             sees_source=info.sees_source or (self.reads_states and uses_z),
             latent_is_summary=self.reads_states and not uses_z,
@@ -53,8 +54,8 @@ class TransformerAdapter:
         )
 
     @torch.no_grad()
-    def encode(self, texts: Sequence[str]) -> Posterior:
-        posterior: Posterior = self.encoder(texts)
+    def encode(self, texts: Sequence[str]) -> Posterior | Distribution:
+        posterior: Posterior | Distribution = self.encoder(texts)
         return posterior
 
     @torch.no_grad()

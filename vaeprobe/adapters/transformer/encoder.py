@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_numbers
 from vaeprobe.protocols import Posterior, States
+from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import InputError, suggest
 
 Pooling = Literal["mean", "max", "first", "last", "pooler"]
-Head = Callable[[Tensor], Tensor | Posterior]
+Head = Callable[[Tensor], Tensor | Posterior | Distribution]
 
 
 class PooledEncoder(nn.Module):
@@ -41,11 +42,11 @@ class PooledEncoder(nn.Module):
         self.pooling = pooling
         self.max_tokens = position_limit(model.config, tokenizer)
 
-    def forward(self, texts: Sequence[str]) -> Posterior:
+    def forward(self, texts: Sequence[str]) -> Posterior | Distribution:
         output, mask = self.read(texts)
         pooled = self._pool(output, mask[..., None])
         result = Posterior(pooled) if self.head is None else self.head(pooled)
-        return result if isinstance(result, Posterior) else Posterior(*result.chunk(2, dim=-1))
+        return Posterior(*result.chunk(2, dim=-1)) if isinstance(result, Tensor) else result
 
     def read(self, texts: Sequence[str]) -> tuple[Any, Tensor]:
         """The model's output, and [batch, steps] that is true on real tokens."""

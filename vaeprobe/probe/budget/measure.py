@@ -16,6 +16,8 @@ _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 
 def measure(study: Study) -> Findings[Details]:
     has_decoder = why_not(study.model, "score") is None
+    if study.has_slots and not has_decoder:
+        raise CannotRunError("only the decoder can show what a varying number of slots holds")
     rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
     why_no_labels = _why_no_labels(study)
     reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
@@ -25,7 +27,7 @@ def measure(study: Study) -> Findings[Details]:
         scored = stand_in.scored_rows(study, rows, reading)
 
     columns = parts.columns(scored.losses, reading)
-    means = study.posterior(bank_of(study).rows).mean
+    means = study.posterior(bank_of(study).rows).units.mean
     details = Details(
         **vars(scored.method),
         baseline_loss=float(columns.loss.mean()),

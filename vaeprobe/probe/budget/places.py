@@ -87,7 +87,7 @@ def tied(bank: Bank, place: Place) -> bool:
             _indicators([[str(len(words))] for words in texts]),
         )
         sides = [[own, length], [bag]] if place == OPENING else [[own], [bag, length]]
-        codes = study.posterior(bank.rows).mean[kept].flatten(1).double()
+        codes = study.features(bank.rows, "mu")[kept].double()
         codes -= codes.mean(0)
         directions = (codes @ torch.linalg.svd(codes, full_matrices=False).Vh[:MAX_DIRECTIONS].T).numpy()
         held = bank.ids[kept] % HELD_OUT_ONE_IN == 0

@@ -84,7 +84,7 @@ class _Reader:
         self._copies = bank.same_text(asked)
         nearest = bank.nearest(asked, max(NEIGHBOURS))
         self._neighbours = [bank.members(nearest[:, :count], self._copies) for count in NEIGHBOURS]
-        codes = torch.cat([bank.codes, bank.study.latents(rows)]).flatten(1)
+        codes = torch.cat([bank.study.features(bank.rows), bank.study.features(rows)])
         self._codes = torch.cat(prepared(codes, self._size))
         self._folds = np.r_[bank.ids, text_ids(rows)] % FOLDS
 

@@ -32,7 +32,7 @@ def label_left(study: Study, rows: list[Row], training: int, spare: list[Row]) -
     if not study.info.recorded:
         versions["left_control"] = [*spliced(study, rows[:training]), *spliced(study, rows[training:])]
     for name, version_rows in versions.items():
-        features = torch.cat([study.latents(version_rows).flatten(1), opening], dim=1)
+        features = torch.cat([study.features(version_rows), opening], dim=1)
         both = read_out(features, targets, training, seed, opening)["label"]
         arrays |= {f"{name}/nats": both.nats - known.nats, f"{name}/accuracy": both.accuracy}
     return arrays

@@ -55,7 +55,7 @@ def measure(study: Study) -> Findings[Details]:
 
 def _compute(study: Study, data: Division) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
-    features = study.latents(rows).flatten(1)
+    features = study.features(rows)
     candidates = text_targets([study.words(row.text) for row in rows], training)
     if data.why_no_labels is None:
         candidates["label"] = label_target(rows, training)
@@ -190,7 +190,7 @@ def _lean(edge_nats: float, edge_ceiling: float, other_nats: float, other_ceilin
 def _add_rate(findings: Findings, study: Study, rows: list[Row]) -> None:
     """The KL to any fixed distribution bounds what z can tell from above. μ has no such bound."""
     posterior, prior = study.posterior(rows), study.info.prior
-    if not posterior.has_density or prior is None or study.use == "mu":
+    if not posterior.has_rate or prior is None or (study.use == "mu" and posterior.has_density):
         findings.skipped["content.upper_bound"] = "only a sampled z with a prior has one"
         return
     findings.add(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vaeprobe.corpus import Row
@@ -12,6 +13,8 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.protocols import needs
 from vaeprobe.protocols.bags import BagModel
+from vaeprobe.protocols.codebook import Quantised
+from vaeprobe.protocols.sphere import VonMisesFisher
 from vaeprobe.results import Findings
 from vaeprobe.study import Study
 from vaeprobe.utils.errors import CannotRunError
@@ -25,7 +28,24 @@ def use(study: Study) -> str:
 
 def codes(study: Study, rows: list[Row]) -> Tensor:
     """[rows, size]"""
-    return study.latents(rows, use(study)).flatten(1)
+    return study.features(rows, use(study))
+
+
+def shifted(study: Study, rows: list[Row], shifts: Tensor) -> Tensor:
+    """The rows' latents with their `codes` moved by `shifts` [rows, size]. Slots all move alike."""
+    z = study.latents(rows, use(study))
+    return z + (shifts[:, None] if study.has_slots else shifts.view_as(z))
+
+
+def blended(weights: Tensor, z: Tensor) -> Tensor:
+    """Weighted sums [groups, sums, *latent] of z [groups, terms, *latent], by `weights` [sums, terms].
+
+    Where a term lacks a slot, the sum has the slot of its heaviest term, or like that one has none.
+    """
+    flat = z.flatten(2)
+    lacking = (weights != 0).float() @ flat.isnan().float() > 0
+    sums = torch.where(lacking, flat[:, weights.argmax(1)], weights @ flat.nan_to_num())
+    return sums.view(*sums.shape[:2], *z.shape[2:])
 
 
 def start_decoding(study: Study) -> Findings:
@@ -38,9 +58,13 @@ def start_decoding(study: Study) -> Findings:
     if isinstance(study.model, BagModel):
         raise CannotRunError("z is a bag of words, not a point that can be moved", "Use `probe paraphrase`.")
     findings = Findings()
-    if study.info.sees_source or study.info.told_length:
+    if study.info.sees_source or (study.info.told_length and not study.has_slots):
         what = "also sees a source" if study.info.sees_source else "is told a source's length"
         findings.warnings.append(f"The decoder {what}, which stays the same while z moves.")
+    if isinstance(study.posterior(study.read().shuffled[:1]).units, VonMisesFisher | Quantised):
+        findings.warnings.append(
+            "A code that is moved leaves the sphere or the codebook that the decoder knows."
+        )
     return findings
 
 
@@ -50,11 +74,10 @@ def decoded(study: Study) -> dict[str, Any]:
 
 
 def texts_of(study: Study, z: Tensor, sources: Sequence[Row]) -> list[str]:
-    """One text per flattened code. Sources seed sampling, and go to a decoder that is told about them."""
-    latent = study.posterior(sources[:1]).latent
+    """One text per latent. Sources seed sampling, and go to a decoder that is told about them."""
     return decode(
         study.model,
-        z.reshape(len(z), *latent),
+        z,
         [row.text for row in sources],
         method=study.decoding(),
         width=study.settings.beam_width,

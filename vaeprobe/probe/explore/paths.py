@@ -8,7 +8,17 @@ import torch
 
 from vaeprobe.corpus import Row
 from vaeprobe.probe.explore import Request
-from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, decoded, start_decoding, texts_of
+from vaeprobe.probe.explore.codes import (
+    affordable_texts,
+    bag,
+    blended,
+    codes,
+    decoded,
+    shifted,
+    start_decoding,
+    texts_of,
+    use,
+)
 from vaeprobe.probe.explore.details import Arithmetic, Interpolation, Line, Sweep, Traversal
 from vaeprobe.protocols.distributions import DiagonalGaussian
 from vaeprobe.results import Findings, statistics
@@ -30,9 +40,9 @@ def interpolate(study: Study, request: Request) -> Findings[Interpolation]:
     if len(rows) < 2:
         raise CannotRunError("an interpolation needs two rows", "Give more rows, or --text twice.")
     starts, ends = (rows[:-1], rows[1:]) if typed else (rows[:-1:2], rows[1::2])
-    z = torch.lerp(
-        codes(study, starts)[:, None], codes(study, ends)[:, None], torch.linspace(0, 1, steps)[:, None]
-    )
+    pairs = study.latents([row for pair in zip(starts, ends, strict=True) for row in pair], use(study))
+    along = torch.linspace(0, 1, steps)
+    z = blended(torch.stack([1 - along, along], 1), pairs.unflatten(0, (-1, 2)))
     texts = texts_of(study, z.flatten(0, 1), [row for row in starts for _ in range(steps)])
     paths = [texts[first : first + steps] for first in range(0, len(texts), steps)]
     lines = [Line(start.text, end.text, path) for start, end, path in zip(starts, ends, paths, strict=True)]
@@ -70,9 +80,10 @@ def traverse(study: Study, request: Request) -> Findings[Traversal]:
     chosen = list(dict.fromkeys(request.dimension))
     chosen = chosen or activity.argsort(descending=True, stable=True)[: request.count].tolist()
     values = centres[chosen, None] + spreads[chosen, None] * torch.linspace(-REACH, REACH, request.steps)
-    z = code.repeat(len(chosen), request.steps, 1)
-    z[torch.arange(len(chosen)), :, chosen] = values.float()
-    texts = iter(texts_of(study, z.flatten(0, 1), [row] * values.numel()))
+    shifts = torch.zeros(*values.shape, len(code))
+    shifts[torch.arange(len(chosen)), :, chosen] = values.float() - code[chosen, None]
+    copies = [row] * values.numel()
+    texts = iter(texts_of(study, shifted(study, copies, shifts.flatten(0, 1)), copies))
     sweeps = [
         Sweep(dimension, float(code[dimension]), line, [next(texts) for _ in line])
         for dimension, line in zip(chosen, values.tolist(), strict=True)
@@ -91,7 +102,7 @@ def arithmetic(study: Study, request: Request) -> Findings[Arithmetic]:
         formulas |= {"C": (0, 0, 1), "A - B + C": (1, -1, 1), "(A + B + C) / 3": (1 / 3, 1 / 3, 1 / 3)}
     else:
         formulas |= {"A + B": (1, 1, 0), "A - B": (1, -1, 0), "(A + B) / 2": (0.5, 0.5, 0)}
-    z = torch.tensor([*formulas.values()])[:, : len(rows)] @ codes(study, rows)
+    z = blended(torch.tensor([*formulas.values()])[:, : len(rows)], study.latents(rows, use(study))[None])[0]
     sources = [*rows, *[rows[0]] * (len(formulas) - len(rows))]
     results = dict(zip(formulas, texts_of(study, z, sources), strict=True))
     findings.details = Arithmetic(**decoded(study), sources=[row.text for row in rows], results=results)
@@ -102,14 +113,14 @@ def _ranges(study: Study, row: Row) -> tuple[torch.Tensor, torch.Tensor, torch.T
     """Each dimension's centre, its spread under z, and how much the text moves it."""
     rows, prior = study.read().shuffled[:DECODED_ROWS], study.info.prior
     if len(rows) >= MIN_SPREAD_ROWS:
-        posterior = study.posterior(rows).double()
+        posterior = study.posterior(rows).units.double()
         variance, centre = torch.var_mean(posterior.mean.flatten(1), dim=0)
         return centre, (variance + posterior.variance().mean(0)).sqrt(), variance
-    posterior = study.posterior([row]).double()
-    if prior is None or not posterior.has_density or not study.info.regularised:
+    posterior = study.posterior([row]).units.double()
+    if prior is None or not isinstance(posterior, DiagonalGaussian) or not study.info.regularised:
         raise CannotRunError("without a prior, only a corpus can show each dimension's range", "Give --data.")
     moments = DiagonalGaussian.of_prior(prior, posterior.latent)
-    return moments.mean.flatten(), moments.variance()[0].sqrt(), posterior.rate(prior)[0]
+    return moments.mean.flatten(), moments.variance()[0].sqrt(), posterior.rate(prior).sum(0)
 
 
 def _apart(one: Counter[str], other: Counter[str]) -> int:

@@ -7,7 +7,9 @@ from vaeprobe.engine import noise
 from vaeprobe.probe.explore import Request
 from vaeprobe.probe.explore.codes import affordable_texts, decoded, numbered, start_decoding, texts_of
 from vaeprobe.probe.explore.details import PriorDistance, PriorSamples
+from vaeprobe.protocols import Prior
 from vaeprobe.protocols.distributions import DiagonalGaussian
+from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.words import self_bleu
@@ -20,14 +22,16 @@ BLOCK_ROWS = 1024
 
 
 def sample(study: Study, request: Request) -> Findings[PriorSamples]:
+    """Where the number of slots varies, each sample has as many as one of the corpus's rows."""
     findings = start_decoding(study)
-    prior = _gaussian_prior(study, findings)
+    prior = _prior(study, findings)
     count = max(request.count, study.settings.limit or affordable_texts(study, *SAMPLES))
     rows = study.read().shuffled[:count]
     draws = numbered(rows[0], count)
-    z = prior.sample(noise.source(noise.streams(draws, study.settings.seed, "prior")), 1)
     sources = [draw._replace(text=rows[index % len(rows)].text) for index, draw in enumerate(draws)]
-    texts = texts_of(study, z[:, 0], sources)
+    like = study.posterior(sources)
+    z = like.prior_like(prior).sample(noise.source(noise.streams(draws, study.settings.seed, "prior")), 1)
+    texts = texts_of(study, z.view_as(like.mean), sources)
     findings.details = PriorSamples(**decoded(study), texts=texts[: request.count])
     findings.details.use = None
 
@@ -45,12 +49,18 @@ def sample(study: Study, request: Request) -> Findings[PriorSamples]:
 def prior_distance(study: Study, request: Request) -> Findings[PriorDistance]:
     """Always from samples of z: the aggregate posterior is their distribution."""
     findings, rows = Findings(), study.rows(DECODED_ROWS)
-    prior = _gaussian_prior(study, findings)
+    prior = study.posterior(rows[:1]).units.prior_like(_prior(study, findings))
+    if not isinstance(prior, DiagonalGaussian):
+        raise CannotRunError("the prior is not Gaussian")
     if len(rows) < MIN_ROWS:
         raise CannotRunError(
             f"the aggregate posterior needs {MIN_ROWS} rows or more", "Give a larger corpus."
         )
-    z = (study.latents(rows, "z").flatten(1).double() - prior.mean.flatten(1)) / prior.variance().sqrt()
+    z = study.latents(rows, "z")
+    if study.has_slots:  # one slot of each row, so that the points are independent
+        draws = noise.uniform(noise.streams(rows, study.settings.seed, "slot"), 1)[:, 0]
+        z = z[torch.arange(len(z)), (draws * filled(z).sum(1)).long()]
+    z = (z.flatten(1).double() - prior.mean.flatten(1)) / prior.variance().sqrt()
     full = len(rows) >= ROWS_PER_DIMENSION * z.shape[1]
     matched = noise.normal(noise.streams(rows, study.settings.seed, "prior"), z.shape[1:])
     for suffix, points in (("", z), ("_floor", matched)):
@@ -62,16 +72,15 @@ def prior_distance(study: Study, request: Request) -> Findings[PriorDistance]:
     return findings
 
 
-def _gaussian_prior(study: Study, findings: Findings) -> DiagonalGaussian:
+def _prior(study: Study, findings: Findings) -> Prior:
     prior = study.info.prior
     if prior is None:
         raise CannotRunError("the model has no prior")
     if prior.log_density is not None:
         raise CannotRunError("the prior is not Gaussian, and a density alone cannot be sampled")
-    posterior = study.posterior(study.read().shuffled[:1])
-    if not study.info.regularised or not posterior.has_density:
+    if not study.info.regularised or not study.has_density:
         findings.warnings.append("No KL term held the codes to the prior, so it may say nothing about them.")
-    return DiagonalGaussian.of_prior(prior, posterior.latent)
+    return prior
 
 
 def _gaussian_kl(points: Tensor, full: bool) -> float:

@@ -6,7 +6,16 @@ import numpy as np
 import torch
 
 from vaeprobe.probe.explore import Request
-from vaeprobe.probe.explore.codes import affordable_texts, bag, codes, decoded, start_decoding, texts_of
+from vaeprobe.probe.explore.codes import (
+    affordable_texts,
+    bag,
+    codes,
+    decoded,
+    shifted,
+    start_decoding,
+    texts_of,
+    use,
+)
 from vaeprobe.probe.explore.details import Moved, Transfer
 from vaeprobe.results import Findings, statistics
 from vaeprobe.study import DECODED_ROWS, Study
@@ -39,9 +48,8 @@ def transfer(study: Study, request: Request) -> Findings[Transfer]:
     each = min(max(study.affordable(ENCODER_OPERATIONS, "encoder", len(data.classes)), least), most)
     members = [[row for row in data.train if row.label == label][:each] for label in data.classes]
     means = torch.stack([codes(study, group).mean(0) for group in members])
-    start = codes(study, rows)
-    unmoved = texts_of(study, start, rows)
-    moved = texts_of(study, start + request.strength * (means[wanted] - means[own]), rows)
+    unmoved = texts_of(study, study.latents(rows, use(study)), rows)
+    moved = texts_of(study, shifted(study, rows, request.strength * (means[wanted] - means[own])), rows)
     verdicts = classifier.predict(moved)
 
     findings.warnings += data.warnings

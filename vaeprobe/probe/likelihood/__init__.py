@@ -11,7 +11,7 @@ from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.comparable import vocabularies_differ
 from vaeprobe.results.methods import where_both_have
-from vaeprobe.results.metrics import AT_LEAST_ONE, NOT_NEGATIVE, Meaning, background
+from vaeprobe.results.metrics import AT_LEAST_ONE, NOT_NEGATIVE, SHARE, Meaning, background
 
 UNFAIR_RATE_RATIO = 1.25  # with the next: a latent that carries more scores higher on nearly everything
 UNFAIR_RATE_NATS = 0.5
@@ -44,6 +44,8 @@ class Likelihood(Probe[Details]):
         "iw_ppl_word": Meaning("Perplexity per word", AT_LEAST_ONE, "lower", note="From that bound"),
         "iw_effective_samples": background("Effective samples of the bound", AT_LEAST_ONE, "The median"),
         "active_units": Meaning("Active units", NOT_NEGATIVE, note="Their mean has a variance above 0.01"),
+        "codebook_use": Meaning("Share of the codebook in use", SHARE),
+        "codebook_perplexity": Meaning("Codebook perplexity", AT_LEAST_ONE, note="exp of the codes' entropy"),
         "mutual_information": Meaning("Mutual information of text and z, in nats", NOT_NEGATIVE),
         "mutual_information_ceiling": background("Ceiling of that estimate, log N", NOT_NEGATIVE),
     }

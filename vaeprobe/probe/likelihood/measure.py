@@ -3,14 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
+from vaeprobe.engine.batching import alike, batches
 from vaeprobe.engine.importance import effective_samples, expected_losses, log_prior, log_weights
 from vaeprobe.probe.likelihood import Details
 from vaeprobe.protocols import END, why_not
 from vaeprobe.protocols.bags import BagModel
-from vaeprobe.protocols.distributions import DiagonalGaussian
+from vaeprobe.protocols.codebook import Quantised
+from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
@@ -24,6 +28,7 @@ RECONSTRUCTION_OPERATIONS = 1e12
 MAX_RECONSTRUCTION_SAMPLES = 16
 RATE_SAMPLES = 32  # for a prior that has no closed-form KL
 LOW_EFFECTIVE_SAMPLES = 2.0
+CODES_PER_ENTRY = 5  # with fewer, even a codebook that is used evenly has unused entries
 BLOCK_ROWS = 256
 
 _BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl", "iw_ppl_word"))
@@ -31,7 +36,7 @@ _BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl"
 
 def measure(study: Study) -> Findings[Details]:
     rows = study.rows(ENCODED_ROWS)
-    findings = Findings(details=Details(dimensions=study.posterior(rows).latent.numel()))
+    findings = Findings(details=Details(dimensions=study.posterior(rows).units.latent.numel()))
     rate = _add_latent_metrics(findings, study, rows)
     if reason := why_not(study.model, "score"):
         findings.skip(("likelihood.reconstruction", *_BOUNDS), reason)
@@ -44,7 +49,7 @@ def measure(study: Study) -> Findings[Details]:
     findings.add("likelihood.reconstruction", statistics.mean(reconstruction), rows)
     if rate is None:
         findings.skip(_BOUNDS, findings.skipped["likelihood.rate"])
-    elif study.info.sees_source or study.info.told_length:
+    elif study.info.sees_source or study.info.told_length or study.has_slots:
         findings.skip(
             _BOUNDS, "the decoder is told about the text apart from z, so nothing bounds its likelihood"
         )
@@ -58,7 +63,8 @@ def measure(study: Study) -> Findings[Details]:
 def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Floats | None:
     """Adds what needs only the encoder, and returns each row's KL if there is one."""
     posterior, prior = study.posterior(rows).double(), study.info.prior
-    means = posterior.mean.flatten(1)
+    if isinstance(posterior.units, Quantised):
+        _add_codebook_use(findings, posterior.units, rows)
     if not study.info.has_latent:
         names = ("rate", "active_units", "mutual_information")
         findings.skip((f"likelihood.{name}" for name in names), "the model has no latent")
@@ -66,10 +72,12 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     if isinstance(study.model, BagModel):
         findings.skipped["likelihood.active_units"] = "the latent is a bag of words"
     elif len(rows) > 1:
-        findings.add_value("likelihood.active_units", int((means.var(0) > ACTIVE_VARIANCE).sum()), rows)
+        findings.add_value(
+            "likelihood.active_units", int((_variance_of_means(posterior) > ACTIVE_VARIANCE).sum()), rows
+        )
     else:
         findings.skipped["likelihood.active_units"] = "one row has no variance"
-    if not posterior.has_density:
+    if not posterior.has_rate:
         findings.skip(
             ("likelihood.rate", "likelihood.mutual_information"), "the encoder gives no Gaussian variance"
         )
@@ -87,34 +95,77 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     rate = per_dimension.sum(1)
     if prior.log_density is None:
         findings.add_series("likelihood.kl_per_dimension", per_dimension.mean(0).tolist())
-    else:  # only the prior's departure from its Gaussian is sampled
-        moments = DiagonalGaussian.of_prior(prior, posterior.latent)
+    else:
         streams = noise.streams(rows, study.settings.seed, "rate")
-        for block in _blocks(len(rows)):
-            z = posterior.take(block).sample(noise.source(streams[block]), RATE_SAMPLES)
-            rate[block] += (moments.log_density(z) - log_prior(study.model, z, posterior.latent)).mean(1)
+        for block in batches([1] * len(rows), BLOCK_ROWS, posterior.slot_counts):
+            part = posterior.take(block)
+            z = part.sample(noise.source(streams[block]), RATE_SAMPLES)
+            # Only the prior's departure from the one with a closed form is sampled.
+            closed = part.prior_like(prior).log_density(z) if part.has_density else -rate[block, None]
+            rate[block] += (closed - log_prior(study.model, z, part)).mean(1)
     findings.add("likelihood.rate", statistics.mean(rate).within(0), rows)
     return rate.numpy()
 
 
+def _variance_of_means(posterior: Distribution) -> Tensor:
+    """By dimension. A slot is compared with the other texts' slots at its place, which may have a mean of its own."""
+    means = posterior.units.mean.flatten(1)
+    if posterior.slot_counts is None:
+        return means.var(0)
+    places = torch.cat([torch.arange(count) for count in posterior.slot_counts])
+    sizes = places.bincount()[:, None]
+    centres = means.new_zeros(len(sizes), means.shape[1]).index_add(0, places, means) / sizes
+    return (means - centres[places]).square().sum(0) / (sizes - 1).sum()
+
+
+def _add_codebook_use(findings: Findings, units: Quantised, rows: list[Row]) -> None:
+    shares, size = (
+        units.codes.unique(return_counts=True)[1] / units.codes.numel(),
+        int(units.codebook_size.max()),
+    )
+    findings.add_value("likelihood.codebook_use", len(shares) / size, rows)
+    findings.add_value("likelihood.codebook_perplexity", math.exp(-(shares * shares.log()).sum()), rows)
+    if units.codes.numel() < CODES_PER_ENTRY * size:
+        findings.warnings.append(
+            f"The rows hold only {units.codes.numel():,} codes for a codebook of {size:,}, so more rows would "
+            "show more of it in use."
+        )
+
+
 def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -> None:
-    """The mean of log q(z | x) − log (1/N) Σ q(z | x'), one z per row. It cannot exceed log N."""
+    """The mean of log q(z | x) − log (1/N) Σ q(z | x'), one z per row. It cannot exceed log N.
+
+    As in the rate, the number of slots is taken as given: N counts the rows that have equally many.
+    """
+    posterior, streams = study.posterior(rows).double(), noise.streams(rows, study.settings.seed, "z")
+    groups = alike(posterior.slot_counts or [0] * len(rows))
 
     def compute() -> cache.Arrays:
-        posterior, streams = study.posterior(rows).double(), noise.streams(rows, study.settings.seed, "z")
-        z, own = (part[:, 0] for part in posterior.sample_with_density(noise.source(streams), 1))
-        values = torch.empty_like(own)
-        for block in _blocks(len(rows)):
-            densities = posterior.log_density_of_each(z[block])  # [block, rows]
-            densities.diagonal(block.start).copy_(own[block])
-            values[block] = densities.log_softmax(1).diagonal(block.start) + math.log(len(rows))
-        return {"values": values.numpy()}
+        values = np.empty(len(rows))
+        for group in groups:
+            values[group] = _log_shares(posterior.take(group), streams[group]).numpy() + math.log(len(group))
+        return {"values": values}
 
-    ceiling = math.log(len(rows))
+    ceiling = sum(len(group) / len(rows) * math.log(len(group)) for group in groups)
     estimate = statistics.mean(study.cached(("information", study.signature(rows)), compute)["values"])
     estimate = replace(estimate, value=max(estimate.value, 0.0))  # noise can take a true 0 below it
     findings.add("likelihood.mutual_information", estimate.within(0, ceiling), rows)
     findings.add_value("likelihood.mutual_information_ceiling", ceiling, rows)
+
+
+def _log_shares(posterior: Distribution, streams: NDArray[np.uint64]) -> Tensor:
+    """log q(z | x) − log Σ q(z | x') at one z of each document x."""
+    if not posterior.has_density:  # a discrete code is shared evenly by the documents that have it
+        _, codes, counts = posterior.mean.flatten(1).unique(dim=0, return_inverse=True, return_counts=True)
+        shares: Tensor = -counts[codes].double().log()
+        return shares
+    z, own = (part[:, 0] for part in posterior.sample_with_density(noise.source(streams), 1))
+    parts = []
+    for first in range(0, len(z), BLOCK_ROWS):
+        densities = posterior.log_density_of_each(z[first : first + BLOCK_ROWS])  # [block, documents]
+        densities.diagonal(first).copy_(own[first : first + BLOCK_ROWS])
+        parts.append(densities.log_softmax(1).diagonal(first).clone())
+    return torch.cat(parts)
 
 
 def _reconstruction(study: Study, rows: list[Row], samples: int | None) -> Floats:
@@ -128,7 +179,8 @@ def _reconstruction(study: Study, rows: list[Row], samples: int | None) -> Float
 
 
 def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> None:
-    bound = _bound(findings, study, rows, elbo) if study.info.has_latent else elbo
+    sampled = study.info.has_latent and study.has_density  # otherwise every importance weight is the same
+    bound = _bound(findings, study, rows, elbo) if sampled else elbo
     targets = [study.target(row) for row in rows]
     tokens = [len(item.ids) for item in targets]
     words = [len(set(item.word_index)) for item in targets]  # the end token counts as one
@@ -169,7 +221,3 @@ def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Flo
         )
     values: Floats = bound if len(subset) == len(rows) else statistics.less_gap(elbo, own_elbo - bound)
     return values
-
-
-def _blocks(count: int) -> list[slice]:
-    return [slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS)]

@@ -11,6 +11,8 @@ _LINES = [
     *(line(PROBE, name) for name in ("rate", "reconstruction", "elbo_nll", "iw_nll")),
     *(line(PROBE, name, ".1f") for name in ("iw_ppl", "iw_ppl_word")),
     line(PROBE, "active_units", ".0f"),
+    line(PROBE, "codebook_use", ".1%"),
+    line(PROBE, "codebook_perplexity", ".1f"),
     line(PROBE, "mutual_information", ceiling="mutual_information_ceiling"),
 ]
 

@@ -29,9 +29,8 @@ def input_saliency(study: Study, tracer: TracedEncoder, rows: Sequence[Row]) -> 
 
     def measure(batch: list[Row]) -> list[Floats]:
         traced = tracer.encode_traced([row.text for row in batch])
-        norms = (
-            _samples(study, as_distribution(traced.posterior), batch, INPUT_SAMPLES).flatten(2).norm(dim=2)
-        )
+        z = _samples(study, as_distribution(traced.posterior), batch, INPUT_SAMPLES).flatten(2)
+        norms = z.masked_fill(z.isnan(), 0).norm(dim=2)  # without the slots that fill up the batch
         squares = _gradient(norms.mean(1).sum(), traced.embeddings, "encode_traced").square().sum(2)
         index = require_shape("the word indices", traced.word_index, squares.shape).cpu().numpy()
         sizes = [len(row.text.split()) for row in batch]
@@ -69,7 +68,8 @@ def output_saliency(study: Study, tracer: TracedScorer, rows: Sequence[Row], sam
 
     lengths = [len(study.tokens(row.text).ids) for row in rows]
     most = DECODER_BATCH_LOGITS // study.model.token_space.size
-    return _in_batches("Differentiating the decoder", measure, rows, lengths, most)
+    kinds = study.posterior(rows).slot_counts
+    return _in_batches("Differentiating the decoder", measure, rows, lengths, most, kinds)
 
 
 def _samples(study: Study, posterior: Distribution, rows: Sequence[Row], count: int) -> Tensor:
@@ -97,6 +97,7 @@ def _in_batches(
     rows: Sequence[Row],
     lengths: list[int],
     max_tokens: int,
+    kinds: list[int] | None = None,
 ) -> list[Floats]:
     def with_gradients(batch: list[int]) -> list[Floats]:
         # cuDNN cannot differentiate an RNN that is in evaluation mode.
@@ -105,7 +106,7 @@ def _in_batches(
 
     found: dict[int, Floats] = {}
     with stage(description, len(rows)) as advance:
-        for batch, values in map_batches(with_gradients, lengths, max_tokens):
+        for batch, values in map_batches(with_gradients, lengths, max_tokens, kinds):
             found.update(zip(batch, values, strict=True))
             advance(len(batch))
     return [found[index] for index in range(len(rows))]

@@ -9,9 +9,10 @@ from vaeprobe.probe.saliency.gradients import input_saliency, output_saliency
 from vaeprobe.probe.saliency.replacement import Replacer, shifts
 from vaeprobe.protocols import END, why_not
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
+from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study import DECODED_ROWS, PILOT_ROWS, Study
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
@@ -22,6 +23,7 @@ MAX_WORDS = 200  # the cost grows with the square of the length
 SHOWN_ROWS = 3
 SHOWN_REPEATS = 16
 FAINT_DISTANCE = 0.05  # nats
+SAME_LENGTH = 1e-4  # as a share of it: what a norm layer leaves
 ROUNDING = 1e-9  # a distance that batching alone can cause
 
 
@@ -97,6 +99,8 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
     info, refusals = study.info, {}
     if not isinstance(tracer, TracedEncoder):
         refusals["input"] = "the adapter has no `encode_traced`"
+    elif _on_a_sphere(study, rows[0]):
+        refusals["input"] = "it follows the length of z, and this model gives every z the same length"
     if reason := why_not(study.model, "score"):
         refusals["output"] = reason
     elif info.latent_is_summary:
@@ -110,6 +114,14 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
             ("input", "output"), "the model splits its own words anew when they are spaced"
         )
     return refusals
+
+
+def _on_a_sphere(study: Study, row: Row) -> bool:
+    z = study.latents(
+        [row, row._replace(text=f"{row.text} {row.text} a"), *study.read().shuffled[:PILOT_ROWS]]
+    )
+    lengths = z.norm(dim=-1)[filled(z)]
+    return bool(lengths.max() - lengths.min() < SAME_LENGTH * lengths.max())
 
 
 def _example(row: Row, index: int, measures: dict[str, list[Floats]]) -> Example:

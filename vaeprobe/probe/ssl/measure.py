@@ -68,7 +68,9 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
         return None
     # One report must stay quick whatever the model's size.
     rows = len(data.train) if regime == "all" else needed * len(counts)
-    size = rows * study.posterior(data.test[:1]).mean.numel() * (0.1 if regime == "all" else len(counts))
+    size = (
+        rows * study.posterior(data.test[:1]).units.latent.numel() * (0.1 if regime == "all" else len(counts))
+    )
     encoded = min(len(data.train), rows * SUBSAMPLES)
     too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(OVERVIEW_ENCODER_OPERATIONS, "encoder")
     if too_slow and (regime == "all" or needed > OVERVIEW_ALWAYS):
@@ -86,7 +88,7 @@ def _add_regime(
         parts = study.shared(f"subsamples {regime}", lambda: subsamples(data, int(regime), seed))
 
     def features(rows: Sequence[Row]) -> Tensor:
-        return study.latents(rows, use).flatten(1)
+        return study.features(rows, use)
 
     def compute() -> cache.Arrays:
         test = features(data.test)
