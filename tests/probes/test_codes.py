@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import vaeprobe
 from tests.support.codes import Cramped, Signs, Stepped, Writer, corpus
-from vaeprobe import CannotRunError, Corpus
+from vaeprobe import CannotRunError
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import planted
 from vaeprobe.reporting.blocks import Heading, HeatMap, Table

@@ -28,7 +28,7 @@ def written(text):
 
 
 def spoken(text):
-    return " ".join(READ[sign] for sign in text)
+    return " ".join(READ[sign] for sign in text if sign != " ")
 
 
 UNSPACED = Corpus.of(
@@ -49,7 +49,9 @@ class Unspaced:
         )
 
     def tokenize(self, text):
-        return Tokens([text], self.inner.tokenize(spoken(text)).ids, [*[0] * len(text), END])
+        words = text.split()
+        index = [at for at, word in enumerate(words) for _ in word]
+        return Tokens(words, self.inner.tokenize(spoken(text)).ids, [*index, END])
 
     def detokenize(self, ids):
         return written(self.inner.detokenize(ids))

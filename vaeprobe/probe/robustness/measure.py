@@ -12,6 +12,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.scoring import NO_TOKEN, predictions, score
+from vaeprobe.probe.explore.codes import moving_warnings
 from vaeprobe.probe.robustness import NOISE_SHARES, Details, LengthBin, Prediction
 from vaeprobe.protocols import ParallelDecoder, StepDecoder, why_not
 from vaeprobe.protocols.padding import pad
@@ -65,7 +66,7 @@ def measure(study: Study) -> Findings[Details]:
     details = Details(
         **vars(method), prediction=_prediction(study), by_length=_by_length(study, rows, arrays)
     )
-    findings = Findings(details=details)
+    findings = Findings(details=details, warnings=moving_warnings(study))
     accuracy = [statistics.ratio(level, sizes).within(0, 1).by_text(rows) for level in hits]
     findings.add_series("robustness.noise", NOISE_SHARES)
     for suffix, end in (("", "value"), ("_low", "low"), ("_high", "high")):
