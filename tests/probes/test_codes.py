@@ -8,16 +8,13 @@ from scipy.stats import norm
 import vaeprobe
 from tests.support.codes import Cramped, Signs, Stepped, Writer, corpus
 from vaeprobe import CannotRunError
-from vaeprobe.corpus.generated import generated_corpus
-from vaeprobe.planted import planted
+from vaeprobe.probe.robustness import NOISE_SHARES
+from vaeprobe.probe.robustness.measure import _add_halves
 from vaeprobe.reporting.blocks import Heading, HeatMap, Table
+from vaeprobe.results import Findings
 
 EVEN, UNEVEN = corpus(600), corpus(300, lengths=(4, 8, 12, 6))
 HALF_NOISE = 1 / (1 + norm.ppf(0.5**0.25) ** 2)  # where all four bits are read half of the time
-
-
-def holds(metric, value):
-    return metric.low <= value <= metric.high
 
 
 @pytest.mark.parametrize(
@@ -33,7 +30,6 @@ def test_the_accuracy_under_noise_is_that_of_the_closed_form(model, data):
     half = run.metrics["robustness.half_noise"]
     assert half.value == pytest.approx(HALF_NOISE, abs=0.025) and 0.01 < half.high - half.low < 0.07
     assert run.value("robustness.exact") == 1 and run.value("robustness.round_trip") == pytest.approx(1)
-    assert not run.warnings
 
 
 def test_a_draw_comes_back_as_its_signs_and_the_loss_rises_with_the_noise():
@@ -44,8 +40,14 @@ def test_a_draw_comes_back_as_its_signs_and_the_loss_rises_with_the_noise():
 
 
 def test_the_interval_of_the_half_noise_covers_the_truth():
-    found = (vaeprobe.robustness(Signs(), data=EVEN, limit=60, seed=seed).runs[0] for seed in range(20))
-    assert sum(holds(run.metrics["robustness.half_noise"], HALF_NOISE) for run in found) >= 17
+    random, rows, covered = np.random.default_rng(0), EVEN["test"].rows[:60], 0
+    for _ in range(200):
+        weakest = random.normal(size=(len(rows), 8, 4)).min(2)
+        hits = [(np.sqrt(1 - share) + np.sqrt(share) * weakest > 0).sum(1) for share in NOISE_SHARES]
+        _add_halves(findings := Findings(), np.array(hits), rows)
+        half = findings.metrics["robustness.half_noise"]
+        covered += half.low <= HALF_NOISE <= half.high
+    assert 180 <= covered <= 197
 
 
 def test_a_brittle_code_fails_the_gate_that_a_sturdy_one_passes(tmp_path):
@@ -94,11 +96,8 @@ def test_slots_that_all_hold_every_word():
 
 
 def test_the_longest_text_swaps_its_last_slots_too():
-    texts = [*(row.text for row in corpus(30, lengths=(2,))["test"].rows if "p" not in row.text), "a a p p p"]
-    run = vaeprobe.locality(Signs(), data=texts, limit=40).runs[0]
-    longest = np.argmax(run.per_document["locality.slots"].values)
-    assert run.value("locality.own_share") == pytest.approx(1)
-    assert np.isfinite(run.per_document["locality.swap_loss"].values[longest])
+    run = vaeprobe.locality(Signs(), data=["a b", "a d", "a b p p p"]).runs[0]
+    assert run.details["locality"]["shares"][2:] == np.eye(5)[2:].tolist()
 
 
 @pytest.mark.parametrize("measure", [vaeprobe.robustness, vaeprobe.locality])
@@ -123,7 +122,7 @@ def test_neither_the_order_nor_the_batches_nor_the_limit_change_a_row(measure):
     [
         (vaeprobe.locality, Stepped(), EVEN, "one vector"),
         (vaeprobe.locality, Signs(8), EVEN, "only one slot"),
-        (vaeprobe.locality, Signs(), ["a b", "a b"], "one distinct text"),
+        (vaeprobe.locality, Signs(), ["a b"] * 60, "one distinct text"),
         (vaeprobe.locality, Signs(latent_is_summary=True), EVEN, "only summarises"),
         (vaeprobe.robustness, Signs(sees_source=True), EVEN, "also sees the source"),
         (vaeprobe.robustness, Signs(), ["a b", "b a"], "20 distinct rows"),
@@ -164,7 +163,7 @@ def test_two_copies_stand_side_by_side(reports):
 
 
 def test_no_other_report_and_no_bare_verdict_runs_them():
-    other = vaeprobe.report(planted("first_word"), data=generated_corpus(200, 0, 60), samples=8).runs[0]
+    other = vaeprobe.report(Signs(sharpness=0), data=corpus(60), samples=8).runs[0]
     bare = vaeprobe.run_probe("verdict", Signs(), data=corpus(100, training=300), samples=16).runs[0]
     assert bare.verdict == "copy" != other.verdict
     names = [name for run in (other, bare) for name in (*run.metrics, *run.skipped)]

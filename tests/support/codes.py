@@ -22,7 +22,7 @@ def corpus(rows, lengths=(8,), between=" ", training=0):
 class Signs:
     """A slot holds the four bits of each of `width` words as signs. `spread` mixes all the slots evenly.
 
-    The decoder is parallel. Under a share α of noise it reads a bit with probability Φ(√((1 − α) / α)).
+    The decoder is parallel. Under a share s of noise it reads a bit with probability Φ(√((1 − s) / s)).
     """
 
     token_space = TokenSpace(16)
@@ -33,7 +33,7 @@ class Signs:
 
     def tokenize(self, text):
         words = text.split()
-        return Tokens(words, [WORDS.index(word) for word in words], range(len(words)))
+        return Tokens(words, [max(WORDS.find(word), 0) for word in words], range(len(words)))
 
     def detokenize(self, ids):
         return " ".join(WORDS[index] for index in ids)
@@ -48,7 +48,9 @@ class Signs:
         return self.sharpness * self._mixed((z.reshape(len(z), -1, 4) - SHIFT) / STRETCH) @ BITS.T
 
     def score(self, z, targets):
-        return -self.logits(z).log_softmax(2).gather(2, targets.ids[..., None])[..., 0]
+        logits = self.logits(z)
+        logits = torch.nn.functional.pad(logits, (0, 0, 0, targets.ids.shape[1] - logits.shape[1]))
+        return -logits.log_softmax(2).gather(2, targets.ids[..., None])[..., 0]
 
     def predict(self, z):
         return self.logits(z).argmax(2)
@@ -71,7 +73,7 @@ class Stepped:
         self.tokenize, self.detokenize, self.score = signs.tokenize, signs.detokenize, signs.score
 
     def encode(self, texts):
-        return Posterior(self.signs.encode(texts).mean.flatten(1))
+        return Posterior(self.signs.encode(texts).mean[:, :8].flatten(1))
 
     def start(self, z, sources):
         return self.signs.logits(z)
@@ -91,7 +93,7 @@ class Cramped(Signs):
     """A word is one of 16 levels of a single number, so a little noise makes it another."""
 
     def encode(self, texts):
-        return Posterior(torch.tensor([self.tokenize(text).ids for text in texts]).float()[..., None])
+        return Posterior(torch.tensor([self.tokenize(text).ids[:8] for text in texts]).float()[..., None])
 
     def logits(self, z):
         return -8 * (z - torch.arange(16)).square()

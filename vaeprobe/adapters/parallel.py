@@ -86,7 +86,8 @@ class ParallelAdapter:
         tokens = self.subwords.tokenize(text)
         if len(tokens.ids) - bool(self.after) <= self.room:
             return tokens
-        return Tokens(tokens.words, tokens.ids[: self.room], tokens.word_index[: self.room], truncated=True)
+        kept = slice(self.room)  # spare offsets do no harm
+        return replace(tokens, ids=tokens.ids[kept], word_index=tokens.word_index[kept], truncated=True)
 
     def detokenize(self, ids: Sequence[int]) -> str:
         return self.subwords.detokenize(ids)
@@ -96,11 +97,11 @@ class ParallelAdapter:
         return self.encode_traced(texts).posterior
 
     def encode_traced(self, texts: Sequence[str]) -> Traced:
-        inputs, words = zip(*map(self._framed, texts), strict=True)
+        inputs, words, offsets = zip(*map(self._framed, texts), strict=True)
         ids, lengths = (part.to(self.info.device) for part in pad(inputs))
         embeddings = self.network.embedding(ids).requires_grad_(torch.is_grad_enabled())
         real = torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]
-        return Traced(self.network.read(embeddings, real), embeddings, pad(words, END)[0])
+        return Traced(self.network.read(embeddings, real), embeddings, pad(words, END)[0], pad(offsets)[0])
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
@@ -131,10 +132,11 @@ class ParallelAdapter:
     def _features(self, z: Tensor) -> Tensor:
         return self.network.write(z)[:, len(self.before) :]
 
-    def _framed(self, text: str) -> tuple[list[int], list[int]]:
-        """The encoder's input, and the word of each of its tokens."""
+    def _framed(self, text: str) -> tuple[list[int], list[int], list[int]]:
+        """The encoder's input, and each of its tokens' word and offset."""
         tokens, block = self.tokenize(text), self.network.block or 1
         words = [word for word in tokens.word_index if word != END]
         ids = [*self.before, *tokens.ids[: len(words)], *self.after]
         ids += [self.pad_id] * (-len(ids) % block if ids else block)
-        return ids, [*[END] * len(self.before), *words, *[END] * (len(ids) - len(self.before) - len(words))]
+        before, after = [END] * len(self.before), [END] * (len(ids) - len(self.before) - len(words))
+        return ids, [*before, *words, *after], [*before, *(tokens.offsets or ())[: len(words)], *after]

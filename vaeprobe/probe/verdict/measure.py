@@ -27,8 +27,8 @@ _IF_UNFIT = [
 _IF_COPY = [
     "To train a generator on z, do not choose the autoencoder by its reconstructions, which tell such models apart "
     "poorly. A generator's latents are inexact, so compare how much noise each survives: `probe compare A B`.",
-    "If little noise breaks it, train its decoder on corrupted latents, as CALM and Cosmos do. No measure of a "
-    "latent is known to predict a generator's quality, so confirm the choice with a small generator.",
+    "If little noise breaks it, train its decoder on corrupted latents, as CALM and Cosmos do. Robustness has not "
+    "been shown to predict a generator's quality, so confirm the choice with a small generator.",
     "If you wanted a summary, lower the rate to a few nats or make the latent smaller.",
 ]
 _USUAL_ROWS = 4 * limits.MIN_VERDICT_ROWS
