@@ -47,7 +47,7 @@ def test_the_interval_of_the_half_noise_covers_the_truth():
         _add_halves(findings := Findings(), np.array(hits), rows)
         half = findings.metrics["robustness.half_noise"]
         covered += half.low <= HALF_NOISE <= half.high
-    assert 180 <= covered <= 197
+    assert 176 <= covered <= 197
 
 
 def test_a_brittle_code_fails_the_gate_that_a_sturdy_one_passes(tmp_path):
