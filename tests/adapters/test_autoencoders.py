@@ -136,6 +136,21 @@ def test_cola_follows_its_maths(tmp_path, patch, switches):
     assert_same(outputs(load(tmp_path)), map(expected, TEXTS), atol=1e-3)
 
 
+def test_cola_is_fetched_from_a_repository_without_its_prior(tmp_path, monkeypatch):
+    build.cola(remote := tmp_path / "remote")
+
+    def download(repository, name, revision=None):
+        if not (remote / name).is_file():
+            return None
+        (file := tmp_path / "snapshots" / "commit" / name).parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copy(remote / name, file)
+
+    for module in ("locating", "model_folder"):
+        monkeypatch.setattr(f"vaeprobe.adapters.{module}.download", download)
+    assert_same(outputs(load("hf:owner/cola")), outputs(load(remote)))
+    assert not list((tmp_path / "snapshots").rglob("cola_dit"))
+
+
 def test_cola_without_variation_is_deterministic(tmp_path):
     build.cola(tmp_path, use_variation=False, scaling_factor=2)
     model = load(tmp_path)
@@ -295,6 +310,9 @@ def test_the_length_of_a_code_on_a_sphere_has_no_saliency(tmp_path):
     )
 
 
+FEW = ("--limit", 64, "--samples", 8, "--decode", "greedy", "--set", "max_steps=12")
+
+
 def shared_run(shared, family):
     folder = shared / "checkpoints" / family
     return folder, *(["--set", "base_model=base"] if family == "cosmos" else [])
@@ -331,8 +349,6 @@ def test_a_report_runs(shared, probe, tmp_path, family):
     data = shared / "checkpoints/moses/test.csv"
     if family != "moses":
         lines = (shared / "data/yelp/test.tsv").read_text(encoding="utf-8").splitlines()
-        (data := tmp_path / "test.tsv").write_text("\n".join([lines[0], *lines[1::16]]), encoding="utf-8")
-    report = probe(
-        "report", *shared_run(shared, family), "--data", data, "--limit", 64, "--samples", 8, "--json", "-"
-    ).json
+        (data := tmp_path / "test.tsv").write_text("\n".join(lines[:200]), encoding="utf-8")
+    report = probe("report", *shared_run(shared, family), "--data", data, *FEW, "--json", "-").json
     assert report["runs"][0]["verdict"] == {"calm": "copy", "moses": "inconclusive"}.get(family, "unfit")

@@ -27,7 +27,6 @@ _DEFAULTS = {
     "rms_norm_eps": 1e-6,
     "mlp_bias": False,
     "pretraining_tp": 1,
-    "max_position_embeddings": 2048,
     "kl_weight": 1e-3,
     "kl_clamp": 0.5,
     "ae_dropout": 0.15,
@@ -51,7 +50,7 @@ class _Network(ParallelNetwork):
     def __init__(self, config: Config) -> None:
         super().__init__()
         width, latent, self.chunk = config.hidden_size, config.latent_size, config.patch_size
-        self.block, self.max_tokens = self.chunk, config.max_position_embeddings
+        self.block = self.chunk
         self.encoder = nn.ModuleDict(
             {
                 "embed_tokens": nn.Embedding(config.vocab_size, width),
@@ -108,7 +107,6 @@ def load(source: Source) -> ParallelAdapter:
     config, weights = Config(source, _DEFAULTS), folder_weights(source)
     config.require("hidden_act", config.hidden_act in ACT2FN)
     config.require("pretraining_tp", config.pretraining_tp == 1 or not config.mlp_bias)  # it dropped biases
-    config.require("max_position_embeddings", config.max_position_embeddings > 2)
     with built_for(weights.path):
         network = _Network(config)
     tied = {"decoder.output.": "encoder.embed_tokens."}

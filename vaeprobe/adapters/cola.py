@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vaeprobe.adapters.model_folder import Config, folder_file, folder_weights
-from vaeprobe.adapters.parallel import ParallelAdapter, ParallelNetwork
+from vaeprobe.adapters.parallel import MAX_TOKENS, ParallelAdapter, ParallelNetwork
 from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source
@@ -19,7 +19,6 @@ from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import file_sha256
 
 FAMILY = "cola"
-MAX_TOKENS = 2048  # the files set no limit
 _PAD, _END = "<|pad|>", "<|endoftext|>"
 _LOGVAR_RANGE = (-30, 20)
 _DEFAULTS = {
@@ -120,7 +119,7 @@ class _Network(ParallelNetwork):
     def __init__(self, config: Config) -> None:
         super().__init__()
         width, latent, patch, eps = config.dim, config.latent_dim, config.patch_size, config.layer_norm_eps
-        self.config, self.block, self.max_tokens = config, patch * config.block_size, MAX_TOKENS
+        self.config, self.block = config, patch * config.block_size
         normalised = config.encoder_last_ln or not config.use_variation
         self.encoder = nn.ModuleDict(
             {
@@ -208,6 +207,7 @@ def _read_config(source: Source) -> Config:
     config.require("block_causal", config.block_causal)
     config.require("shared_heads_kv", config.shared_heads_kv in (1, config.num_heads))
     config.require("num_heads", config.num_heads > 0 and config.dim % (2 * config.num_heads) == 0)
+    config.require("rope_theta", config.rope_theta > 0)
     config.require("block_size", 0 < config.block_size <= MAX_TOKENS)
     return config
 

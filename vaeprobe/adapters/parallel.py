@@ -18,6 +18,7 @@ from vaeprobe.protocols.gradients import Traced
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import CPU_LOGIT_FLOATS, target_losses
 
+MAX_TOKENS = 2048  # for a network that could take any number
 BATCH_TOKENS = 2**12
 TYPICAL_TOKENS = 16
 
@@ -27,7 +28,7 @@ class ParallelNetwork(nn.Module, ABC):
     decoder: Any
     embedding: nn.Embedding
     output: nn.Linear
-    max_tokens: int  # of the encoder's input
+    max_tokens = MAX_TOKENS  # of the encoder's input
     block: int | None = (
         None  # the input is padded to a multiple of it; None where the latent's shape is fixed
     )
@@ -93,14 +94,13 @@ class ParallelAdapter:
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Posterior:
-        return self.encode_traced(texts).posterior
+        return self.network.read(*self._embedded(texts))
 
     def encode_traced(self, texts: Sequence[str]) -> Traced:
-        inputs, words = zip(*map(self._framed, texts), strict=True)
-        ids, lengths = (part.to(self.info.device) for part in pad(inputs))
-        embeddings = self.network.embedding(ids).requires_grad_(torch.is_grad_enabled())
-        real = torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]
-        return Traced(self.network.read(embeddings, real), embeddings, pad(words, END)[0])
+        embeddings, real = self._embedded(texts)
+        words = pad([[END] * len(self.before) + [*self.tokenize(text).word_index] for text in texts], END)[0]
+        words = functional.pad(words, (0, real.shape[1] - words.shape[1]), value=END)
+        return Traced(self.network.read(embeddings.requires_grad_(), real), embeddings, words)
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
@@ -131,10 +131,11 @@ class ParallelAdapter:
     def _features(self, z: Tensor) -> Tensor:
         return self.network.write(z)[:, len(self.before) :]
 
-    def _framed(self, text: str) -> tuple[list[int], list[int]]:
-        """The encoder's input, and the word of each of its tokens."""
-        tokens, block = self.tokenize(text), self.network.block or 1
-        words = [word for word in tokens.word_index if word != END]
-        ids = [*self.before, *tokens.ids[: len(words)], *self.after]
-        ids += [self.pad_id] * (-len(ids) % block if ids else block)
-        return ids, [*[END] * len(self.before), *words, *[END] * (len(ids) - len(self.before) - len(words))]
+    def _embedded(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """What `ParallelNetwork.read` takes."""
+        block, stripped = self.network.block or 1, [text.strip() for text in texts]
+        pieces = self.subwords.tokenizer(stripped, add_special_tokens=False, verbose=False)["input_ids"]
+        rows = ([*self.before, *own[: self.room], *self.after] or [self.pad_id] for own in pieces)
+        ids, lengths = pad([row + [self.pad_id] * (-len(row) % block) for row in rows])
+        real = torch.arange(ids.shape[1]) < lengths[:, None]
+        return self.network.embedding(ids.to(self.info.device)), real.to(self.info.device)

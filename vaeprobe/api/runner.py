@@ -121,8 +121,8 @@ def model_warnings(study: "Study") -> list[str]:
     ]
     if slots := info.has_latent and needs.encoder(study.model) is None and study.has_slots:
         warnings.append(
-            "The number of slots follows the length, so length matches say little about z. Classifiers and "
-            "neighbours read the mean of a text's slots, which holds less than the slots do."
+            "The number of slots follows the length, so length matches say little about z. Classifiers of the "
+            "label and searches for neighbours read the mean of a text's slots."
         )
     if info.sees_source:
         warnings.append("The decoder also sees the source, so what it copies need not have passed through z.")

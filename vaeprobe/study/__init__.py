@@ -163,7 +163,7 @@ class Study:
     @cached_property
     def has_slots(self) -> bool:
         """Whether the latent is a row of slots, whose number varies with the text."""
-        return self.posterior(self.read().shuffled[:1]).slot_counts is not None
+        return not self.info.recorded and self.posterior(self.read().shuffled[:1]).slot_counts is not None
 
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
         """One z per row, or the mean: [rows, *latent]. With `has_slots`, as in `protocols.slots`."""
@@ -177,15 +177,15 @@ class Study:
             )
         return self._drawn(self.posterior(rows), rows, use)
 
-    def features(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
-        """[rows, size], for classifiers and distances: z flattened, or the mean of its slots."""
+    def features(
+        self, rows: Sequence[Row], use: str | None = None, pool: Callable[[Tensor], Tensor] = slot_mean
+    ) -> Tensor:
+        """[rows, size], for classifiers and distances: z flattened, or with `has_slots` what `pool` makes of it."""
         if not self.has_slots:
             return self.latents(rows, use).flatten(1)
         posterior = self.posterior(rows)
         blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(rows), BLOCK_ROWS))
-        return torch.cat(
-            [slot_mean(self._drawn(posterior.take(block), rows[block], use)) for block in blocks]
-        )
+        return torch.cat([pool(self._drawn(posterior.take(block), rows[block], use)) for block in blocks])
 
     def _drawn(self, posterior: Distribution, rows: Sequence[Row], use: str | None) -> Tensor:
         if (use or self.use) == "mu":

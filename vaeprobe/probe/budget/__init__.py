@@ -20,6 +20,7 @@ _from_z_alone = needs.declared(
 class Details(Baseline):
     baseline_loss: float
     one_code: bool  # every text has the same mean
+    has_slots: bool = False  # their number varies with the text
     fix: str | None = None  # for a gain that cannot be divided
     tied_to_opening: bool | None = None
     peak: str | None = None  # the later place with the highest excess

@@ -31,6 +31,7 @@ def measure(study: Study) -> Findings[Details]:
     details = Details(
         **vars(scored.method),
         baseline_loss=float(columns.loss.mean()),
+        has_slots=study.has_slots,
         one_code=torch.allclose(means, means[:1]),
     )
     findings = Findings(warnings=list(scored.warnings), details=details)

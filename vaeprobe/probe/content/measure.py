@@ -3,17 +3,20 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.probe.content import PROBE, TARGETS, Details, measures
 from vaeprobe.probe.content.label_left import label_left
 from vaeprobe.protocols import why_not
+from vaeprobe.protocols.slots import filled, resized, slot_mean
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import MIN_CONTENT_SHARE, OPENING_WORDS
 from vaeprobe.study import Study
 from vaeprobe.study.readout import dimensions
-from vaeprobe.study.readout.combined import read_out
+from vaeprobe.study.readout.combined import MAX_FEATURES, read_out
 from vaeprobe.study.readout.rows import MIN_TRAINING_ROWS, Division, divide
 from vaeprobe.study.readout.targets import POSITIONS, Target, control_rows, label_target, text_targets
 from vaeprobe.utils import cache
@@ -44,7 +47,12 @@ def measure(study: Study) -> Findings[Details]:
         _add_target(findings, arrays, name, data)
     _add_positions(findings, arrays, data.test)
     _add_label_left(findings, arrays, data)
-    _add_lean(findings, arrays, data.test)
+    if study.has_slots:
+        findings.skipped["content.edge_lean"] = (
+            "a later word has no fixed slot, so it is harder to read than the first"
+        )
+    else:
+        _add_lean(findings, arrays, data.test)
     _add_rate(findings, study, data.test)
     if training < FEW_TRAINING_ROWS:
         findings.warnings.append(
@@ -55,7 +63,7 @@ def measure(study: Study) -> Findings[Details]:
 
 def _compute(study: Study, data: Division) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
-    features = study.features(rows)
+    features = study.features(rows, pool=_in_order)
     candidates = text_targets([study.words(row.text) for row in rows], training)
     if data.why_no_labels is None:
         candidates["label"] = label_target(rows, training)
@@ -72,7 +80,7 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
                 arrays |= {f"{name}{suffix}/{field}": values for field, values in vars(readout).items()}
                 arrays[f"{name}{suffix}/present"] = task[name].present[training:]
             advance(1)
-        bins = dimensions.binned(features)
+        bins = dimensions.binned(study.features(rows))
         for name, target in targets.items():
             arrays[f"{name}/dimensions"] = dimensions.information(bins, target, controls[name])
         advance(1)
@@ -80,6 +88,12 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
             arrays |= label_left(study, rows, training, data.spare)
         advance(1)
     return arrays
+
+
+def _in_order(z: Tensor) -> Tensor:
+    """The slots' mean would hide which word stands where, so the first slots and their number come with it."""
+    first = resized(z, min(max(MAX_FEATURES // z.shape[2] - 2, 1), POSITIONS))
+    return torch.cat([slot_mean(z), first.flatten(1), filled(z).sum(1, keepdim=True)], dim=1)
 
 
 def _learnable(target: Target, training: int) -> bool:

@@ -182,6 +182,9 @@ def _global_or_mixed(run: Run) -> Verdict:
     if _tied_excess(run, "peak") >= limits.GLOBAL_EXCESS:
         advice = "`probe saliency` shows which words move z."
         return Verdict("mixed", [_peak_reason(run), *reasons], [advice, *close])
+    if BUDGET.details_of(run).has_slots:
+        reason = "The latent grows with the text, so an even gain may be a partial copy and no summary."
+        return Verdict("mixed", [reason, *reasons], ["`probe samples` shows how much of a text comes back."])
     if why := why_label_is_unchecked(run):
         advice = "Mend the labels, or judge without them: --label-column none."
         return Verdict(
