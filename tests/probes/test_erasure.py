@@ -4,7 +4,7 @@ from concept_erasure import LeaceEraser
 from torch.nn.functional import one_hot
 
 from tests.support.codes import Signs, corpus
-from vaeprobe import CannotRunError, Posterior, explore
+from vaeprobe import CannotRunError, Corpus, Posterior, explore
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import planted
 from vaeprobe.probe.explore.erasure import Whitening, concept_basis
@@ -84,3 +84,8 @@ def test_the_first_word_is_erased_from_its_own_slot():
 def test_a_concept_that_fills_z_has_no_control():
     with pytest.raises(CannotRunError, match="takes up all of z"):
         explore.erase(Signs(), data=corpus(50, lengths=(1,), training=400), concept="first_word")
+
+
+def test_one_code_for_all_texts_is_refused():
+    with pytest.raises(CannotRunError, match="same code"):
+        explore.erase(Signs(), data=Corpus.of(train=["a b"] * 100, test=["a b"] * 5))

@@ -112,6 +112,8 @@ def erase(study: Study, request: Request) -> Findings[Erasure]:
     training = data.train[: None if study.settings.full else TRAINING_ROWS]
     rows = data.test[: study.row_count(affordable_texts(study, 7 * MIN_DEFAULT_ROWS, 7 * DECODED_ROWS) // 7)]
     eraser, z = _Eraser(study, training, rows), study.latents(rows, use(study))
+    if not len(eraser.whitening.deviations):
+        raise CannotRunError("every text has the same code")
     before = _outcome(study, rows, z)
     findings.warnings += data.warnings
     findings.details = details = Erasure(

@@ -11,7 +11,7 @@ from vaeprobe.corpus.documents import distinct_texts
 from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
-from vaeprobe.engine.scoring import NO_TOKEN, predictions, score
+from vaeprobe.engine.scoring import predictions, score
 from vaeprobe.probe.explore.codes import moving_warnings
 from vaeprobe.probe.robustness import NOISE_SHARES, Details, LengthBin, Prediction
 from vaeprobe.protocols import ParallelDecoder, StepDecoder, why_not
@@ -29,6 +29,7 @@ ENCODER_OPERATIONS = 1e12
 ROWS = (100, DECODED_ROWS)
 SCALE_ROWS = (200, 2000)
 MIN_SCALE_ROWS = 20
+ROUNDING = 1e-6  # a dimension that varies less is constant, and gets no noise
 POOR_ACCURACY = 0.5
 
 
@@ -48,7 +49,7 @@ class Scale:
         width = max(one.shape[1], other.shape[1])
         sides = [((z - self.mean) / self.deviation).nan_to_num(0, 0, 0) for z in (one, other)]
         flat = [functional.pad(z.movedim(1, -1), (0, width - z.shape[1])).flatten(1) for z in sides]
-        return functional.cosine_similarity(*flat)
+        return functional.cosine_similarity(flat[0], flat[1])
 
 
 def measure(study: Study) -> Findings[Details]:
@@ -94,7 +95,8 @@ def measure(study: Study) -> Findings[Details]:
 def _scale(study: Study, sample: list[Row]) -> Scale:
     z = study.latents(sample)
     deviation, mean = torch.std_mean((z[filled(z)] if study.has_slots else z).double(), dim=0)
-    return Scale(mean.float(), deviation.float())
+    varies = deviation > ROUNDING * (mean.abs() + deviation.max())
+    return Scale(mean.float(), (deviation * varies).float())
 
 
 def _prediction(study: Study) -> Prediction:
@@ -124,15 +126,14 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
                 pairs = zip(words, map(study.words, texts[share]), strict=True)
                 hits[level] = [sum(map(str.__eq__, own, written)) for own, written in pairs]
             else:
-                ids, lengths = pad([item.ids for item in tokens])
                 found = predictions(study.model, tokens, sources, noisy)
-                hits[level] = ((found == ids) & (found != NO_TOKEN)).sum(1).numpy()
+                hits[level] = (found == pad([item.ids for item in tokens])[0]).sum(1).numpy()
             if scores:
                 losses[level] = score(study.model, tokens, sources, noisy[:, None]).sum((1, 2)).numpy()
             advance(1)
     return {
         "hits": hits,
-        "sizes": np.array(list(map(len, words))) if by_words else lengths.numpy(),
+        "sizes": np.array([len(own) for own in (words if by_words else (item.ids for item in tokens))]),
         "losses": losses,
         "exact": np.array(
             [own == list(study.words(text)) for own, text in zip(words, texts[0], strict=True)]

@@ -8,11 +8,15 @@ from vaeprobe.results import Results, Run
 _TICKS = [f"{share:g}" for share in NOISE_SHARES]
 _LINES = [
     line(PROBE, "half_noise"),
-    line(PROBE, "clean_accuracy", ".1%"),
+    line(PROBE, "half_gain_noise"),
     line(PROBE, "exact", ".1%"),
     line(PROBE, "round_trip"),
 ]
-_FURTHER_LINES = [line(PROBE, name) for name in ("half_gain_noise", "round_trip_drawn", "clean_loss")]
+_FURTHER_LINES = [
+    line(PROBE, "clean_accuracy", ".1%"),
+    line(PROBE, "clean_loss"),
+    line(PROBE, "round_trip_drawn"),
+]
 _PREDICTIONS = {
     "parallel": "Accuracy is that of the likeliest token at each place.",
     "teacher-forced": "Accuracy is that of the likeliest token after the true ones.",
