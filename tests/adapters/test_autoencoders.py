@@ -168,6 +168,7 @@ def test_cola_without_variation_is_deterministic(tmp_path):
         ("cola", "encoder_num_blocks", 10**9),
         ("calm", "hidden_act", "unheard-of"),
         ("calm", "patch_size", "4"),
+        ("calm", "kl_weight", math.nan),
     ],
 )
 def test_a_setting_that_is_not_implemented_is_refused_by_name(tmp_path, family, name, value):

@@ -1,6 +1,7 @@
 """A folder that `save_pretrained` wrote for a class that `transformers` does not have."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,6 +41,8 @@ class Config(SimpleNamespace):
 
 def _is_like(value: object, default: object) -> bool:
     """A default of None stands for an optional number."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return False
     if default is None or isinstance(default, float):
         return type(value) in (int, float, type(default))
     return type(value) is type(default) and not (type(value) is int and value < 0)
