@@ -15,18 +15,22 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 if TYPE_CHECKING:  # probes declare what they need of a model in these terms, and without torch
     from torch import Tensor
 
+    from vaeprobe.protocols.distributions import Distribution
+
 END = -1  # the word index of an end token
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A diagonal Gaussian per document, or a point. The latent may have any fixed shape.
+    """A diagonal Gaussian per document, or a point. The latent has a fixed shape, or is [slots, size] with a `mask`.
 
+    A decoder never sees a masked slot: each call gets only latents with the same number of slots.
     The engine turns it into one of the kinds in `distributions`, which `encode` may also return itself.
     """
 
     mean: Tensor  # [batch, *latent]
     logvar: Tensor | None = None  # None for a deterministic encoder
+    mask: Tensor | None = None  # [batch, slots]: False where a slot only fills up the batch
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ class ModelInfo:
 
 @runtime_checkable
 class Encoder(Protocol):
-    def encode(self, texts: Sequence[str]) -> Posterior:
+    def encode(self, texts: Sequence[str]) -> Posterior | Distribution:
         """The posterior of each text, in the order given. The encoder's tokenizer is the adapter's affair."""
         ...
 
@@ -185,6 +189,15 @@ class StepDecoder(Tokenizer, Protocol):
 class TextGenerator(Protocol):
     def generate(self, z: Tensor, sources: Sequence[str]) -> Sequence[str]:
         """One text per latent, by the model's own search: for a model that cannot be stepped."""
+        ...
+
+
+@runtime_checkable
+class ParallelDecoder(Scorer, Protocol):
+    """A decoder that is never fed tokens: it writes every place at once, from z alone."""
+
+    def predict(self, z: Tensor) -> Tensor:
+        """The likeliest token at each place that z covers, [batch, places]. Place i is that of target i."""
         ...
 
 
