@@ -219,7 +219,7 @@ class Lightning(Recurrent):
     def log_dict(self, values):
         raise AssertionError("this would reach the trainer")
 
-    def training_step(self, batch, batch_idx):
+    def training_step(self, batch, _):
         ids = batch["input_ids"]
         mean, logvar = self.posterior(ids, batch["attention_mask"].sum(1))
         log_probs = self.write(self.sample(mean, logvar), ids[:, :-1]).log_softmax(-1)

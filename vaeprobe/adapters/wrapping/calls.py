@@ -124,6 +124,8 @@ class Call:
             return getattr(vocabulary, _SPECIALS[special[1]])
         if name == "device":
             return batch.ids.device
+        if self.method.endswith("_step"):  # after the batch, Lightning passes only indices, by any name
+            return 0
         if (setting := _setting(name, _IF_REQUIRED)) is ...:
             raise MisfitError(f"Cannot tell what the argument `{name}` of `{self.method}` is.", ASK_FORWARD)
         return setting
