@@ -29,6 +29,8 @@ def test_subwords_are_counted_as_words_and_the_tokenizer_is_left_alone():
     tokens = adapter.tokenize("so unkind")
     assert (tokens.ids, tokens.word_index) == ([22, 20, 21, 2], [0, 1, 1, END])
     assert adapter.detokenize(tokens.ids[:-1]) == "so unkind"
+    traced = adapter.encode_traced(["so unkind"])
+    assert tokens.offsets == [0, 0, 2, 0] and traced.offsets[traced.word_index >= 0].tolist() == [0, 0, 2]
     assert len(adapter.tokenize("so " * 20).ids) == 7
     assert tokenizer.truncation["max_length"] == 9 and tokenizer.padding["pad_id"] == 3
 

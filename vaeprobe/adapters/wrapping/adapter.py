@@ -69,12 +69,12 @@ class WrappedModel:
         self._current().info = info
 
     def tokenize(self, text: str) -> Tokens:
-        words, ids, index = self.vocabulary.split(text)
+        words, ids, index, offsets = self.vocabulary.split(text)
         kept, end = slice(self._max_words), self.token_space.end_id
         truncated = len(ids[kept]) < len(ids)
         if end is None or truncated:  # a text that is cut does not end there
-            return Tokens(words, ids[kept], index[kept], truncated)
-        return Tokens(words, [*ids, end], [*index, END])
+            return Tokens(words, ids[kept], index[kept], truncated, offsets[kept])
+        return Tokens(words, [*ids, end], [*index, END], offsets=[*offsets, 0])
 
     def detokenize(self, ids: Sequence[int]) -> str:
         return self.vocabulary.join(ids)
@@ -85,11 +85,12 @@ class WrappedModel:
 
     def _encode_traced(self, texts: Sequence[str]) -> Traced:
         posterior, embeddings = insides.traced(self._current().reading.encoder, self._framed(texts))
-        positions, counts = self._positions(texts)
+        positions, counts, offsets = self._positions(texts)
         return Traced(
             Posterior(*posterior.unbind(1)),
             embeddings,
             (positions - 1).where(positions <= counts[:, None], -1).clamp(min=-1),
+            offsets,
         )
 
     @torch.no_grad()
@@ -158,14 +159,16 @@ class WrappedModel:
         frame = self._current().reading.frame
         return [self.vocabulary.framed(self._words(text), frame) for text in texts]
 
-    def _positions(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """As in `States`: each of the encoder's tokens' word, counted from 1, and the number of words."""
+    def _positions(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
+        """As in `States`: each of the encoder's tokens' word, from 1, the number of words, and the offsets."""
         frame, vocabulary = self._current().reading.frame, self.vocabulary
         start, end = frame.start and vocabulary.start is not None, frame.end and vocabulary.end is not None
-        indices = [vocabulary.split(text)[2][: self._max_words] for text in texts]
+        splits = list(map(vocabulary.split, texts))
+        indices, offsets = ([split[part][: self._max_words] for split in splits] for part in (2, 3))
         counts = [max(index, default=-1) + 1 for index in indices]
         rows = [
             [0] * start + [word + 1 for word in index] + [count + 1] * end or [-1]
             for index, count in zip(indices, counts, strict=True)
         ]
-        return pad(rows, -1)[0], torch.tensor(counts)
+        framed = [[0] * start + own + [0] * end or [0] for own in offsets]
+        return pad(rows, -1)[0], torch.tensor(counts), pad(framed)[0]

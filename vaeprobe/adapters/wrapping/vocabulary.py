@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from vaeprobe.adapters.transformer.subwords import require_offsets, word_numbers
+from vaeprobe.adapters.transformer.subwords import require_offsets, word_places
 from vaeprobe.adapters.wrapping.keywords import Keywords, line
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
@@ -54,8 +54,8 @@ class Vocabulary(ABC):
             raise InputError("The vocabulary has fewer than two words.", "Give the one used in training.")
 
     @abstractmethod
-    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int]]:
-        """The words, the ids without special tokens, and each id's word."""
+    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int], list[int]]:
+        """The words, the ids without special tokens, and each id's word and its offset there."""
 
     @abstractmethod
     def join(self, ids: Sequence[int]) -> str: ...
@@ -128,21 +128,24 @@ class Words(Vocabulary):
                 "Give the tokenizer itself: its tokenizer.json, its folder or its name.",
             )
 
-    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int]]:
+    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int], list[int]]:
         if self.by_character and " " in self.ids:
             pieces = list(text := text.strip())
-            words, index = text.split(), word_numbers(text, [(at, at + 1) for at in range(len(text))])
+            words, (index, offsets) = (
+                text.split(),
+                word_places(text, [(at, at + 1) for at in range(len(text))]),
+            )
         else:
             words = pieces = list(
                 "".join(text.split()) if self.by_character else (self.splitter or str.split)(text)
             )
-            index = list(range(len(words)))
+            index, offsets = list(range(len(words))), [0] * len(words)
         if self.unknown is None and (missing := [piece for piece in pieces if piece not in self.ids]):
             raise InputError(
                 f"{missing[0]!r} is not in the vocabulary, which has no unknown token.",
                 f"Name the token that stands in for it with {line('unknown', 'TOKEN')}.",
             )
-        return words, [self.ids.get(piece, self.unknown or 0) for piece in pieces], index
+        return words, [self.ids.get(piece, self.unknown or 0) for piece in pieces], index, offsets
 
     def join(self, ids: Sequence[int]) -> str:
         space = "" if self.by_character and " " in self.ids else " "
@@ -185,12 +188,12 @@ class Pieces(Vocabulary):
         normalizer = self.tokenizer.normalizer
         self.lowers = normalizer is not None and "a" in normalizer.normalize_str("A")
 
-    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int]]:
+    def split(self, text: str) -> tuple[Sequence[str], list[int], list[int], list[int]]:
         encoded = self.tokenizer.encode(text := text.strip(), add_special_tokens=False)
         return (
             (text.lower() if self.lowers else text).split(),
             encoded.ids,
-            word_numbers(text, encoded.offsets),
+            *word_places(text, encoded.offsets),
         )
 
     def join(self, ids: Sequence[int]) -> str:
