@@ -163,8 +163,8 @@ class WrappedModel:
         """As in `States`: each of the encoder's tokens' word, from 1, the number of words, and the offsets."""
         frame, vocabulary = self._current().reading.frame, self.vocabulary
         start, end = frame.start and vocabulary.start is not None, frame.end and vocabulary.end is not None
-        splits = list(map(vocabulary.split, texts))
-        indices, offsets = ([split[part][: self._max_words] for split in splits] for part in (2, 3))
+        splits, kept = list(map(vocabulary.split, texts)), slice(self._max_words)
+        indices, offsets = [split[2][kept] for split in splits], [split[3][kept] for split in splits]
         counts = [max(index, default=-1) + 1 for index in indices]
         rows = [
             [0] * start + [word + 1 for word in index] + [count + 1] * end or [-1]
