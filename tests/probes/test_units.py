@@ -79,6 +79,16 @@ def test_characters_count_as_the_words_that_they_stand_for(probe, options, names
     assert "--unit char" not in " ".join(chars.runs[0].warnings)
 
 
+def test_a_limit_on_the_first_word_is_not_met_by_counting_whole_texts():
+    rule = {"memorization.first_word": {"max": 0.4}}
+    without, with_unit = (
+        vaeprobe.run_gate(Unspaced("first_word"), rule, data=UNSPACED, unit=unit, decode="greedy")
+        for unit in UNITS
+    )
+    assert "no spaces" in without.failures[0].message
+    assert with_unit.failures[0].value > 0.9
+
+
 def test_a_verdict_needs_the_unit():
     model = Unspaced("first_word")
     without, with_unit = (

@@ -9,6 +9,10 @@ from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
 from vaeprobe.protocols import END, Tokens
 
 MAX_ORDER = 4  # of BLEU
+UNSPACED = (
+    "most texts have no spaces, so a whole phrase counts as one word",
+    "Count characters: --unit char.",
+)
 RUN_ON_CHARACTERS = 8  # of a script without spaces in one word: a phrase, and not a name
 MARKER = r"(?:</?s>|<(?:bos|sos|go|start|eos|end|pad|\|endoftext\|)>|\[(?:cls|sep|pad)\])"
 
@@ -18,6 +22,11 @@ def unknown_words(tokens: Tokens, unknown_id: int | None) -> tuple[int, int]:
     missed = {word for index, word in zip(tokens.ids, tokens.word_index, strict=True) if index == unknown_id}
     unknown = sum(tokens.words[word].lower() != "<unk>" for word in missed - {END})
     return unknown, len(set(tokens.word_index) - {END})
+
+
+def mostly_unspaced(texts: Sequence[Sequence[str]]) -> bool:
+    """Whether the first word is usually the whole text, or a long run of it."""
+    return 2 * sum(runs_on(words) or (len(words) == 1 and len(words[0]) > 1) for words in texts) > len(texts)
 
 
 def runs_on(words: Sequence[str]) -> bool:

@@ -9,7 +9,7 @@ from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of
 from vaeprobe.study.labels import labelled
 from vaeprobe.study.scored_rows import ScoredRows, scored_rows
-from vaeprobe.study.words import runs_on
+from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
 _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
@@ -54,10 +54,9 @@ def _add_shares(
     if columns.gain.mean() < COLLAPSED_NATS:
         findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
         return
-    texts = [study.words(row.text) for row in rows]
-    if 2 * sum(runs_on(words) or (len(words) == 1 and len(words[0]) > 1) for words in texts) > len(rows):
-        findings.skip(_SHARES, "most texts have no spaces, so a whole phrase counts as one word")
-        findings.details.fix = "Count characters: --unit char."
+    if mostly_unspaced([study.words(row.text) for row in rows]):
+        reason, findings.details.fix = UNSPACED
+        findings.skip(_SHARES, reason)
         return
     if not parts.leaves_room(columns.even_gain, columns.gain):
         reason = f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"

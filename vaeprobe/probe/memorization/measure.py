@@ -9,7 +9,8 @@ from vaeprobe.results import Findings, statistics
 from vaeprobe.results.methods import Decoding
 from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.study.labels import NO_LABELS
-from vaeprobe.study.words import plain_words
+from vaeprobe.study.words import UNSPACED, mostly_unspaced, plain_words
+from vaeprobe.utils.errors import CannotRunError
 
 POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000
@@ -20,8 +21,10 @@ Words = list[str]
 
 def measure(study: Study) -> Findings[Decoding]:
     rows = study.rows(DECODED_ROWS)
-    texts = study.reconstructions(rows)
     sources = [list(study.words(row.text)) for row in rows]
+    if mostly_unspaced(sources):  # a model that kept every opening would seem to keep none, and pass a gate
+        raise CannotRunError(*UNSPACED)
+    texts = study.reconstructions(rows)
     outputs = [list(study.words(text)) for text in texts]
     findings = Findings(details=study.decoding_method())
     _add_matches(findings, "", sources, outputs, rows)
