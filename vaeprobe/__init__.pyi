@@ -13,11 +13,13 @@ from .api.probes import (
     dataset as dataset,
     export as export,
     likelihood as likelihood,
+    locality as locality,
     memorization as memorization,
     paraphrase as paraphrase,
     pooling as pooling,
     position as position,
     report as report,
+    robustness as robustness,
     run_probe as run_probe,
     saliency as saliency,
     samples as samples,
@@ -38,6 +40,7 @@ from .protocols import (
     LatentSampler as LatentSampler,
     Model as Model,
     ModelInfo as ModelInfo,
+    ParallelDecoder as ParallelDecoder,
     Posterior as Posterior,
     Prior as Prior,
     Scorer as Scorer,
@@ -51,11 +54,14 @@ from .protocols import (
     TokenSpace as TokenSpace,
 )
 from .protocols.bags import BagModel as BagModel, NeighbourViewer as NeighbourViewer
+from .protocols.codebook import Quantised as Quantised
+from .protocols.distributions import Slots as Slots
 from .protocols.gradients import (
     Traced as Traced,
     TracedEncoder as TracedEncoder,
     TracedScorer as TracedScorer,
 )
+from .protocols.sphere import VonMisesFisher as VonMisesFisher
 from .results import Metric as Metric, Run as Run
 from .sweep import run_sweep as run_sweep
 from .utils.errors import (

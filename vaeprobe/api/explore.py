@@ -85,6 +85,14 @@ def transfer(
 
 
 @checked
+def erase(
+    checkpoints: Checkpoints = None, *, concept: str | Sequence[str] = (), **settings: Unpack[Options]
+) -> Report:
+    """Erase `first_word`, `length` or `label` from z, by default each in turn, beside a random subspace."""
+    return _explore("erase", checkpoints, settings, concept=concept)
+
+
+@checked
 def map(
     checkpoints: Checkpoints = None,
     *,

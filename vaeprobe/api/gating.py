@@ -29,6 +29,7 @@ _SHAPES_RESULTS = (
     "split",
     "limit",
     "full",
+    "unit",
     "precision",
     "use",
     "decode",

@@ -43,6 +43,8 @@ def run(job: Job, names: Sequence[str] | None = None, *, strict: bool = True) ->
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
     measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
+    if names is None:  # a probe may lead a report although it ran last
+        measuring = {probe.name: None for probe in installed() if probe.name in measuring}
     refusals = [each[name] for each in outcomes for name in each if name in measuring]
     if strict and refusals and refusals[0] and all(refusals):
         raise refused(job, refusals[0])
@@ -76,6 +78,8 @@ def _measure_all(
     for name in [name for name, refusal in outcomes.items() if refusal is None and not study.overview]:
         later += [installed()[each] for each in installed()[name].follow_ups(result)]
     for probe in filter(wanted, sorted(later, key=lambda probe: probe.name == VERDICT)):
+        outcomes[probe.name] = _measure(probe, study, result)
+    for probe in filter(wanted, probes):  # those that the verdict calls for
         outcomes[probe.name] = _measure(probe, study, result)
     return outcomes
 
@@ -119,9 +123,14 @@ def model_warnings(study: "Study") -> list[str]:
         *unfit_warnings(study),
         *overlap_warnings(study),
     ]
+    if slots := info.has_latent and needs.encoder(study.model) is None and study.has_slots:
+        warnings.append(
+            "The number of slots follows the length, so length matches say little about z. Classifiers of the "
+            "label and searches for neighbours read the mean of a text's slots."
+        )
     if info.sees_source:
         warnings.append("The decoder also sees the source, so what it copies need not have passed through z.")
-    if info.told_length:
+    if info.told_length and not slots:
         warnings.append(
             "The decoder is told the length, so length matches and the end's loss say nothing about z."
         )
@@ -132,7 +141,7 @@ def picked(study: "Study", job: Job) -> list[str]:
     from vaeprobe.checks.overlap import overlap_notes
     from vaeprobe.checks.unfit_rows import unfit_notes
 
-    notes = [*study.info.notes, *unfit_notes(study), *overlap_notes(study)]
+    notes = [*filter(None, [study.unit.note]), *study.info.notes, *unfit_notes(study), *overlap_notes(study)]
     if job.corpus is None and study.corpus.source != TEXT_SOURCE:
         notes.append(f"Data: {study.read().path or study.corpus.source}, as the checkpoint records.")
     return notes + [

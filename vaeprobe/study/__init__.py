@@ -16,7 +16,9 @@ from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
 from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
-from vaeprobe.protocols.distributions import KINDS, Distribution, Point
+from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
+from vaeprobe.protocols.slots import slot_mean
+from vaeprobe.protocols.units import UNITS, Unit
 from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
 from vaeprobe.utils import cache
@@ -25,6 +27,7 @@ from vaeprobe.utils.errors import CannotRunError
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
 PILOT_ROWS = 32  # enough to choose a method
+BLOCK_ROWS = 256  # that are filled up to the same number of slots
 MARGINAL_SAMPLES = 64
 FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
@@ -53,6 +56,7 @@ class Study:
         self._slots: dict[str, int] = {}  # a text's row in `_encoded`
         self._encoded: Distribution | None = None
         self._tokens: dict[str, Tokens] = {}
+        self._model_words: dict[str, Sequence[str]] = {}  # of those texts
         self._decoded: dict[tuple[str, str, str, int], str] = {}
         self._shared: dict[str, Any] = {}
 
@@ -68,6 +72,10 @@ class Study:
     @property
     def use(self) -> str:
         return "mu" if self.settings.use == "mu" else "z"
+
+    @property
+    def unit(self) -> Unit:
+        return UNITS[self.settings.unit]
 
     @property
     def marginal_samples(self) -> int:
@@ -108,7 +116,7 @@ class Study:
 
     def stored(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays from the disk cache, for work that does not involve the model."""
-        return cache.fetch(key, compute) if self.settings.cache else compute()
+        return cache.fetch((self.settings.unit, key), compute) if self.settings.cache else compute()
 
     def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays that depend on the model and on `key`. A model without a fingerprint is never cached."""
@@ -121,15 +129,21 @@ class Study:
         return self.settings.seed, [(row.split, row.key, row.references[:1]) for row in rows]
 
     def tokens(self, text: str) -> Tokens:
+        """Its words and their indices are those of --unit."""
         if text not in self._tokens:
-            self._tokens[text] = self.model.tokenize(text)
+            given = self.model.tokenize(text)
+            self._tokens[text], self._model_words[text] = self.unit.tokens(given), given.words
         return self._tokens[text]
 
     def words(self, text: str) -> Sequence[str]:
+        """What probes count: the model's words, or their characters."""
+        return self.unit.of(self.model_words(text))
+
+    def model_words(self, text: str) -> Sequence[str]:
         """A text's words as the decoder would write them, so that sources and outputs can be compared."""
         if not self.tokenizes or not text.strip():
             return text.split()
-        return (self._tokens.get(text) or self.model.tokenize(text)).words
+        return self._model_words.get(text) or self.model.tokenize(text).words
 
     def target(self, row: Row) -> Tokens:
         """What the decoder is scored on: the text, or a paraphraser's first reference."""
@@ -146,11 +160,11 @@ class Study:
             assert self._encoded is not None
             found = self._encoded.take([self._slots[text] for text in texts])
             arrays = {name: tensor.numpy() for name, tensor in found.tensors.items()}
-            return {"kind": np.array(type(found).__name__), **arrays}
+            return {"kind": np.array(type(found.units).__name__), **arrays}
 
         arrays = dict(self.cached(("posterior", texts), compute))
-        kind = KINDS[str(arrays.pop("kind"))]
-        posterior = kind(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        kind = str(arrays.pop("kind"))
+        posterior = from_tensors(kind, {name: torch.from_numpy(values) for name, values in arrays.items()})
         self._remember(texts, posterior)
         return posterior
 
@@ -165,20 +179,40 @@ class Study:
         """False for a deterministic encoder, and for one that samples for itself."""
         return self.posterior(self.read().shuffled[:1]).has_density
 
+    @cached_property
+    def has_slots(self) -> bool:
+        """Whether the latent is a row of slots, whose number varies with the text."""
+        return not self.info.recorded and self.posterior(self.read().shuffled[:1]).slot_counts is not None
+
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
-        """One z per row, or the mean: [rows, *latent]."""
-        if (use or self.use) == "mu":
-            return self.posterior(rows).mean
-        streams = noise.streams(rows, self.settings.seed, "z")
-        if isinstance(self.model, LatentSampler):
-            sampler, texts = self.model, [row.text for row in rows]
+        """One z per row, or the mean: [rows, *latent]. With `has_slots`, as in `protocols.slots`."""
+        if (use or self.use) == "z" and isinstance(sampler := self.model, LatentSampler):
+            if self.has_slots:
+                raise CannotRunError("`sample_latent` cannot give a varying number of slots", "Try --use mu.")
+            texts, streams = [row.text for row in rows], noise.streams(rows, self.settings.seed, "z")
             key = ("sampled", self.signature(rows))
             return torch.from_numpy(
                 self.cached(key, lambda: {"z": sample_latents(sampler, texts, streams).numpy()})["z"]
             )
+        return self._drawn(self.posterior(rows), rows, use)
+
+    def features(
+        self, rows: Sequence[Row], use: str | None = None, pool: Callable[[Tensor], Tensor] = slot_mean
+    ) -> Tensor:
+        """[rows, size], for classifiers and distances: z flattened, or with `has_slots` what `pool` makes of it."""
+        if not self.has_slots:
+            return self.latents(rows, use).flatten(1)
         posterior = self.posterior(rows)
-        z = posterior.sample(noise.source(streams), 1).view_as(posterior.mean)
-        if not z.isfinite().all():
+        blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(rows), BLOCK_ROWS))
+        return torch.cat([pool(self._drawn(posterior.take(block), rows[block], use)) for block in blocks])
+
+    def _drawn(self, posterior: Distribution, rows: Sequence[Row], use: str | None) -> Tensor:
+        if (use or self.use) == "mu":
+            return posterior.mean
+        z = posterior.sample(noise.source(noise.streams(rows, self.settings.seed, "z")), 1).view_as(
+            posterior.mean
+        )
+        if (z.isfinite() != posterior.mean.isfinite()).any():
             raise CannotRunError(
                 "the posterior's variance is so large that samples overflow", "Try --use mu."
             )
@@ -232,4 +266,5 @@ class Study:
     @cached_property
     def typical_length(self) -> float:
         """Words and the end token."""
-        return float(np.mean([len(row.text.split()) + 1 for row in self.read().shuffled[:DECODED_ROWS]]))
+        rows = self.read().shuffled[:DECODED_ROWS]
+        return float(np.mean([len(self.unit.split(row.text)) + 1 for row in rows]))

@@ -7,13 +7,14 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_numbers
+from vaeprobe.adapters.transformer.subwords import position_limit, require_offsets, word_places
 from vaeprobe.protocols import Posterior, States
+from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import InputError, suggest
 
 Pooling = Literal["mean", "max", "first", "last", "pooler"]
-Head = Callable[[Tensor], Tensor | Posterior]
+Head = Callable[[Tensor], Tensor | Posterior | Distribution]
 
 
 class PooledEncoder(nn.Module):
@@ -41,11 +42,11 @@ class PooledEncoder(nn.Module):
         self.pooling = pooling
         self.max_tokens = position_limit(model.config, tokenizer)
 
-    def forward(self, texts: Sequence[str]) -> Posterior:
+    def forward(self, texts: Sequence[str]) -> Posterior | Distribution:
         output, mask = self.read(texts)
         pooled = self._pool(output, mask[..., None])
         result = Posterior(pooled) if self.head is None else self.head(pooled)
-        return result if isinstance(result, Posterior) else Posterior(*result.chunk(2, dim=-1))
+        return Posterior(*result.chunk(2, dim=-1)) if isinstance(result, Tensor) else result
 
     def read(self, texts: Sequence[str]) -> tuple[Any, Tensor]:
         """The model's output, and [batch, steps] that is true on real tokens."""
@@ -62,15 +63,17 @@ class PooledEncoder(nn.Module):
 
     def states(self, texts: Sequence[str]) -> States:
         encoded = self._tokenize(texts, return_offsets_mapping=True, return_special_tokens_mask=True)
-        counts, rows = [len(text.split()) for text in texts], []
+        counts, rows, offsets = [len(text.split()) for text in texts], [], []
         for row, text in enumerate(texts):
             special = encoded["special_tokens_mask"][row]
-            words = word_numbers(text, encoded["offset_mapping"][row])
+            words, within = word_places(text, encoded["offset_mapping"][row])
+            offsets.append(within)
             first_word = special.index(0) if 0 in special else 1
             edges = [0 if step < first_word else counts[row] + 1 for step in range(len(special))]
             rows.append([edges[step] if special[step] else word + 1 for step, word in enumerate(words)])
         values = self.read(texts)[0].last_hidden_state
-        return States(values, pad(rows, -1)[0].to(values.device), torch.tensor(counts, device=values.device))
+        positions = pad(rows, -1)[0].to(values.device)
+        return States(values, positions, torch.tensor(counts, device=values.device), pad(offsets)[0])
 
     def _tokenize(self, texts: Sequence[str], **options: bool) -> Any:
         limit = self.max_tokens

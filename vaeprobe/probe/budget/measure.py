@@ -9,6 +9,7 @@ from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of
 from vaeprobe.study.labels import labelled
 from vaeprobe.study.scored_rows import ScoredRows, scored_rows
+from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
 _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
@@ -16,6 +17,8 @@ _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 
 def measure(study: Study) -> Findings[Details]:
     has_decoder = why_not(study.model, "score") is None
+    if study.has_slots and not has_decoder:
+        raise CannotRunError("only the decoder can show what a varying number of slots holds")
     rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
     why_no_labels = _why_no_labels(study)
     reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
@@ -25,10 +28,11 @@ def measure(study: Study) -> Findings[Details]:
         scored = stand_in.scored_rows(study, rows, reading)
 
     columns = parts.columns(scored.losses, reading)
-    means = study.posterior(bank_of(study).rows).mean
+    means = study.posterior(bank_of(study).rows).units.mean
     details = Details(
         **vars(scored.method),
         baseline_loss=float(columns.loss.mean()),
+        has_slots=study.has_slots,
         one_code=torch.allclose(means, means[:1]),
     )
     findings = Findings(warnings=list(scored.warnings), details=details)
@@ -49,6 +53,10 @@ def _add_shares(
     rows = scored.rows
     if columns.gain.mean() < COLLAPSED_NATS:
         findings.skip(_SHARES, f"the total gain is under {COLLAPSED_NATS} nat, so there is nothing to divide")
+        return
+    if mostly_unspaced([study.words(row.text) for row in rows]):
+        reason, findings.details.fix = UNSPACED
+        findings.skip(_SHARES, reason)
         return
     if not parts.leaves_room(columns.even_gain, columns.gain):
         reason = f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"

@@ -9,9 +9,10 @@ from vaeprobe.probe.saliency.gradients import input_saliency, output_saliency
 from vaeprobe.probe.saliency.replacement import Replacer, shifts
 from vaeprobe.protocols import END, why_not
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
+from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Half, Study
+from vaeprobe.study import DECODED_ROWS, PILOT_ROWS, Half, Study
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
@@ -22,15 +23,15 @@ MAX_WORDS = 200  # the cost grows with the square of the length
 SHOWN_ROWS = 3
 SHOWN_REPEATS = 16
 FAINT_DISTANCE = 0.05  # nats
+SAME_LENGTH = 1e-4  # as a share of it: what a norm layer leaves
 ROUNDING = 1e-9  # a distance that batching alone can cause
 
 
 def measure(study: Study) -> Findings[Details]:
     findings = Findings[Details]()
     replacer, typed = Replacer(study), study.given_rows()
-    length = int(
-        np.mean([min(len(row.text.split()), MAX_WORDS) for row in study.read().shuffled[:DECODED_ROWS]])
-    )
+    sample = study.read().shuffled[:DECODED_ROWS]
+    length = int(np.mean([min(len(study.unit.split(row.text)), MAX_WORDS) for row in sample]))
 
     def affordable(half: Half, passes: int) -> int:
         return study.affordable(OPERATIONS, half, passes, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
@@ -45,7 +46,7 @@ def measure(study: Study) -> Findings[Details]:
         use=study.use,
         unit="nats" if study.has_density else "squared distance",
         typed=bool(typed),
-        examples=[_example(row, index, examples) for index, row in enumerate(shown)],
+        examples=[_example(study.unit.split(row.text), index, examples) for index, row in enumerate(shown)],
     )
     if "output" in overall and END in study.tokens(rows[0].text).word_index:
         findings.details.end_token = float(np.mean([values[-1] for values in overall["output"]]))
@@ -61,10 +62,12 @@ def measure(study: Study) -> Findings[Details]:
 
 def _spaced(study: Study, rows: Sequence[Row], findings: Findings) -> list[Row]:
     """The rows with single spaces between the model's words, so that all three measures count alike."""
-    texts = [study.words(row.text) or row.text.split() for row in rows]
+    texts = [study.unit.spaced(study.model_words(row.text) or row.text.split()) for row in rows]
     if cut := sum(len(words) > MAX_WORDS for words in texts):
         findings.warnings.append(f"Saliency reads only the first {MAX_WORDS} words of {cut:,} longer rows.")
-    return [row._replace(text=" ".join(words[:MAX_WORDS])) for row, words in zip(rows, texts, strict=True)]
+    return [
+        row._replace(text="".join(words[:MAX_WORDS]).strip()) for row, words in zip(rows, texts, strict=True)
+    ]
 
 
 def _measures(
@@ -97,6 +100,8 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
     info, refusals = study.info, {}
     if not isinstance(tracer, TracedEncoder):
         refusals["input"] = "the adapter has no `encode_traced`"
+    elif _on_a_sphere(study, rows[0]):
+        refusals["input"] = "it follows the length of z, and this model gives every z the same length"
     if reason := why_not(study.model, "score"):
         refusals["output"] = reason
     elif info.latent_is_summary:
@@ -105,16 +110,25 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
         refusals["output"] = "the decoder writes another sentence than the source"
     elif not isinstance(tracer, TracedScorer):
         refusals["output"] = "the adapter has no `score_traced`"
-    if any(len(study.words(row.text)) != len(row.text.split()) for row in rows):
+    if any(len(study.model_words(row.text)) != len(row.text.split()) for row in rows):
         refusals |= dict.fromkeys(
             ("input", "output"), "the model splits its own words anew when they are spaced"
         )
     return refusals
 
 
-def _example(row: Row, index: int, measures: dict[str, list[Floats]]) -> Example:
-    words = row.text.split()
-    return Example(words, **{name: values[index][: len(words)].tolist() for name, values in measures.items()})
+def _on_a_sphere(study: Study, row: Row) -> bool:
+    z = study.latents(
+        [row, row._replace(text=f"{row.text} {row.text} a"), *study.read().shuffled[:PILOT_ROWS]]
+    )
+    lengths = z.norm(dim=-1)[filled(z)]
+    return bool(lengths.max() - lengths.min() < SAME_LENGTH * lengths.max())
+
+
+def _example(words: Sequence[str], index: int, measures: dict[str, list[Floats]]) -> Example:
+    return Example(
+        list(words), **{name: values[index][: len(words)].tolist() for name, values in measures.items()}
+    )
 
 
 def _add_summary(findings: Findings, name: str, values: list[Floats], rows: list[Row]) -> None:
