@@ -16,7 +16,7 @@ from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.adapters.weights import Weights, load_strictly
 from vaeprobe.engine.as_saved import restore_output_layer
-from vaeprobe.protocols import Posterior
+from vaeprobe.protocols import Design, Posterior
 from vaeprobe.utils.errors import InputError
 
 FAMILY = "ld4lg"
@@ -138,7 +138,11 @@ def load(source: Source) -> TransformerAdapter:
         notes=[*weights.notes, f"The config and the tokenizer are those of {base}."],
     )
     encoder = _Encoder(model.get_encoder(), tokenizer, compressor, max_tokens)
-    return TransformerAdapter(encoder, LatentDecoder(model, tokenizer, memory=expander), info)
+    adapter = TransformerAdapter(encoder, LatentDecoder(model, tokenizer, memory=expander), info)
+    adapter.info = replace(
+        adapter.info, design=Design("transformer")
+    )  # it attends to the states, and pools none
+    return adapter
 
 
 def _base_model(base: Pretrained, weights: Weights) -> Any:
