@@ -25,6 +25,22 @@ class Fixed:
     def encode(self, texts):
         return vaeprobe.Posterior(self.scale * torch.tensor([[3.0, 4.0]] * len(texts)))
 """
+TWICE = """
+from vaeprobe.probe import Probe
+from vaeprobe.results.metrics import NOT_NEGATIVE, Meaning
+
+class Twice(Probe):
+    name, question, rests_on = "twice", "What is twice the spread?", ("spread",)
+    metrics = {"norm": Meaning("Twice the length of a code", NOT_NEGATIVE)}
+
+PROBE = Twice()
+"""
+MEASURE_TWICE = """
+from vaeprobe.results import Findings, Metric
+
+def measure(study, run):
+    return Findings(metrics={"twice.norm": Metric(2 * run.value("spread.norm"))})
+"""
 
 
 @pytest.fixture
@@ -75,6 +91,16 @@ def test_it_gets_its_section_in_a_report_that_can_be_drawn_again(added, probe):
     assert "Spread: how far from the origin" in shown and "The farthest text: this is text" in shown
     assert json.loads(Path("report.json").read_text())["runs"][0]["metrics"]["spread.norm"]["value"] == 10
     assert "Length of a code" in probe("show", "report.json", "--details").out
+
+
+def test_a_report_runs_what_it_rests_on_even_if_that_is_otherwise_left_out(folder, probe):
+    base, twice = shutil.copytree(EXAMPLE, folder / "spread"), folder / "twice"
+    twice.mkdir()
+    left_out = "\n    def in_report(self, run, evaluated):\n        return False\n\nPROBE ="
+    (base / "__init__.py").write_text((EXAMPLE / "__init__.py").read_text().replace("\nPROBE =", left_out))
+    (twice / "__init__.py").write_text(TWICE)
+    (twice / "measure.py").write_text(MEASURE_TWICE)
+    assert probe("report", "one.txt", "--json", "-").json["runs"][0]["metrics"]["twice.norm"]["value"] == 10
 
 
 def test_it_gets_a_gate_rule_within_its_range(added, probe):

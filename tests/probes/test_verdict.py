@@ -63,6 +63,14 @@ def test_a_latent_that_holds_every_word_is_a_copy_and_passes(offered):
     assert run.verdict == "copy" and passed
 
 
+def test_an_encoder_without_a_rate_may_be_a_copy():
+    (bounded, _), (unbounded, _) = (
+        gated(encoder_alone(model)) for model in (planted("label"), deterministic(planted("label")))
+    )
+    assert bounded.verdict == unbounded.verdict == "global"
+    assert "a copy" in unbounded.reasons[-1] and not any("a copy" in reason for reason in bounded.reasons)
+
+
 class Opening:
     """Texts of 3 or 4 words from 8, of which z holds the first three exactly. The fourth is the rest."""
 

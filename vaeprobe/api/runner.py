@@ -63,8 +63,12 @@ def _measure_all(
     """By the probes that were tried, why each could not run."""
     outcomes: dict[str, CannotRunError | None] = {}
 
+    def in_report(probe: Probe) -> bool:
+        resting_on_it = (other for other in probes if probe.name in other.rests_on)
+        return probe.in_report(result, study.read()) or any(map(in_report, resting_on_it))
+
     def wanted(probe: Probe) -> bool:
-        return probe.name not in outcomes and (not only_if_in_report or probe.in_report(result, study.read()))
+        return probe.name not in outcomes and (not only_if_in_report or in_report(probe))
 
     for probe in filter(wanted, probes):
         if prepare := getattr(module_of(probe, "measure"), "prepare", None):

@@ -187,6 +187,8 @@ def _global_or_mixed(run: Run, design: Design) -> Verdict:
     if predicts_label(run) is False:
         advice = "z holds something other than the label: `probe content` shows what."
         return _verdict("mixed", reasons, [advice, *close])
+    if BUDGET.baseline_of(run) == "stand-in" and _rate(run) is None:
+        reasons.append("Without a decoder or a rate, a summary cannot be told from a copy of the text.")
     return _verdict(
         "global", reasons, [*close, "Keep it that way: `probe init` writes limits for `probe gate`."]
     )
