@@ -27,7 +27,8 @@ WRAPPERS = {
     "state_dict": lambda state: {"state_dict": state, "epoch": 3, "optimizer": {"state": {}, "lr": 0.1}},
     "lightning": lambda state: {"state_dict": prefixed(state, "model."), "hyper_parameters": {"lr": 0.1}},
     "any one entry": lambda state: {"vae": state, "step": 1},
-    "beside an average": lambda state: {"model": state, "ema": {key: 0 * t for key, t in state.items()}},
+    "beside an equal copy": lambda state: {"model": state, "best": {key: t + 0 for key, t in state.items()}},
+    "averaged": lambda state: {"n_averaged": torch.tensor(3), **prefixed(state, "module.")},
     "namespace and numpy": lambda state: {
         "model": state,
         "args": argparse.Namespace(beta=np.float64(1), n=np.int64(2), device=torch.device("cpu")),

@@ -10,6 +10,7 @@ from vaeprobe.adapters import custom
 from vaeprobe.adapters.fit import judge_fit, measure_fit
 from vaeprobe.adapters.locating import checkpoints_in, resolve
 from vaeprobe.adapters.source import Source, sample_texts
+from vaeprobe.adapters.state_dicts import OPTION as WEIGHT_SET, twin_prefixes
 from vaeprobe.corpus import corpus_from_files
 from vaeprobe.protocols import Encoder, info_of, why_not
 from vaeprobe.utils.errors import InputError, ProbeError, suggest
@@ -52,6 +53,10 @@ def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
         raise InputError("No checkpoint is named.", "Give the path of a weights file or a run folder.")
     source = resolve(source)
     model = import_module(OWN_MODEL if source.model else FAMILIES[adapter or _detect(source)]).load(source)
+    if WEIGHT_SET in source.options and not source.files_read:
+        raise InputError(
+            f"{source.name} has no sets of weights to pick from.", f"Leave out --set {WEIGHT_SET}."
+        )
     return _checked(_with_common_options(model, source), source)
 
 
@@ -87,10 +92,15 @@ def _detect(source: Source) -> str:
                 return name
     content = source.weights.content
     keys = source.weights.tensors or (content if isinstance(content, dict) else ())
+    fix = "Name its class: --model FILE.py:CLASS --tokenizer PATH_OR_NAME (see docs/own-model.md)."
+    if twins := twin_prefixes(source.weights.tensors):
+        fix = (
+            f"If {' and '.join(twins[:4])} are copies of one model, pick one: --set {WEIGHT_SET}=NAME. {fix}"
+        )
     raise InputError(
         f"{source.name} is of no known family (its first keys: "
         f"{', '.join(map(str, list(keys)[:4])) or 'none'}).",
-        "Name its class: --model FILE.py:CLASS --tokenizer PATH_OR_NAME (see docs/own-model.md).",
+        fix,
     )
 
 

@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters.other_formats import refuse_lora
 from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, require_finite, some
@@ -41,9 +42,10 @@ def download(repository: str, filename: str, revision: str | None = None) -> Pat
     try:
         with quietly(), stage(f"Fetching {repository}"):
             return Path(hf_hub_download(repository, filename, revision=revision))
-    except errors.RemoteEntryNotFoundError:
-        return None
     except Exception as error:  # the client raises its own, its HTTP library's and the system's
+        offline = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, errors.EntryNotFoundError) and not offline:
+            return None
         raise InputError(
             f"{repository} is not a local path, and cannot be fetched from the Hugging Face Hub "
             f"({type(error).__name__}).",
@@ -143,6 +145,7 @@ class Pretrained:
         """In float32, with no weight missing. `allow_unused` lets the files hold more, such as a head."""
         import torch
 
+        refuse_lora(self.folder)
         with stage(f"Loading {self.name}"):
             model, report = self._load(
                 loader, "weights", dtype=torch.float32, output_loading_info=True, **options

@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from vaeprobe.adapters.hub import REPOSITORY, download, full_name
+from vaeprobe.adapters.other_formats import refuse_lora, refuse_other_formats
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.reference_models import bundled_path
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import expanded
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".pytorch", ".safetensors")
-SAVED_OUTPUT_SUFFIXES = (".npz", ".npy", ".jsonl", ".tsv", ".csv")
+SAVED_OUTPUT_SUFFIXES = (".npz", ".npy", ".json", ".jsonl", ".tsv", ".csv")
 LANGVAE_FILES = ("encoder_cfg.json", "decoder_cfg.json", "encoder.pt", "decoder.pt")
 BUNDLED_PREFIX = "ref:"
 HUB_PREFIX = "hf:"
@@ -63,7 +64,10 @@ def resolve(source: Source) -> Source:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", _GIVE) from error
     if exists:
-        return replace(source, path=_only_checkpoint(path) if path.is_dir() else path)
+        refuse_other_formats(path)
+        path = _only_checkpoint(path) if path.is_dir() else path
+        refuse_lora(path if path.is_dir() else path.parent)
+        return replace(source, path=path)
     if source.name.startswith(BUNDLED_PREFIX):
         return replace(source, path=bundled_path(source.name.removeprefix(BUNDLED_PREFIX)))
     if repository := _repository(source.name, path):
@@ -96,6 +100,8 @@ def _only_checkpoint(folder: Path) -> Path:
         return final[0]
     if len(found) == 2:  # SONAR's two halves are named by the encoder
         found = list(filter(is_sonar_encoder, found)) or found
+    for path in [] if found else sorted(folder.glob("[!.]*")):
+        refuse_other_formats(path)
     if len(found) != 1:
         names = ", ".join(str(path.relative_to(folder)) for path in found[:6]) or "none"
         more = f" and {len(found) - 6} more" if len(found) > 6 else ""
@@ -115,7 +121,7 @@ def _repository(name: str, path: Path) -> str | None:
     if name.startswith(HUB_PREFIX):
         return full_name(name.removeprefix(HUB_PREFIX))
     name = full_name(name)
-    is_file_name = path.suffix in (*WEIGHT_SUFFIXES, *SAVED_OUTPUT_SUFFIXES, ".bin", ".json")
+    is_file_name = path.suffix in (*WEIGHT_SUFFIXES, *SAVED_OUTPUT_SUFFIXES, ".bin")
     owner, slash, _ = name.partition("/")
     return (
         name

@@ -10,7 +10,7 @@ from typing import Any
 from vaeprobe.adapters.hub import download
 from vaeprobe.adapters.size_limits import MAX_LAYERS
 from vaeprobe.adapters.source import Source, read_json
-from vaeprobe.adapters.weights import Weights, read_weights
+from vaeprobe.adapters.weights import Weights
 from vaeprobe.utils.errors import InputError
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
@@ -53,7 +53,7 @@ def folder_weights(source: Source) -> Weights:
         return source.weights
     for name in _WEIGHT_FILES:
         if file := folder_file(source, source.folder / name):
-            return read_weights(file, source.allow_pickle)
+            return source.read(file)
     raise InputError(
         f"{source.folder} holds neither {' nor '.join(_WEIGHT_FILES)}.",
         "Use the complete folder. Save weights that are in several shards again as one file.",

@@ -116,7 +116,7 @@ class ParallelAdapter:
         real = (torch.arange(places) < targets.lengths[:, None]).to(z.device)
         losses = z.new_full(targets.ids.shape, math.log(self.token_space.size))
         if real.any():
-            ids = targets.ids[:, :places][real, None]
+            ids = targets.ids[:, :places][real][:, None]
             losses[:, :places][real] = target_losses(self.network.output, features[real], ids)[:, 0]
         return losses
 

@@ -106,7 +106,7 @@ class RecurrentAdapter(WordLevelAdapter):
         features, _ = self.network.advance(self.network.first_state(z), inputs)
         real = (torch.arange(inputs.shape[1]) < targets.lengths[:, None]).to(z.device)
         losses = z.new_zeros(real.shape)
-        losses[real] = target_losses(self.network.output, features[real], targets.ids[real, None])[:, 0]
+        losses[real] = target_losses(self.network.output, features[real], targets.ids[real][:, None])[:, 0]
         return losses
 
     @torch.no_grad()

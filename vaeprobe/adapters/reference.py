@@ -122,7 +122,7 @@ class ReferenceAdapter(WordLevelAdapter):
             features.append(hidden)
         real = real.to(z.device)
         losses = z.new_zeros(real.shape)
-        losses[real] = target_losses(self._output, torch.cat(features), targets.ids.T[real, None])[:, 0]
+        losses[real] = target_losses(self._output, torch.cat(features), targets.ids.T[real][:, None])[:, 0]
         return losses.T
 
     @torch.no_grad()

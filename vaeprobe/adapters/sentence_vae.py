@@ -10,15 +10,21 @@ from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.recurrent import RecurrentAdapter, RecurrentVae, WordTable, find_table, run_packed
 from vaeprobe.adapters.size_limits import built_for
 from vaeprobe.adapters.source import Source, read_json
-from vaeprobe.adapters.weights import Weights, load_strictly
+from vaeprobe.adapters.weights import Weights, load_strictly, some
 from vaeprobe.corpus import SPLITS
 from vaeprobe.protocols import Posterior
-from vaeprobe.reference_models.tokenization import split_tweet
+from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.utils.errors import InputError
 
+_SPLITTING = {  # that project's way, and then those of its forks
+    "tweet": "lower-cased and split by NLTK's TweetTokenizer",
+    "cased-tweet": "split by NLTK's TweetTokenizer, with their case",
+    "spaces": "split at spaces, with their case",
+}
 FAMILY = "sentence-vae"
 LENGTH_OPTION = "max_sequence_length"
 DEFAULT_LENGTH = 60
+STRAY_SHARE = 0.005  # of a vocabulary's words
 VOCABULARY = "ptb.vocab.json"
 _CELLS: dict[int, type[nn.GRU | nn.RNN]] = {3: nn.GRU, 1: nn.RNN}  # by the number of gates
 
@@ -68,7 +74,7 @@ def detects(source: Source) -> bool:
 
 
 def load(source: Source) -> RecurrentAdapter:
-    source.allow_options([LENGTH_OPTION])
+    source.allow_options([LENGTH_OPTION, "tokenization"])
     weights = source.weights
     if "decoder_rnn.weight_hh_l0_reverse" in weights.tensors:
         raise InputError(
@@ -92,9 +98,16 @@ def load(source: Source) -> RecurrentAdapter:
         f"With {layers} layers, Sentence-VAE's code mixes the hidden states of the sentences in a batch. "
         "Here each sentence is read alone, which is not how the model was trained."
     )
+    splitting = source.choice("tokenization", list(_SPLITTING)) or _splitting_of(table)
+    warnings = [mixed] if layers > 1 else []
+    if lost := _unreachable(table, splitting):
+        warnings.append(
+            f"No text gives these words of the vocabulary: {some(lost)}. If training split words otherwise, "
+            f"--set tokenization to one of {', '.join(_SPLITTING)}."
+        )
     stem = table.path.name.removesuffix(".vocab.json")
     info = replace(
-        provenance(source, FAMILY, weights.sha256, table.fingerprint, length),
+        provenance(source, FAMILY, weights.sha256, table.fingerprint, length, splitting),
         files=[source.path, table.path, *([parameters] if settings else [])],
         data={
             name: path for name in SPLITS if (path := table.path.with_name(f"{stem}.{name}.txt")).is_file()
@@ -109,12 +122,25 @@ def load(source: Source) -> RecurrentAdapter:
         vocabulary_certain=False,  # any later run may have overwritten it
         notes=[
             *weights.notes,
-            f"Vocabulary: {table.path}. Words are lower-cased and split by NLTK's TweetTokenizer.",
+            f"Vocabulary: {table.path}. Words are {_SPLITTING[splitting]}.",
             f"Texts are cut to {length - 1} words ({origin}).",
         ],
-        warnings=[mixed] if layers > 1 else [],
+        warnings=warnings,
     )
-    return RecurrentAdapter(network, table, info, split_tweet, length - 1)
+    return RecurrentAdapter(network, table, info, SPLITTERS[splitting], length - 1)
+
+
+def _splitting_of(table: WordTable) -> str:
+    """Out of its sentence a rare word may split anew, but that project's way never keeps a word's capitals."""
+    strays, lost = STRAY_SHARE * len(table), _unreachable(table, "tweet")
+    if len(lost) <= strays and not any(SPLITTERS["tweet"](word) == [word.lower()] for word in lost):
+        return "tweet"
+    return "cased-tweet" if len(_unreachable(table, "cased-tweet")) <= strays else "spaces"
+
+
+def _unreachable(table: WordTable, splitting: str) -> list[str]:
+    words = (word for word in table.words if word == "".join(word.split()))  # an ellipsis may hold spaces
+    return [word for word in words if SPLITTERS[splitting](word) != [word]]
 
 
 def _nearby(source: Source) -> Iterator[Path]:

@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters.state_dicts import OPTION as WEIGHT_SET
 from vaeprobe.adapters.weights import Weights, read_weights
 from vaeprobe.corpus import Corpus
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import is_file, read_text
 
-COMMON_OPTIONS = ("trust_vocab", "encoder_only", "max_steps")
+COMMON_OPTIONS = ("trust_vocab", "encoder_only", "max_steps", WEIGHT_SET)
 SAMPLE_SIZE = 256
 SAMPLE_MAX_WORDS = 100
 
@@ -32,12 +33,17 @@ class Source:
     repository: str | None = None  # once resolved: the Hub name that `path` was fetched from
     model: str | None = None  # from --model: the user's own class, as FILE.py:CLASS
     tokenizer: str | None = None  # from --tokenizer
+    files_read: list[Path] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def weights(self) -> Weights:
         if self.path.is_dir():
             raise InputError(f"{self.name} is the folder of no known family.", "Name its weights file.")
-        return read_weights(self.path, self.allow_pickle)
+        return self.read(self.path)
+
+    def read(self, path: Path) -> Weights:
+        self.files_read.append(path)
+        return read_weights(path, self.allow_pickle, self.options.get(WEIGHT_SET))
 
     @property
     def folder(self) -> Path:

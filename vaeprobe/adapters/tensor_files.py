@@ -1,20 +1,24 @@
 """Opening a PyTorch or safetensors file without running any code that it holds."""
 
 import argparse
+import logging
 import pickle
 import re
 import warnings
 import zipfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from vaeprobe.adapters.hydra import STAND_INS
 from vaeprobe.adapters.size_limits import check_unpacked_size
 from vaeprobe.utils.errors import InputError
 
+SAFE_TORCH = "2.10.0a0"  # torch compares its version with text as a version
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
 _INERT_TYPES: list[Any] = [
     argparse.Namespace,
@@ -45,9 +49,7 @@ def read_object(path: Path, allow_pickle: bool = False, classes: Sequence[str] =
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if head[8:9] == b"{" and not head.startswith(b"PK"):
-                from safetensors.torch import load_file
-
-                return load_file(path)
+                return _read_safetensors(path)
             return _unpickle(path, head, allow_pickle, classes)
     except (InputError, MemoryError):
         raise
@@ -55,6 +57,24 @@ def read_object(path: Path, allow_pickle: bool = False, classes: Sequence[str] =
         raise InputError(
             f"{path} cannot be read as plain weights: it is truncated, damaged or not a PyTorch file.", _AGAIN
         ) from error
+
+
+def _read_safetensors(path: Path) -> dict[str, torch.Tensor]:
+    """`save_model` writes tied weights once, and their other names into the metadata."""
+    from safetensors import safe_open
+
+    with safe_open(path, "pt") as file:
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        aliases = file.metadata() or {}
+    return {alias: tensors[key] for alias, key in aliases.items() if key in tensors} | tensors
+
+
+@cache
+def _warn_of_old_torch() -> None:
+    logging.getLogger("vaeprobe").warning(
+        f"With torch {torch.__version__}, a crafted PyTorch file can run code as it loads (CVE-2026-24747). "
+        "For files that you do not trust, use safetensors or torch 2.10 or later."
+    )
 
 
 def _refuse_lookalikes(path: Path, head: bytes) -> None:
@@ -77,7 +97,9 @@ def _refuse_lookalikes(path: Path, head: bytes) -> None:
 
 
 def _unpickle(path: Path, head: bytes, allow_pickle: bool, classes: Sequence[str]) -> Any:
-    inert = [*_INERT_TYPES, *((type("Fields", (), {}), name) for name in classes)]
+    if torch.__version__ < SAFE_TORCH and not path.is_relative_to(Path(__file__).parents[1]):  # not our own
+        _warn_of_old_torch()
+    inert = [*_INERT_TYPES, *STAND_INS, *((type("Fields", (), {}), name) for name in classes)]
     # On leaving, `safe_globals` forgets its entries, even those that the caller's program had allowed.
     allowed = torch.serialization.get_safe_globals()
     try:

@@ -1,4 +1,4 @@
-"""Finding the state dict in a file, and loading it with every key accounted for."""
+"""The weights in a file, and loading them with every key accounted for."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -9,13 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vaeprobe.adapters.hydra import without_omegaconf
+from vaeprobe.adapters.state_dicts import find_state_dict
 from vaeprobe.adapters.tensor_files import read_object
 from vaeprobe.utils.errors import CheckFailedError, InputError
-from vaeprobe.utils.files import file_sha256
-
-_STATE_DICT_ENTRIES = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
-_WRAPPERS = ("module", "_orig_mod")
-_HALVES = ("encoder", "decoder", "transformer")  # part of a model's own keys even when all keys share it
+from vaeprobe.utils.files import digest, file_sha256
 
 
 @dataclass(frozen=True)
@@ -53,79 +51,22 @@ class Weights:
         return replace(self, tensors={k: t for k, t in self.tensors.items() if not k.startswith(prefix)})
 
 
-def read_weights(path: Path, allow_pickle: bool = False) -> Weights:
+def read_weights(path: Path, allow_pickle: bool = False, chosen: str | None = None) -> Weights:
     content = read_object(path, allow_pickle)
     notes: list[str] = []
-    tensors = without_wrappers(_state_dict(content, notes), path, notes)
+    tensors = find_state_dict(content, path, chosen, notes)
     widths = {tensor.element_size() for tensor in tensors.values() if tensor.is_floating_point()}  # in bytes
     if widths & {1, 2}:
         precision = "8-bit" if 1 in widths else "half"
         notes.append(f"The weights were saved in {precision} precision, and are computed in float32.")
-    return Weights(path, file_sha256(path), content, tensors, tuple(notes))
+    sha256 = file_sha256(path) if chosen is None else digest(file_sha256(path), chosen)
+    return Weights(path, sha256, content, tensors, tuple(notes))
 
 
 def as_arguments(saved: object) -> dict[str, Any]:
-    """The fields of an `argparse.Namespace` or a dict."""
+    """The fields of an `argparse.Namespace`, a dict or Hydra's settings."""
+    saved = without_omegaconf(saved)
     return dict(saved) if isinstance(saved, Mapping) else dict(getattr(saved, "__dict__", {}))
-
-
-def _is_state_dict(value: object) -> bool:
-    return (
-        isinstance(value, Mapping)
-        and len(value) > 0
-        and all(isinstance(key, str) and isinstance(tensor, Tensor) for key, tensor in value.items())
-    )
-
-
-def _state_dict(content: Any, notes: list[str]) -> dict[str, Tensor]:
-    if isinstance(content, nn.Module):
-        return content.state_dict()
-    if _is_state_dict(content):
-        return dict(content)
-    if not isinstance(content, Mapping):
-        return {}
-    entries = {
-        name: _state_dict(value, notes)
-        for name, value in content.items()
-        if isinstance(value, nn.Module) or _is_state_dict(value)
-    }
-    if {"encoder", "decoder"} == entries.keys():
-        notes.append("The weights are the file's entries 'encoder' and 'decoder'.")
-        return {f"{half}.{key}": tensor for half in entries for key, tensor in entries[half].items()}
-    named = [name for name in _STATE_DICT_ENTRIES if name in entries] or list(entries)
-    if len(named) != 1:
-        return {}
-    others = [repr(name) for name in entries if name != named[0]]
-    unused = f"; {', '.join(others)} went unused" if others else ""
-    notes.append(f"The weights are the file's entry {named[0]!r}{unused}.")
-    return entries[named[0]]
-
-
-def without_wrappers(tensors: dict[str, Tensor], path: Path, notes: list[str]) -> dict[str, Tensor]:
-    """Drop the names that DataParallel, torch.compile and trainer classes put in front of a model's own."""
-    paths = [key.split(".") for key in tensors]
-    removed = [name for name in _WRAPPERS if any(name in parts[:-1] for parts in paths)]
-    paths = [[part for part in parts[:-1] if part not in _WRAPPERS] + parts[-1:] for parts in paths]
-    while _share_an_owner(paths):
-        removed.append(paths[0][0])
-        paths = [parts[1:] for parts in paths]
-    stripped = dict(zip(map(".".join, paths), tensors.values(), strict=True))
-    if len(stripped) != len(tensors):
-        raise InputError(
-            f"{path} holds the same keys with and without a wrapper's prefix.", "Save only one copy."
-        )
-    if removed:
-        notes.append(
-            f"Removed from the keys: {', '.join(f'{name}.' for name in removed)} (a wrapper's prefix)."
-        )
-    return stripped
-
-
-def _share_an_owner(paths: list[list[str]]) -> bool:
-    """Whether all keys start with one attribute's name, such as a Lightning module's `model.`."""
-    owners = {parts[0] for parts in paths}
-    holds_layers = all(len(parts) > 2 and not parts[1].isdecimal() for parts in paths)
-    return len(owners) == 1 and holds_layers and owners.isdisjoint(_HALVES)
 
 
 def load_strictly(

@@ -28,10 +28,15 @@ def split_tweet(text: str) -> list[str]:
     return _tweet_splitter()(text)
 
 
+def split_cased_tweet(text: str) -> list[str]:
+    return _tweet_splitter(preserve_case=True)(text)
+
+
 SPLITTERS: dict[str, Callable[[str], list[str]]] = {
     "spaces": str.split,
     "raw": split_raw,
     "tweet": split_tweet,
+    "cased-tweet": split_cased_tweet,
 }
 
 
@@ -46,10 +51,10 @@ def detect_tokenization(texts: Sequence[str]) -> str:
 
 
 @cache
-def _tweet_splitter() -> Callable[[str], list[str]]:
+def _tweet_splitter(preserve_case: bool = False) -> Callable[[str], list[str]]:
     from nltk.tokenize import TweetTokenizer
 
-    split: Callable[[str], list[str]] = TweetTokenizer(preserve_case=False).tokenize
+    split: Callable[[str], list[str]] = TweetTokenizer(preserve_case=preserve_case).tokenize
     return split
 
 

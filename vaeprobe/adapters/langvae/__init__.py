@@ -19,7 +19,7 @@ from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
 from vaeprobe.adapters.transformer.encoder import PooledEncoder, Pooling
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
-from vaeprobe.adapters.weights import Weights, load_strictly, read_weights, some
+from vaeprobe.adapters.weights import Weights, load_strictly, some
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
 from vaeprobe.utils.errors import InputError
@@ -262,7 +262,7 @@ def _read_folder(source: Source) -> tuple[dict[str, Any], dict[str, Any], Weight
             )
         raise InputError(f"The LangVAE folder {folder} lacks {', '.join(missing)}.", "Copy the whole folder.")
     reading, writing = (read_json(folder / name) for name in LANGVAE_FILES[:2])
-    head, memory = (read_weights(folder / name, source.allow_pickle) for name in LANGVAE_FILES[2:])
+    head, memory = (source.read(folder / name) for name in LANGVAE_FILES[2:])
     return reading, writing, head, memory
 
 

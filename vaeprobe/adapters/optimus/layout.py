@@ -7,7 +7,7 @@ from typing import Any
 
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.tensor_files import read_object
-from vaeprobe.adapters.weights import Weights, as_arguments, read_weights, some
+from vaeprobe.adapters.weights import Weights, as_arguments, some
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
@@ -52,7 +52,7 @@ def read_step(source: Source) -> Saved:
     halves = {half: _weights_file(folder) for half, folder in folders.items()}
 
     if kind == "full" or (not all(halves.values()) and full.is_file()):
-        whole = source.weights if full == path else read_weights(full, source.allow_pickle)
+        whole = source.weights if full == path else source.read(full)
         if stray := whole.without("encoder.").without("decoder.").tensors:
             raise InputError(
                 f"{full} has keys that this family does not have: {some(stray)}.",
@@ -67,7 +67,7 @@ def read_step(source: Source) -> Saved:
             "checkpoint-full-N/training.bin.",
         )
     else:
-        weights = {half: read_weights(file, source.allow_pickle) for half, file in halves.items() if file}
+        weights = {half: source.read(file) for half, file in halves.items() if file}
         files, arguments = [item.path for item in weights.values()], {}
     notes = [
         f"Weights: {', '.join(map(str, files))}.",

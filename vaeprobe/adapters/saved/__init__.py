@@ -59,7 +59,7 @@ class SavedOutputs:
 
 
 def detects_layout(source: Source) -> bool:
-    return source.path.suffix.lower() in SAVED_OUTPUT_SUFFIXES
+    return source.path.suffix.lower() in SAVED_OUTPUT_SUFFIXES and source.path.name != "config.json"
 
 
 def load(source: Source) -> SavedOutputs:

@@ -1,4 +1,4 @@
-"""The named columns of a file of saved outputs: NumPy arrays, JSON Lines, or a table with a header."""
+"""The named columns of a file of saved outputs: NumPy arrays, JSON, JSON Lines, or a table with a header."""
 
 import json
 import re
@@ -16,17 +16,18 @@ from vaeprobe.adapters.size_limits import check_unpacked_size
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.table import Choice, Origin
-from vaeprobe.utils.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError, ProbeError
 
+_DUMPED_TEXT = "target_sents"  # in Sentence-VAE's dump of latents, each with its end token
 NAMES = {
     "mean": ("mean", "mu", "z_mean", "latent", "embedding", "z"),
     "logvar": ("logvar", "log_var", "log_variance", "z_log_var", "z_logvar", "logv"),
     "label": ("label", "y", "class"),
-    "text": ("text", "source", "sentence", "input", "original"),
+    "text": ("text", "source", "sentence", "input", "original", _DUMPED_TEXT),
     "reconstruction": ("reconstruction", "reconstructed", "output", "prediction", "decoded"),
     "split": ("split",),
 }
-_OTHER_SPREADS = ("std", "sigma", "var", "variance", "scale", "log_std", "logstd", "log_sigma", "logsigma")
+_SPREAD = re.compile(r"(?<![a-z])(log)?(std(dev)?|sd|sigma|var(iance)?|cov|scale|precision)s?(?![a-z])", re.I)
 _EXPORTED = ("token_nll", "token_offsets")
 _SHAPE = (
     "Save `mean` (and `logvar`, `label`, `text`), or `text` and `reconstruction`: see docs/checkpoints.md."
@@ -41,7 +42,7 @@ def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, An
         text = decode(read_bytes(path, origin), origin)
         if not text.strip():
             raise origin.error("it is empty", _SHAPE)
-        saved = _records(text, origin) if origin.suffix == ".jsonl" else _table(text, origin)
+        saved = {".jsonl": _records, ".json": _lists}.get(origin.suffix, _table)(text, origin)
     chosen = {usual: name for usual, names in NAMES.items() if (name := _match(saved, names))}
     columns = {usual: saved[name] for usual, name in chosen.items()}
     if "mean" not in columns and not {"text", "reconstruction"} <= columns.keys():
@@ -55,12 +56,14 @@ def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, An
             f"{path} holds latents with a varying number of slots, and saved outputs need one shape.",
             "Name the checkpoint that they were exported from.",
         )
-    if "logvar" not in columns and (spread := _match(saved, _OTHER_SPREADS)):
-        raise InputError(
-            f"{path} has {spread!r} but no `logvar`.", "Save the log of the variance as `logvar`."
-        )
     if unused := [name for name in saved if name not in (*chosen.values(), *_EXPORTED)]:
         origin.notes.append(f"Not used: {', '.join(unused[:8])}.")
+    for name in unused if "mean" in columns and "logvar" not in columns else ():
+        if _SPREAD.search(name) or _has_shape_of(saved[name], columns["mean"], origin):
+            raise InputError(
+                f"{path} has {name!r} but no `logvar`, so z would be taken for its mean.",
+                f"Save the log of the variance as `logvar`. If the encoder is deterministic, leave out {name!r}.",
+            )
     sizes = {
         chosen[usual]: len(column) if getattr(column, "ndim", 1) else 0 for usual, column in columns.items()
     }
@@ -88,6 +91,15 @@ def as_latents(name: str, column: Any, origin: Origin) -> Tensor:
             "Training may have diverged: use an earlier checkpoint.",
         )
     return values
+
+
+def _has_shape_of(column: Any, mean: Any, origin: Origin) -> bool:
+    """A spread has, whatever its name. A column of single numbers is more likely an id or a score."""
+    try:
+        first, first_mean = (as_latents("", each[:1], origin) for each in (column, mean))
+    except (ProbeError, IndexError):
+        return False
+    return first.shape == first_mean.shape and first.numel() > 1
 
 
 def as_strings(name: str, column: Any, origin: Origin) -> list[str]:
@@ -166,6 +178,20 @@ def _records(text: str, origin: Origin) -> dict[str, Any]:
     if (name := _match(columns, NAMES["reconstruction"])) and None in columns[name]:
         raise origin.error(f"record {columns[name].index(None) + 1} has no `{name}`", 'An empty one is "".')
     return columns
+
+
+def _lists(text: str, origin: Origin) -> dict[str, Any]:
+    try:
+        saved = {name: value for name, value in json.loads(text).items() if isinstance(value, list)}
+    except (ValueError, RecursionError, AttributeError) as error:
+        fix = "Write one list for each column, or one object a line in a .jsonl file."
+        raise origin.error("it is not one JSON object", fix) from error
+    if _DUMPED_TEXT in saved:
+        saved[_DUMPED_TEXT] = [str(text).removesuffix("<eos>") for text in saved[_DUMPED_TEXT]]
+        origin.notes.append(
+            "Sentence-VAE dumps one sample of z for each text, which stands in for its mean here."
+        )
+    return saved
 
 
 def _table(text: str, origin: Origin) -> dict[str, Any]:

@@ -159,7 +159,7 @@ class LatentDecoder(nn.Module):
         real = (torch.arange(ids.shape[1]) < targets.lengths[:, None]).to(ids.device)
         features = seen[0][:, -ids.shape[1] :][real]
         losses = features.new_zeros(ids.shape)
-        losses[real] = target_losses(self.model.get_output_embeddings(), features, ids[real, None])[:, 0]
+        losses[real] = target_losses(self.model.get_output_embeddings(), features, ids[real][:, None])[:, 0]
         return losses
 
     def find_shortcut(self, state: DecoderState) -> None:

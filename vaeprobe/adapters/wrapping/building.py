@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from vaeprobe.adapters.weights import Weights, load_strictly, some, without_wrappers
+from vaeprobe.adapters.state_dicts import without_wrappers
+from vaeprobe.adapters.weights import Weights, load_strictly, some
 from vaeprobe.utils.errors import InputError, suggest
 
 _VOCABULARY_SIZE = re.compile(r"V|(n|num)_?(vocab|tokens?|words|embeddings)|vocab(ulary)?_(size|len)")

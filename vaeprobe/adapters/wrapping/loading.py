@@ -11,7 +11,7 @@ from torch import nn
 
 from vaeprobe.adapters.custom import blamed_on, find
 from vaeprobe.adapters.source import COMMON_OPTIONS, Source, read_json
-from vaeprobe.adapters.weights import Weights, as_arguments, read_weights
+from vaeprobe.adapters.weights import Weights, as_arguments
 from vaeprobe.adapters.wrapping import WrappedModel, wrap
 from vaeprobe.adapters.wrapping.borrowing import seeded
 from vaeprobe.adapters.wrapping.building import build, fill, parameters_of, typed
@@ -78,7 +78,7 @@ def _weights(source: Source) -> tuple[Weights, dict[str, Any]]:
             if (file := source.path / name).is_file()
         ]
         if files:
-            return read_weights(files[0], source.allow_pickle), read_json(source.path / "config.json")
+            return source.read(files[0]), read_json(source.path / "config.json")
     weights = source.weights
     entries = as_arguments(weights.content)
     saved = (as_arguments(entries.get(name)) for name in ("hparams", "config", "model_args", "model_config"))
