@@ -21,6 +21,7 @@ _FORMATS = {"txt", "text", "tsv", "tab", "csv", "jsonl", "ndjson", "json", "parq
 _COMPRESSIONS = {"gz", "bz2", "xz"}
 # Files that lie beside corpora and carry a split's name.
 _COMPANION_WORDS = {"vocab", "vocabulary", "log", "logs", "readme", "decoded", "results", "metrics", "args"}
+_TOKEN_IDS = re.compile(rb'(?:[\[\]{},\s\d]|"\w+":)++')
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
 
@@ -31,7 +32,8 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
     """
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
-        found = group_by_split((path for path in entries if not path.is_dir()), str(folder), without)
+        files = (path for path in entries if not path.is_dir() and not _holds_token_ids(path))
+        found = group_by_split(files, str(folder), without)
         if not found:
             inner = [
                 path for path in entries if path.is_dir() and path.name.lower() in {"data", *SPLIT_WORDS}
@@ -47,6 +49,36 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
             "Name the files train.tsv, valid.tsv and test.tsv, or give one file as --data.",
         )
     return found
+
+
+def _holds_token_ids(path: Path) -> bool:
+    """JSON whose only strings are its keys, as training scripts cache it beside the texts."""
+    if path.suffix not in (".json", ".jsonl") or not path.is_file() or not _split_named(path.name):
+        return False
+    with path.open("rb") as file:
+        return bool(_TOKEN_IDS.fullmatch(file.read(1 << 16).rpartition(b"]")[0]))
+
+
+def class_files_in(folder: Path) -> dict[str, dict[str, Path]]:
+    """By split and class, if the names of every split's files differ in one word, and in the same ones."""
+    named: defaultdict[str, dict[Path, list[str]]] = defaultdict(dict)
+    for path in sorted(folder.glob("[!.]*")):
+        words = _words(path.name)
+        if (split := _split_named(path.name)) and path.is_file() and _COMPANION_WORDS.isdisjoint(words):
+            named[split][path] = words
+    found = {}
+    for split, files in named.items():
+        differing = [column for column in zip(*files.values(), strict=False) if len(set(column)) > 1]
+        if (
+            len(differing) != 1
+            or len(set(map(len, files.values()))) > 1
+            or len(set(differing[0])) < len(files)
+        ):
+            return {}
+        if {*_FORMATS, *_COMPRESSIONS, *SPLIT_WORDS} & {*differing[0]} or _SHARD.search(min(files).name):
+            return {}
+        found[split] = dict(zip(differing[0], files, strict=True))
+    return found if len(set(map(frozenset, found.values()))) == 1 else {}
 
 
 def group_by_split(
@@ -77,7 +109,7 @@ def with_other_shards(path: Path) -> list[Path]:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+|\d+", name.lower())
+    return re.findall(r"[^\W\d_]+|\d+", name.lower())
 
 
 def is_data(path: PurePath) -> bool:

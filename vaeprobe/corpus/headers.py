@@ -33,6 +33,9 @@ def find_header(rows: Sequence[Cells], places: Sequence[int], choice: Choice, or
                 raise origin.error("a header stands below rows of data", "Move it to the top.", places[index])
             return index
 
+    if top[0][:1] == [""] and all(map(_is_name, top[0][1:])) and _column(rows[1:4], 0) == ["0", "1", "2"]:
+        return 0  # pandas gives its row numbers no name
+
     usual = max(len(row) for row in rows[len(top) // 2 : len(top)])
     index = next((i for i, cells in enumerate(top) if len(cells) >= usual and sum(map(bool, cells)) > 1), 0)
     cells, below = [cell for cell in top[index] if cell], rows[index + 1 :]

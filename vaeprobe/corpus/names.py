@@ -11,7 +11,7 @@ def _words(words: str) -> frozenset[str]:
 TEXT = _words("text sentence")
 LIKELY_TEXT = _words(
     "texts sentences review reviewtext content body document doc comment tweet caption question utterance "
-    "message description abstract phrase source src input"
+    "message description abstract phrase source src input smiles smile selfies sequence"
 )
 TITLE = _words("title headline summary subject")
 LABEL = (

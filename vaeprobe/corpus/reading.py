@@ -1,7 +1,7 @@
 """From the files of one split to its documents."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, compress, islice, repeat
 from pathlib import Path
@@ -14,9 +14,11 @@ from vaeprobe.corpus.labels import read_labels, spelled_like
 from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.records import ClassNames, is_json, read_json, read_parquet
 from vaeprobe.corpus.roles import Roles, assign_roles, splits_of
-from vaeprobe.corpus.table import Choice, Origin, Table, count
+from vaeprobe.corpus.table import Choice, Origin, Table, count, listing
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM
+
+BY_FILE = "file"  # as --label-column
 
 
 def read_split(
@@ -34,6 +36,28 @@ def read_split(
         f"{path.name}: {note}" for path, shard in zip(paths, shards, strict=True) for note in shard.notes
     ]
     return Split(name, [document for shard in shards for document in shard.documents], paths[0], tuple(notes))
+
+
+def read_classes(name: str, files: Mapping[str, Path], choice: Choice, *, certain: bool) -> Split:
+    """One file for each class. Unless `certain`, the files could as well be two languages or two parts."""
+    listed = listing([path.name for path in files.values()])
+    if not certain and choice.label != BY_FILE:
+        raise InputError(
+            f"There are several files for the {name} split: {listed}.",
+            f"If each holds one class, add --label-column {BY_FILE}. Or name the files with --data and --train.",
+        )
+    if choice.label not in (None, BY_FILE) and not choice.no_labels:
+        raise InputError(f"{listed} are labelled by their names.", "Leave out --label-column.")
+    parts = {label: read_split(name, [path], Choice(choice.text), {}, {}) for label, path in files.items()}
+    if any(part.labelled for part in parts.values()):
+        raise InputError(f"{listed} hold labels of their own.", "Join them into one file for each split.")
+    documents = [
+        Document(text, None if choice.no_labels else label, references)
+        for label, part in parts.items()
+        for text, _, references in part.documents
+    ]
+    notes = [f"{files[label].name}: {note}" for label, part in parts.items() for note in part.notes]
+    return Split(name, documents, None, (f"Each of {listed} was read as one class.", *notes))
 
 
 @contextmanager

@@ -112,6 +112,10 @@ def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Or
         keys = dict.fromkeys(chain.from_iterable(records))
         origin.check_size(rows=len(records), columns=len(keys))
         by_name = {name: [record.get(name) for record in records] for name in keys}
+        for name in choice.columns:
+            values = [] if name in keys else [_nested(record, name) for record in records]
+            if any(value is not None for value in values):
+                by_name[name] = values
         return Table([_column(n, *item, places) for n, item in enumerate(by_name.items(), 1)], places)
     if kinds == {str}:
         return Table.of(places, text=list(map(str.strip, records)))
@@ -124,6 +128,12 @@ def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Or
         places[0],
     )
     raise origin.error("this is not a record like the others", _SHAPES, odd)
+
+
+def _nested(value: Any, dotted_name: str) -> Any:
+    for name in dotted_name.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _cell(value: object) -> str:

@@ -13,7 +13,8 @@ from vaeprobe.utils.errors import InputError, suggest
 _PICK_TEXT = "Pick one with --text-column NAME or NUMBER."
 _PICK_LABEL = "Pick one with --label-column NAME or NUMBER, or give --label-column none."
 _FRACTION = re.compile(r"\.\d*[1-9]")
-UNREAD_SCORES = "The other column holds continuous scores, so it was not read as labels."
+_MOST_GRADES = 10  # as many as half stars give
+UNREAD_SCORES = "A column holds continuous scores, so it was not read as labels."
 
 
 @dataclass
@@ -31,6 +32,15 @@ class Roles:
 def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
     """The user's choice comes first, then the header's names, then what the values look like."""
     roles = _Assigner(table, choice, origin).roles()
+    # Beside a lone text, scores stand where labels would.
+    lone = (
+        [c for c in table.columns if c is not roles.text]
+        if len(table.columns) == 2 and not table.named
+        else []
+    )
+    if choice.label is None and any(map(_holds_scores, [roles.label] if roles.label else lone)):
+        roles.label = None
+        origin.notes.append(UNREAD_SCORES)
     for column in filter(None, [roles.text, roles.label]):
         several = [p for p, items in zip(table.places, column.lists or (), strict=False) if len(items) > 1]
         if column.nested or several:
@@ -41,15 +51,12 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
     unused = [column for column in table.columns if column.number not in roles.used and any(column.cells)]
     if unused:
         origin.notes.append(f"Ignored {count(len(unused), 'column')}: {listing(unused)}.")
-    is_pair = len(table.columns) == 2 and not table.named and not choice.no_labels
-    if (
-        is_pair
-        and unused
-        and profile(unused[0].cells).numeric
-        and any(map(_FRACTION.search, unused[0].cells))
-    ):
-        origin.notes.append(UNREAD_SCORES)
     return roles
+
+
+def _holds_scores(column: Column) -> bool:
+    look = profile(column.cells)
+    return look.numeric and look.distinct > _MOST_GRADES and any(map(_FRACTION.search, column.cells))
 
 
 def splits_of(column: Column) -> list[str | None]:

@@ -37,6 +37,9 @@ def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | N
             if len(cells) > 1 and enough and not prose and names_columns(cells, choice):
                 return separator
 
+    text = "\n".join(filled)
+    if "\t" in text and wrapped_cells(text, filled):  # a row may then span lines
+        filled = _WRAPPED_CELL.sub("cell", text).split("\n")
     spread = sample(filled)
     tabbed = sum("\t" in line.strip() for line in spread)
     if tabbed and (2 * tabbed >= len(spread) or suffix in {".tsv", ".tab"}):

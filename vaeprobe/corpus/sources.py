@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from vaeprobe.corpus import hub
 from vaeprobe.corpus.documents import SPLITS, Corpus, Split
-from vaeprobe.corpus.folders import SPLIT_WORDS, files_in, with_other_shards
+from vaeprobe.corpus.folders import SPLIT_WORDS, class_files_in, files_in, with_other_shards
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.corpus.labels import checked_against, spelled_like
-from vaeprobe.corpus.reading import read_split
+from vaeprobe.corpus.profiles import profile
+from vaeprobe.corpus.reading import read_classes, read_split
 from vaeprobe.corpus.records import ClassNames
 from vaeprobe.corpus.table import Choice
 from vaeprobe.utils.arguments import checked
@@ -32,6 +33,8 @@ _GENERATED: dict[str, Callable[[], Corpus]] = {
 class _Files(NamedTuple):
     paths: Sequence[Path]
     class_names: ClassNames
+    classes: Sequence[str] = ()  # of the paths, if each holds one
+    certain: bool = True  # that those are classes
 
 
 @checked
@@ -122,6 +125,10 @@ def _locate(source: str | Path, split: str, without: Collection[str]) -> dict[st
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"Cannot read the corpus {source}: {reason}.", "Check the path.") from error
     if str(path) != STANDARD_STREAM and path.is_dir():
+        if by_class := class_files_in(path):
+            look = profile(list(next(iter(by_class.values()))))
+            certain = look.usual_labels or (look.numeric and len(by_class) > 1)
+            return {name: _Files([*each.values()], {}, [*each], certain) for name, each in by_class.items()}
         return {name: _Files(paths, {}) for name, paths in files_in(path, without).items()}
     return {split: _Files([path], {})}
 
@@ -140,8 +147,12 @@ def _corpus(
     def read(name: str) -> Split:
         if name in faults:
             raise faults[name]
+        paths, class_names, classes, certain = splits[name]
         try:
-            split = read_split(name, splits[name].paths, choice, splits[name].class_names, piped)
+            if classes:
+                split = read_classes(name, dict(zip(classes, paths, strict=True)), choice, certain=certain)
+            else:
+                split = read_split(name, paths, choice, class_names, piped)
         except InputError as error:
             faults[name] = error
             raise
@@ -155,7 +166,9 @@ def _corpus(
         return checked_against(split, earlier) if name == "train" else split
 
     ordered = [name for name in dict.fromkeys([*SPLITS, *splits]) if name in splits]
-    paths = {name: splits[name].paths[0] for name in ordered if str(splits[name].paths[0]) != STANDARD_STREAM}
-    later_shards = [path for name in ordered for path in splits[name].paths[1:]]
+    # A checkpoint records `paths`, and one class's file would not lead it to the others.
+    named = [name for name in ordered if not splits[name].classes]
+    paths = {name: splits[name].paths[0] for name in named if str(splits[name].paths[0]) != STANDARD_STREAM}
+    later_shards = [path for name in ordered for path in splits[name].paths[name in named :]]
     corpus = Corpus(source, {name: partial(read, name) for name in ordered}, paths, later_shards)
     return corpus

@@ -9,6 +9,7 @@ from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import Study
 from vaeprobe.study.classifiers.bag_of_words import bag_of_words
 from vaeprobe.study.labels import labelled
+from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
 SHOWN_CLASSES = 20
@@ -32,6 +33,9 @@ def measure(study: Study) -> Findings[Details]:
         seen = {document.text for document in study.read("train").documents}
         findings.add("dataset.train_overlap", statistics.share([row.text in seen for row in rows]), rows)
 
+    if mostly_unspaced([split(row.text) for row in rows]):  # no word would recur, whatever the texts tell
+        findings.skip(_LABEL_METRICS, f"{UNSPACED[0]}; give --unit char")
+        return findings
     try:
         data = labelled(study)
     except CannotRunError as reason:
