@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from vaeprobe.utils.errors import InputError, suggest
@@ -88,11 +89,13 @@ def _is_rival(other: StateDict | list[Tensor], state: StateDict) -> bool:
     shapes, their_shapes = (Counter(tensor.shape for tensor in found) for found in (own, theirs))
     if len(theirs) < max(len(own) / 2, 4) or not their_shapes <= shapes:  # Adam keeps up to 3 for a weight
         return False
-    return not all(any(tensor is mine or _equal(tensor, mine) for mine in own) for tensor in theirs)
+    known = set(map(id, own))
+    return not all(id(tensor) in known or any(_equal(tensor, mine) for mine in own) for tensor in theirs)
 
 
 def _equal(first: Tensor, second: Tensor) -> bool:
-    return first.shape == second.shape and not (first.is_meta or second.is_meta) and first.equal(second)
+    dense = all(tensor.layout == torch.strided and not tensor.is_meta for tensor in (first, second))
+    return dense and first.shape == second.shape and first.equal(second)
 
 
 def _chosen(entries: Entries, name: str, path: Path) -> StateDict:
