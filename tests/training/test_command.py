@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import vaeprobe
+from tests.adapters.builders import sentence_vae
 from tests.training.toy import CORPUS, FLAGS, TOY, content, load, write_corpus
 from vaeprobe import cli
 from vaeprobe.api import training as api
@@ -51,6 +52,12 @@ def test_like_trains_a_baseline_that_position_accepts(here):
     assert (
         vaeprobe.position("vae.pt", baseline="LSTM-LM.pt").runs[0].details["position"]["baseline"] == "model"
     )
+
+
+def test_like_splits_words_as_another_project_does(here):
+    sentence_vae(Path("theirs"))
+    api.train("LSTM-LM", like="theirs", data="data", out="lm.pt", epochs=1, hidden_size=8)
+    assert content("lm.pt")["tokenization"] == "tweet"
 
 
 def test_like_refuses_a_model_whose_words_it_cannot_reproduce(here):

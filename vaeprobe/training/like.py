@@ -58,7 +58,9 @@ def matching(options: TrainOptions, model: object, corpus: Corpus, *, size_is_op
         found["learning_rate"] = learning_rate
         options = replace(options, size="paper" if optimizer == "sgd" else "small")
     left_open = {name: value for name, value in found.items() if getattr(options, name) is None}
-    return parse(TrainOptions, vars(options) | left_open | {"vocabulary": words[0], "tokenization": words[1]})
+    # Another project's way of splitting words is not among those that the option offers.
+    splitting: dict[str, Any] = {"vocabulary": words[0], "tokenization": words[1]}
+    return replace(parse(TrainOptions, vars(options) | left_open), **splitting)
 
 
 def _words_of(model: object, texts: Sequence[str]) -> tuple[Vocabulary, str] | None:

@@ -31,7 +31,8 @@ def choose_words(
     size = options.vocabulary_size or size
     vocabulary = options.vocabulary or Vocabulary.most_frequent(documents, size, min_count)
     known = sum(word in vocabulary.index for words in documents for word in words)
-    how = "split at spaces only" if tokenization == "spaces" else "lower-cased, with punctuation split off"
+    ways = {"spaces": "split at spaces only", "cased-tweet": "left in its case, with punctuation split off"}
+    how = ways.get(tokenization, "lower-cased, with punctuation split off")
     coverage = known / sum(map(len, documents))
     notes = [f"Text is {how}. {len(vocabulary):,} vocabulary entries cover {coverage:.1%} of its words."]
     if cut := sum(len(words) > max_words for words in documents):
