@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch.nn import functional
 
@@ -14,3 +15,16 @@ def test_loss_and_gradients_equal_autograds():
     torch.testing.assert_close(fused, plain)
     gradients = (torch.autograd.grad(loss / 3, [features, output.weight]) for loss in (fused, plain))
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_narrower_floats_follow_the_exact_gradients(kind, tolerance):
+    torch.manual_seed(0)
+    output, features = torch.nn.Linear(16, 300, bias=False), torch.randn(90, 16, requires_grad=True)
+    targets, real = torch.randint(300, (90,)), torch.ones(90, dtype=torch.bool)
+    exact = functional.cross_entropy(output(features).double(), targets, reduction="sum")
+    with torch.autocast("cpu", torch.bfloat16, enabled=kind is torch.bfloat16):
+        fused = summed_cross_entropy(output, features, targets, real)
+    assert fused.item() == pytest.approx(exact.item(), rel=tolerance)
+    ours, theirs = (torch.autograd.grad(loss, [features, output.weight]) for loss in (fused, exact))
+    assert all((a - b).norm() < tolerance * b.norm() for a, b in zip(ours, theirs, strict=True))

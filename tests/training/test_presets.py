@@ -8,6 +8,7 @@ import vaeprobe
 from tests.training.toy import CORPUS, content, load, options, same_weights, trained
 from vaeprobe.engine.scoring import score
 from vaeprobe.reference_models.presets import PRESETS
+from vaeprobe.reference_models.products import has_fast_bf16
 from vaeprobe.training.objective import Objective, kl_to_prior
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.vae import plan
@@ -142,9 +143,18 @@ def test_a_seed_reproduces_whatever_the_order_of_rows_and_leaves_the_callers_gen
     assert not same_weights(first["weights"], trained(tmp_path / "c.pt", seed=1)["weights"])
 
 
-def test_bf16_falls_back_to_float32_on_the_cpu(tmp_path):
-    full, asked = (trained(tmp_path / f"{bf16}.pt", bf16=bf16) for bf16 in (False, True))
+def test_bf16_is_used_only_where_it_is_fast_and_follows_float32(tmp_path, monkeypatch):
+    full = trained(tmp_path / "full.pt", "AE", dropout=0)
+    monkeypatch.setattr("vaeprobe.training.run.has_fast_bf16", lambda device: False)
+    asked = trained(tmp_path / "asked.pt", "AE", dropout=0, bf16=True)
     assert same_weights(full["weights"], asked["weights"]) and not asked["settings"]["bf16"]
+
+    monkeypatch.setattr("vaeprobe.training.run.has_fast_bf16", lambda device: True)
+    assert not trained(tmp_path / "asked.pt", "AE", dropout=0, bf16=True)["settings"]["bf16"]  # as begun
+    if has_fast_bf16("cpu"):
+        rounded = trained(tmp_path / "rounded.pt", "AE", dropout=0, bf16=True)
+        assert rounded["settings"]["bf16"] and not same_weights(full["weights"], rounded["weights"])
+        assert rounded["history"][-1]["valid"] == pytest.approx(full["history"][-1]["valid"], rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,12 @@ def _check_table(table: Table, axes: Mapping[str, Any], varying: Sequence[str], 
         _check_names([str(name) for name in names], list(known), path)
     if not metrics or not table.rows:
         raise InputError(f"{where} has no columns or no rows.", "Name at least one of each.")
-    hidden = [axis for axis in varying if axis not in table.rows]
+
+    def row_count(axes: Sequence[str]) -> int:
+        return len({tuple(str(point[axis]) for axis in axes) for point, _ in table.points})
+
+    # An axis with one value for each corpus varies, but not within a row.
+    hidden = [axis for axis in varying if row_count([*table.rows, axis]) > row_count(table.rows)]
     selectable = not table.curves_against and all(
         installed().owner(name).can_choose_by(name) for name in metrics
     )

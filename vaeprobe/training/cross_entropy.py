@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vaeprobe.reference_models.inference import wide_product
+from vaeprobe.reference_models.products import product
 
 FUSED_ON = ("cpu",)  # selecting by a mask would wait for a GPU, whose own kernels are fast
 
@@ -18,7 +18,8 @@ FUSED_ON = ("cpu",)  # selecting by a mask would wait for a GPU, whose own kerne
 def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
     """The total loss of `targets` [tokens] given `features` [tokens, hidden], where `real` is true."""
     if features.device.type in FUSED_ON and output.bias is None:
-        loss: Tensor = _Fused.apply(features[real], output.weight, targets[real])
+        kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else output.weight.dtype
+        loss: Tensor = _Fused.apply(features[real].to(kind), output.weight.to(kind), targets[real])
         return loss
     return (functional.cross_entropy(output(features).float(), targets, reduction="none") * real).sum()
 
@@ -26,17 +27,18 @@ def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, r
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-        bits = wide_product(features / math.log(2), weight)  # base 2, because exp2 is the faster kernel
+        bits = product(features / math.log(2), weight)  # base 2, because exp2 is the faster kernel
         bits -= bits.amax(1, keepdim=True)
-        own = bits.gather(1, targets[:, None])
+        wide = torch.promote_types(bits.dtype, torch.float32)
+        own = bits.gather(1, targets[:, None]).to(wide)
         odds = bits.exp2_()
         totals = odds.sum(1, keepdim=True)
         odds.scatter_add_(1, targets[:, None], -totals)  # odds / totals is now the logits' gradient
         context.save_for_backward(features, weight, odds, totals)
-        return (totals.log() - own * math.log(2)).sum()
+        return (totals.to(wide).log() - own * math.log(2)).sum()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         features, weight, odds, totals = context.saved_tensors
-        scale = gradient / totals
-        return (odds @ weight) * scale, odds.T @ (features * scale), None
+        scale = (gradient / totals).to(odds.dtype)
+        return product(odds, weight.T) * scale, product((features * scale).T, odds.T).T, None

@@ -68,7 +68,7 @@ class TrainOptions:
     learning_rate: Annotated[Amount, Field(gt=0), Help("RATE", "small: 0.004; paper: 0.5.", "Schedule")] = (
         None
     )
-    bf16: Annotated[StrictBool, Help(None, "On CUDA, compute in bfloat16.", "Run")] = False
+    bf16: Annotated[StrictBool, Help(None, "Compute in bfloat16, where that is fast.", "Run")] = False
 
     extra: Mapping[str, str] = field(default_factory=dict)  # a family's own options, from --set
 

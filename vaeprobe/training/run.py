@@ -13,6 +13,7 @@ import torch
 from vaeprobe.corpus import Corpus
 from vaeprobe.reference_models.families import PARAPHRASER, preset_families
 from vaeprobe.reference_models.native import NativeFile
+from vaeprobe.reference_models.products import has_fast_bf16
 from vaeprobe.training import paraphrase, vae
 from vaeprobe.training.data import training_data
 from vaeprobe.training.lock import locked
@@ -47,11 +48,14 @@ def train(
     deadline = time.monotonic() + max_seconds
     for path in (out, metrics_path(out), resume_path(out)):
         check_writable(path, corpus.all_files)
-    if options.bf16 and not device.startswith("cuda"):  # most processors have no bfloat16 LSTM
-        watch("--bf16 needs a CUDA device, so this run is in float32.")
+    if options.bf16 and not has_fast_bf16(device):
+        watch("This device has no fast bfloat16, so this run is in float32.")
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
     *first, last = _plan(options, corpus, out, columns, watch)
+    if options.bf16 and device == "cpu" and _begun(in_float32 := _unrounded([*first, last]), out, folder):
+        watch("This run was begun in float32, and stays in it.")
+        *first, last = in_float32
     for name in last.data.carved:
         check_writable(Path(last.data.places[name]), corpus.all_files)
     if first:
@@ -114,6 +118,23 @@ def _plan(
             Phase(family=family, task=task, data=data, seed=options.seed, bf16=options.bf16, earlier_key=key)
         )
     return phases
+
+
+def _unrounded(phases: Sequence[Phase]) -> list[Phase]:
+    plain: list[Phase] = []
+    for phase in phases:
+        plain.append(replace(phase, bf16=False, earlier_key=plain[-1].key if plain else None))
+    return plain
+
+
+def _begun(phases: Sequence[Phase], out: Path, folder: Path) -> bool:
+    """Whether an earlier call left these phases under way or done, as on a processor without bfloat16."""
+    *first, last = phases
+    if any(resume_path(_kept_path(phase, folder)).exists() for phase in first):
+        return True
+    with suppress(InputError):
+        return bool(last.saved_state(out) or _same_run(last, out))
+    return False
 
 
 def _kept_path(phase: Phase, folder: Path) -> Path:
