@@ -13,6 +13,7 @@ from safetensors.torch import save_model
 
 from tests.adapters.builders import TEXTS, assert_same, load, outputs, sentence_vae, shen
 from vaeprobe.adapters import tensor_files
+from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.weights import read_weights
 from vaeprobe.utils.errors import InputError
 
@@ -159,3 +160,15 @@ def test_a_dump_of_latents_in_json(tmp_path):
     dump = {"target_sents": ["a cat <eos>", "a dog <eos>"], "z": [[1, 2], [3, 4]], "id": [7, 8]}
     (tmp_path / "valid_E9.json").write_text(json.dumps(dump))
     assert load(tmp_path / "valid_E9.json").encode(["a dog"]).mean.tolist() == [[3, 4]]
+
+
+def test_a_lora_in_a_hub_repository_is_named(tmp_path, monkeypatch):
+    def download(repository, name, revision=None):
+        return tmp_path / name if name == "adapter_config.json" else None
+
+    for module in ("hub", "locating"):
+        monkeypatch.setattr(f"vaeprobe.adapters.{module}.download", download)
+    with pytest.raises(InputError, match="owner/tuned is a LoRA"):
+        vaeprobe.load("hf:owner/tuned")
+    with pytest.raises(InputError, match="owner/tuned is a LoRA"):
+        Pretrained("owner/tuned", tmp_path, "0" * 40).model("AutoModel")

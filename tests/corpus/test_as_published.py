@@ -2,7 +2,11 @@
 
 import csv
 import json
+import sys
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import vaeprobe
@@ -90,3 +94,108 @@ def test_labels_are_not_predicted_from_texts_that_count_as_one_word():
     data = vaeprobe.Corpus.of(test=[vaeprobe.Document(*poem) for poem in poems])
     assert "--unit char" in vaeprobe.dataset(data=data).runs[0].why_missing("dataset.f1_all_words")
     assert vaeprobe.dataset(data=data, unit="char").runs[0].value("dataset.f1_all_words") == 1
+
+
+LABELLED = [(text, str(at % 3)) for at, text in enumerate(TEXTS)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "header"),
+    [
+        ("test.txt", "test_class_label.txt", ""),
+        ("test.text", "test.labels", ""),
+        ("X_test.txt", "y_test.csv", "label\n"),
+        ("mood.test.sentences.txt", "mood.test.labels.txt", ""),
+        ("test/texts.txt", "test/labels.txt", ""),
+    ],
+)
+def test_texts_beside_a_file_of_their_labels(tmp_path, texts, labels, header):
+    (tmp_path / texts).parent.mkdir(exist_ok=True)
+    (tmp_path / texts).write_text("\n".join(TEXTS))
+    (tmp_path / labels).write_text(header + "".join(f"{label}\n" for _, label in LABELLED))
+    assert rows(tmp_path) == rows(tmp_path / texts) == LABELLED
+    assert tmp_path / labels in read_corpus(tmp_path).all_files
+    (tmp_path / labels).write_text("0\n1\n")
+    with pytest.raises(InputError, match=r"30 rows, and .* has 2 labels"):
+        rows(tmp_path)
+    assert rows(tmp_path, label_column="none") == [(text, None) for text in TEXTS]
+
+
+def test_a_blank_text_takes_its_label_with_it(tmp_path):
+    (tmp_path / "test.txt").write_text("one fine day\n\na sad night\n")
+    (tmp_path / "test.labels").write_text("pos\npos\nneg\n")
+    assert rows(tmp_path) == [("one fine day", "pos"), ("a sad night", "neg")]
+    (tmp_path / "test.labels").write_text("7,pos\n8,pos\n9,neg\n")
+    with pytest.raises(InputError, match="several columns"):
+        rows(tmp_path)
+
+
+def save_records(path, records):
+    if path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(records), path)
+    else:
+        path.write_text("\n".join(map(json.dumps, records)))
+    return path
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.parquet"])
+@pytest.mark.parametrize("nest", [lambda text: {"words": text}, lambda text: [{"words": text}]])
+def test_sentences_that_may_be_in_a_nested_field_are_asked_about(tmp_path, name, nest):
+    records = [
+        {"author": f"Writer {text.split()[4]}", "post": nest(text), "mood": {"overall": label}}
+        for text, label in LABELLED
+    ]
+    path = save_records(tmp_path / name, records)
+    with pytest.raises(InputError, match=r"--text-column post\.words"):
+        rows(path)
+    assert rows(path, text_column="post.words", label_column="mood.overall") == LABELLED
+    save_records(path, [{"review": text, "by": {"name": "A. N. Other"}} for text in TEXTS])
+    assert rows(path) == [(text, None) for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    "layout", ["Reviews\nfrom March\n\ntext\n{}", "sep=,\nsentence\n{}", "sep=;\nSMILES\n{}", "text\n{}"]
+)
+@pytest.mark.parametrize("end", ["", ","])
+def test_a_single_column_as_a_spreadsheet_saves_it(tmp_path, layout, end):
+    lines = layout.format("\n".join(TEXTS)).split("\n")
+    end = end and (";" if "=;" in layout else end)
+    (tmp_path / "a.csv").write_text("\n".join(line + end * ("sep=" not in line) for line in lines))
+    assert rows(tmp_path / "a.csv") == [(text, None) for text in TEXTS]
+
+
+def test_a_name_among_the_first_texts_of_one_column_is_asked_about(tmp_path):
+    (tmp_path / "a.csv").write_text("Reviews\ntext\n" + "\n".join(TEXTS))
+    with pytest.raises(InputError, match=r"line 2.*--text-column text"):
+        rows(tmp_path / "a.csv")
+    assert [len(rows(tmp_path / "a.csv", text_column=column)) for column in ("text", "1")] == [30, 32]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()  # its first sheet stays empty
+    for title, table in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in table:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_reads_like_its_table(tmp_path):
+    table = [[int(label), text] for text, label in LABELLED]
+    for top in ([], [["label", "text"]], [["Reviews"], [], ["Label", "Text", "Remark"]]):
+        assert rows(workbook(tmp_path / "test.xlsx", data=top + table)) == rows(tmp_path) == LABELLED
+    alone = workbook(tmp_path / "a.xlsx", data=[["SMILES"], ["CO"], ["CN"]])
+    assert rows(alone) == [("CO", None), ("CN", None)]
+
+
+def test_a_workbook_that_cannot_be_read_says_why(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "a.xlsx", one=[TEXTS], two=[TEXTS])
+    with pytest.raises(InputError, match="2 sheets with content: 'one', 'two'"):
+        rows(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="damaged"):
+        rows(path)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(vaeprobe.ProbeError, match=r"vaeprobe\[excel\]"):
+        rows(path)

@@ -152,3 +152,9 @@ def test_the_committed_tables_are_those_of_the_committed_results(pytestconfig, t
     sweep.save(tmp_path / "tables.md")
     assert not sweep.waiting
     assert (tmp_path / "tables.md").read_bytes() == (root / f"results/{name}/tables.md").read_bytes()
+
+
+def test_each_corpus_can_have_its_own_schedule_within_one_table(tmp_path):
+    text = 'data = ["x", "y"]\npreset = "AE"\nrows = ["data"]\nepochs = {x = "default", y = 9}'
+    names = [work.cell.name for work in read_grid(grid_of(tmp_path, text)).work()]
+    assert names == ["x/AE-seed0", "y/AE-epochs9-seed0"]

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.adapters.other_formats import refuse_lora
+from vaeprobe.adapters.other_formats import lora_error, refuse_lora
 from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, require_finite, some
@@ -51,6 +51,15 @@ def download(repository: str, filename: str, revision: str | None = None) -> Pat
             f"({type(error).__name__}).",
             "Check the name and the network; a private or gated model needs `hf auth login`.",
         ) from error
+
+
+def refuse_remote_lora(repository: str) -> None:
+    """The cache holds only the files that were asked for. Offline, an earlier answer is remembered there."""
+    found = None
+    with suppress(InputError):
+        found = download(repository, "adapter_config.json")
+    if found:
+        raise lora_error(f"The adapter_model of {repository}")
 
 
 @dataclass(frozen=True)
@@ -146,6 +155,8 @@ class Pretrained:
         import torch
 
         refuse_lora(self.folder)
+        if self.revision:
+            refuse_remote_lora(self.name)
         with stage(f"Loading {self.name}"):
             model, report = self._load(
                 loader, "weights", dtype=torch.float32, output_loading_info=True, **options

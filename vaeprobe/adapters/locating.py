@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from vaeprobe.adapters.hub import REPOSITORY, download, full_name
+from vaeprobe.adapters.hub import REPOSITORY, download, full_name, refuse_remote_lora
 from vaeprobe.adapters.other_formats import refuse_lora, refuse_other_formats
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.reference_models import bundled_path
@@ -142,6 +142,7 @@ def _fetch(repository: str) -> Path:
             for name in LANGVAE_FILES[1:] if mark in LANGVAE_FILES else ():
                 download(repository, name, revision=file.parent.name)
             return file.parent
+    refuse_remote_lora(repository)
     raise InputError(
         f"The Hub repository {repository} holds neither a LangVAE nor a transformers model.",
         "Download it and name its weights file.",

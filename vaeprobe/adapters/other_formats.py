@@ -35,9 +35,13 @@ def refuse_other_formats(path: Path) -> None:
 def refuse_lora(folder: Path) -> None:
     """Alone it is no model, and beside its base it would be ignored."""
     if lora := next(folder.glob("adapter_model.*"), None):
-        raise InputError(
-            f"{lora} is a LoRA or another PEFT adapter, which is not applied to the base model that "
-            "adapter_config.json names.",
-            "Merge it with peft: PeftModel.from_pretrained(base, folder).merge_and_unload().save_pretrained(NEW). "
-            "To judge the base alone, keep it in a folder without the adapter.",
-        )
+        raise lora_error(str(lora))
+
+
+def lora_error(name: str) -> InputError:
+    return InputError(
+        f"{name} is a LoRA or another PEFT adapter, which is not applied to the base model that "
+        "adapter_config.json names.",
+        "Merge it with peft: PeftModel.from_pretrained(base, folder).merge_and_unload().save_pretrained(NEW). "
+        "To judge the base alone, keep it in a folder without the adapter.",
+    )

@@ -29,8 +29,8 @@ _COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
     rb"\xfd7zXZ\0": lzma.open,
 }
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook, a zip archive or a checkpoint",
-    b"\xd0\xcf\x11\xe0": "an Excel or Word file",
+    b"PK\x03\x04": "a zip archive, a checkpoint or a workbook in another format than .xlsx",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel or Word file",
     b"%PDF-": "a PDF file",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"version https://git-lfs": "a Git LFS pointer, not the data",
@@ -40,7 +40,7 @@ _OTHER_FORMATS = {
     b"<?xml ": "XML",
     b"{\\rtf": "rich text (RTF)",
 }
-_CONVERT = "Give the corpus as plain text, TSV, CSV, JSON or Parquet."
+_CONVERT = "Give the corpus as plain text, TSV, CSV, JSON, Parquet or .xlsx."
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
@@ -83,7 +83,7 @@ def _content(file: BinaryIO, origin: Origin) -> bytes:
 def _measured(stream: BinaryIO, origin: Origin) -> bytes:
     """Measured first, so that refusing takes no memory."""
     head = _head(stream)
-    if is_parquet(head, origin):
+    if is_parquet(head, origin) or head.startswith(b"PK\x03\x04"):
         measure_bytes(stream, origin)
     else:
         measure_text(stream, _wide_encoding(head) or "utf-8", origin)

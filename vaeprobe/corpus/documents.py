@@ -81,7 +81,7 @@ class Corpus:
     source: str
     readers: Mapping[str, Callable[[], Split]]
     files: Mapping[str, Path] = field(default_factory=dict)  # of a split in shards, the first
-    later_shards: Sequence[Path] = ()
+    later_shards: Sequence[Path] = ()  # and label files
     _splits: dict[str, Split] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -17,10 +17,12 @@ SPLIT_WORDS = {
     **dict.fromkeys(["valid", "val", "validation", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_FORMATS = {"txt", "text", "tsv", "tab", "csv", "jsonl", "ndjson", "json", "parquet"}
+_FORMATS = {"txt", "text", "tsv", "tab", "csv", "jsonl", "ndjson", "json", "parquet", "xlsx"}
 _COMPRESSIONS = {"gz", "bz2", "xz"}
 # Files that lie beside corpora and carry a split's name.
 _COMPANION_WORDS = {"vocab", "vocabulary", "log", "logs", "readme", "decoded", "results", "metrics", "args"}
+_LABEL_WORDS = {"label", "labels", "lab", "labs", "lbl", "class", "classes", "y"}
+_TEXT_WORDS = {"texts", "sentence", "sentences", "sent", "sents", "data", "x"}
 _TOKEN_IDS = re.compile(rb'(?:[\[\]{},\s\d]|"\w+":)++')
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
@@ -33,13 +35,13 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
         files = (path for path in entries if not path.is_dir() and not _holds_token_ids(path))
-        found = group_by_split(files, str(folder), without)
+        found = group_by_split(_without_label_files(files), str(folder), without)
         if not found:
             inner = [
                 path for path in entries if path.is_dir() and path.name.lower() in {"data", *SPLIT_WORDS}
             ]
             files = (path for parent in inner for path in parent.iterdir() if not path.is_dir())
-            found = group_by_split(files, str(folder), without, by_parent=True)
+            found = group_by_split(_without_label_files(files), str(folder), without, by_parent=True)
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.", "Check its permissions.") from error
     if not found:
@@ -49,6 +51,33 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
             "Name the files train.tsv, valid.tsv and test.tsv, or give one file as --data.",
         )
     return found
+
+
+def label_file(path: Path) -> Path | None:
+    """The file beside `path` that is named like it, but for labels: test.txt and test_label.txt, x_ and y_."""
+    if not _LABEL_WORDS.isdisjoint(_words(path.name)) or not path.is_file():
+        return None
+    found = [
+        other
+        for other in sorted(path.parent.glob("[!.]*"))
+        if _LABEL_WORDS.intersection(words := _words(other.name))
+        and words[-1] in {"txt", "csv", "tsv", *_LABEL_WORDS, *SPLIT_WORDS, *_COMPRESSIONS}
+        and _subject(other) == _subject(path)
+        and other.is_file()
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _subject(path: Path) -> list[str]:
+    ignored = _LABEL_WORDS | _TEXT_WORDS | _FORMATS | _COMPRESSIONS
+    return [word for word in _words(path.name) if word not in ignored]
+
+
+def _without_label_files(files: Iterable[Path]) -> list[Path]:
+    listed = list(files)
+    subjects = [_subject(path) for path in listed if _LABEL_WORDS.intersection(_words(path.name))]
+    labels = {label_file(path) for path in listed if is_data(path) and _subject(path) in subjects}
+    return [path for path in listed if path not in labels]
 
 
 def _holds_token_ids(path: Path) -> bool:
@@ -62,7 +91,7 @@ def _holds_token_ids(path: Path) -> bool:
 def class_files_in(folder: Path) -> dict[str, dict[str, Path]]:
     """By split and class, if the names of every split's files differ in one word, and in the same ones."""
     named: defaultdict[str, dict[Path, list[str]]] = defaultdict(dict)
-    for path in sorted(folder.glob("[!.]*")):
+    for path in _without_label_files(sorted(folder.glob("[!.]*"))):
         words = _words(path.name)
         if (split := _split_named(path.name)) and path.is_file() and _COMPANION_WORDS.isdisjoint(words):
             named[split][path] = words

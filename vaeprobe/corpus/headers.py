@@ -54,6 +54,28 @@ def find_header(rows: Sequence[Cells], places: Sequence[int], choice: Choice, or
     return None
 
 
+def find_lone_header(texts: Cells, places: Sequence[int], choice: Choice, origin: Origin) -> int | None:
+    """The index of the header of a single column, where only its name can tell it from a text."""
+    keys = [names.key(text[:100]) for text in texts[:TITLE_ROWS]]
+    if choice.text is not None and not choice.text.isdecimal() and names.key(choice.text) in keys:
+        return keys.index(names.key(choice.text))
+    in_table = origin.suffix in (".csv", ".xlsx", ".xlsm")
+    if origin.suffix != ".txt" and names.is_known(texts[0][:100]) and (in_table or keys[0] in names.TEXT):
+        if any(keys[0] in tier for tier in names.LABEL):
+            raise origin.error(f"its only column is {quote(texts[0])}", "Add a column of texts.")
+        return 0
+    for index, key in enumerate(keys if in_table and choice.text is None else ()):
+        if key in names.TEXT | names.LIKELY_TEXT and names.is_known(texts[index]):
+            if places[index] > places[index - 1] + 1:  # a blank row sets a title off
+                return index
+            raise origin.error(
+                f"{quote(texts[index])} may be a header below a title",
+                f"If so, give --text-column {key}; if it is a text like the others, --text-column 1.",
+                places[index],
+            )
+    return None
+
+
 def _is_name(cell: str) -> bool:
     return (
         bool(re.fullmatch(r"[\w#][\w ():/#.-]{0,39}(?<!\.)", cell))

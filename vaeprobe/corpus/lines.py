@@ -4,11 +4,12 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import compress, zip_longest
 
 from vaeprobe.corpus import limits, names
 from vaeprobe.corpus.edge_labels import Edge, dividing_edge, refuse_unannounced
-from vaeprobe.corpus.headers import find_header, names_columns
+from vaeprobe.corpus.headers import find_header, find_lone_header, names_columns
 from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.separators import find_separator, wrapped_cells
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, quote
@@ -63,17 +64,34 @@ def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]
 
 
 def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
-    texts, places = _filled(lines, origin)
     if origin.suffix == ".csv":
-        texts, places = _single_column(lines, origin) or (texts, places)
-    name, first = "text", names.key(texts[0][:100])
-    given = choice.text is not None and not choice.text.isdecimal() and first == names.key(choice.text)
-    usual = names.is_known(texts[0][:100]) and (origin.suffix == ".csv" or first in names.TEXT)
-    if given or (usual and origin.suffix != ".txt"):
-        origin.note_rows(f"Skipped {{}} that names the column, {quote(first)}", "line", places[:1])
-        name, texts, places = texts[0], texts[1:], places[1:]
-        if not given and any(first in tier for tier in names.LABEL):
-            raise origin.error(f"its only column is {quote(name)}", "Add a column of texts.")
+        with suppress(InputError):
+            rows, starts = _parse_quoted(lines, ",", 0, origin)
+            kept = [at for at, row in enumerate(rows) if "".join(row).strip()]
+            if kept and (table := _if_one_column([rows[at] for at in kept], [starts[at] for at in kept])):
+                return _one_column(*table, choice, origin)
+        origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
+    return _one_column(*_filled(lines, origin), choice, origin)
+
+
+def _if_one_column(
+    rows: Sequence[list[str]], places: Sequence[int]
+) -> tuple[list[str], Sequence[int]] | None:
+    """A separator that ends every row adds no column. One that ends some is the comma of prose."""
+    if len(set(map(len, rows))) > 1 or any(cell.strip() for row in rows for cell in row[1:]):
+        return None
+    return [row[0].strip() for row in rows], places
+
+
+def _one_column(texts: Sequence[str], places: Sequence[int], choice: Choice, origin: Origin) -> Table:
+    name = "text"
+    if (index := find_lone_header(texts, places, choice, origin)) is not None:
+        name = texts[index]
+        origin.note_rows("Skipped {} above the header", "line", places[:index])
+        origin.note_rows(
+            f"Skipped {{}} that names the column, {quote(names.key(name))}", "line", [places[index]]
+        )
+        texts, places = texts[index + 1 :], places[index + 1 :]
     else:
         refuse_unannounced(texts, choice, origin)
 
@@ -82,19 +100,6 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
     table = Table.of(places, text=texts)
     table.columns[0].name = name
     return table
-
-
-def _single_column(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]] | None:
-    """The cells of a CSV file with one column; None if it is prose under that name."""
-    try:
-        rows, places = _parse_quoted(lines, ",", 0, origin)
-    except InputError:
-        rows, places = [], []
-    if not rows or any(len(row) > 1 for row in rows):
-        origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
-        return None
-    cells = ["".join(row).strip() for row in rows]
-    return (list(filter(None, cells)), list(compress(places, cells))) if any(cells) else None
 
 
 def _fasttext(lines: Sequence[str], origin: Origin) -> Table:
@@ -170,7 +175,18 @@ def _table(
 ) -> Table:
     origin.check_size(cells=text.count(separator))
     rows, places = _cells(text, lines, separator, skip, origin)
-    return with_header(rows, places, separator, choice, origin) if rows else Table([], [])
+    return from_cells(rows, places, separator, choice, origin)
+
+
+def from_cells(
+    rows: list[list[str]], places: Sequence[int], separator: str, choice: Choice, origin: Origin
+) -> Table:
+    """The table of rows that are not blank."""
+    if not rows:
+        return Table([], [])
+    if column := _if_one_column(rows, places):
+        return _one_column(*column, choice, origin)
+    return with_header(rows, places, separator, choice, origin)
 
 
 def with_header(

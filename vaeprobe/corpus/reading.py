@@ -10,11 +10,14 @@ from vaeprobe.corpus import names
 from vaeprobe.corpus.cleaning import clean, refuse_printed_values
 from vaeprobe.corpus.decoding import decode, is_parquet, read_bytes
 from vaeprobe.corpus.documents import SPLITS, Document, Split
+from vaeprobe.corpus.folders import label_file
 from vaeprobe.corpus.labels import read_labels, spelled_like
 from vaeprobe.corpus.lines import read_lines
+from vaeprobe.corpus.profiles import profile
 from vaeprobe.corpus.records import ClassNames, is_json, read_json, read_parquet
 from vaeprobe.corpus.roles import Roles, assign_roles, splits_of
-from vaeprobe.corpus.table import Choice, Origin, Table, count, listing
+from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, listing
+from vaeprobe.corpus.workbooks import is_workbook, read_workbook
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM
 
@@ -85,6 +88,8 @@ def _read_file(
         if not choice.columns:
             table = _quora_duplicates(table, origin)
         roles = assign_roles(table, choice, origin)
+        if not roles.label and choice.label is None and (beside := label_file(path)):
+            roles.label = _labels_in(beside, table, origin)
         marks = splits_of(roles.split) if roles.split else []
         texts = _texts(table, roles, [mark == name for mark in marks], origin)
         if choice.text is None:
@@ -103,12 +108,35 @@ def _read_table(
     if str(path) == STANDARD_STREAM or not path.is_file():
         piped[path] = data
     if is_parquet(data, origin):
-        return read_parquet(data, origin)
+        return read_parquet(data, choice, origin)
+    if is_workbook(data):
+        return read_workbook(data, choice, origin), {}
     text = decode(data, origin)
     del data
     if not text or text.isspace():
         return Table([], []), {}
     return (read_json if is_json(text, origin.suffix) else read_lines)(text, choice, origin), {}
+
+
+def _labels_in(path: Path, table: Table, origin: Origin) -> Column | None:
+    """The lines of a label file, one for each row. None if they are no classes, but tags or translations."""
+    own = Origin(str(path))
+    lines = [line.strip() for line in decode(read_bytes(path, own), own).rstrip().split("\n")]
+    if profile(lines).words > 3:
+        origin.notes.append(f"Ignored {path.name}, whose lines are too long to be labels.")
+        return None
+    if any(all(mark in line for line in lines) for mark in "\t,;"):
+        raise own.error("it has several columns", "Keep only the labels, or give --label-column none.")
+    named = any(names.key(lines[0]) in tier for tier in names.LABEL)
+    if origin.unit == "line" and len(lines) == table.places[-1]:  # blank lines and headers pair up too
+        cells = [lines[place - 1] for place in table.places]
+    elif len(cells := lines[named:]) != len(table.places):
+        raise origin.error(
+            f"it has {count(len(table.places), 'row')}, and {path.name} has {count(len(cells), 'label')}",
+            "Give one label for each text, or --label-column none.",
+        )
+    origin.notes.append(f"Took the labels from {path.name}.")
+    return Column(0, "label", cells)
 
 
 def _quora_duplicates(table: Table, origin: Origin) -> Table:

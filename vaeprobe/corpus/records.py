@@ -3,13 +3,14 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from vaeprobe.corpus import names
+from vaeprobe.corpus import limits, names
 from vaeprobe.corpus.lines import with_header
+from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.size_checks import measure_parquet
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count
 
@@ -18,6 +19,7 @@ ClassNames = Mapping[str, Mapping[str, str]]  # column name: class number: class
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _CONTAINERS = {"data", "rows", "values"}
 _OBJECT_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_MAX_NESTING = 8
 _SHAPES = 'Give a list of records such as {"text": "...", "label": "..."}, or one record a line.'
 
 
@@ -111,17 +113,12 @@ def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Or
     if kinds == {dict}:
         keys = dict.fromkeys(chain.from_iterable(records))
         origin.check_size(rows=len(records), columns=len(keys))
-        by_name = {name: [record.get(name) for record in records] for name in keys}
-        for name in choice.columns:
-            values = [] if name in keys else [_nested(record, name) for record in records]
-            if any(value is not None for value in values):
-                by_name[name] = values
-        return Table([_column(n, *item, places) for n, item in enumerate(by_name.items(), 1)], places)
+        return _of_fields({name: [record.get(name) for record in records] for name in keys}, places, choice)
     if kinds == {str}:
         return Table.of(places, text=list(map(str.strip, records)))
     if kinds == {list} and not {list, dict} & set(map(type, chain.from_iterable(records))):
         origin.check_size(rows=len(records), columns=max(map(len, records)))  # before any cell is converted
-        rows = [list(map(_cell, record)) for record in records]
+        rows = [list(map(cell_text, record)) for record in records]
         return with_header(rows, places, "\t", choice, origin)  # so arrays of texts are paraphrase groups
     odd = next(
         (p for p, record in zip(places, records, strict=True) if type(record) is not type(records[0])),
@@ -130,13 +127,41 @@ def _table(records: list[Any], places: Sequence[int], choice: Choice, origin: Or
     raise origin.error("this is not a record like the others", _SHAPES, odd)
 
 
-def _nested(value: Any, dotted_name: str) -> Any:
-    for name in dotted_name.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+def _of_fields(fields: dict[str, list[Any]], places: Sequence[int], choice: Choice) -> Table:
+    """A nested field becomes a column only if the user names it. Others are listed, to be asked about."""
+    inner: defaultdict[str, list[str]] = defaultdict(list)
+    for name, values in fields.items():
+        for value in sample(values):
+            for dotted, text in _strings_within(value, name):
+                inner[dotted].append(text)
+    for name in choice.columns:
+        outer, *path = name.split(".")
+        values = [_at(value, path) for value in fields.get(outer, ())]
+        if name not in fields and any(value is not None for value in values):
+            fields[name] = values
+    columns = [_column(number, *item, places) for number, item in enumerate(fields.items(), 1)]
+    return Table(columns, places, nested_texts={name: inner[name] for name in inner if name not in fields})
 
 
-def _cell(value: object) -> str:
+def _strings_within(value: Any, name: str, depth: int = _MAX_NESTING) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict) and depth:
+        for key, item in islice(value.items(), limits.MAX_COLUMNS):
+            yield from _strings_within(item, f"{name}.{key}", depth - 1)
+    elif isinstance(value, list) and value and depth:
+        yield from _strings_within(value[0], name, depth - 1)
+
+
+def _at(value: Any, path: Sequence[str], depth: int = _MAX_NESTING) -> Any:
+    if isinstance(value, list) and path and depth:
+        return [_at(item, path, depth - 1) for item in value]
+    if not path:
+        return value
+    return _at(value.get(path[0]), path[1:], depth) if isinstance(value, dict) else None
+
+
+def cell_text(value: object) -> str:
     if value is None or value != value:  # pandas writes NaN for a missing value
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
@@ -152,9 +177,9 @@ def _column(number: int, name: str, values: Sequence[Any], places: Sequence[int]
         items = [value if isinstance(value, list) else [value] for value in values]
         if {list, dict} & set(map(type, chain.from_iterable(items))):
             return Column(number, name, ["[...]"] * len(values), nested=True)
-        lists = [tuple(filter(None, map(_cell, item))) for item in items]
+        lists = [tuple(filter(None, map(cell_text, item))) for item in items]
         return Column(number, name, [item[0] if item else "" for item in lists], lists)
-    cells = list(map(_cell, values))
+    cells = list(map(cell_text, values))
     retyped = [
         p for p, value, cell in zip(places, values, cells, strict=True) if cell and type(value) is not str
     ]
@@ -185,7 +210,7 @@ def _coco(annotations: list[Any], origin: Origin) -> Table:
     return table
 
 
-def read_parquet(data: bytes, origin: Origin) -> tuple[Table, ClassNames]:
+def read_parquet(data: bytes, choice: Choice, origin: Origin) -> tuple[Table, ClassNames]:
     """The table, and the class names that the `datasets` library stores beside it."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -206,16 +231,13 @@ def read_parquet(data: bytes, origin: Origin) -> tuple[Table, ClassNames]:
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise origin.error("the Parquet data is damaged or cut short", "Copy the file again.") from error
     places = range(1, max(map(len, values.values()), default=0) + 1)
-    columns = [
-        _column(number, name, values.get(name, [{}] * len(places)), places)
-        for number, name in enumerate(schema.names, 1)
-    ]
+    fields = {name: values.get(name, [{}] * len(places)) for name in schema.names}
     class_names = {}
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         for name, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
             if isinstance(feature, dict) and "names" in feature:
                 class_names[name] = numbered(feature["names"])
-    return Table(columns, places), class_names
+    return _of_fields(fields, places, choice), class_names
 
 
 def numbered(classes: Sequence[object] | Mapping[object, object]) -> dict[str, str]:
@@ -228,6 +250,8 @@ def _is_plain(kind: Any) -> bool:
 
     if types.is_list(kind) or types.is_large_list(kind) or types.is_dictionary(kind):
         kind = kind.value_type
+    if types.is_struct(kind):
+        return all(_is_plain(field.type) for field in kind)
     tests = (
         types.is_string,
         types.is_large_string,

@@ -115,7 +115,9 @@ class _Assigner:
             raise self.origin.error(f"column {text} cannot be both text and label", _PICK_LABEL)
         free = [column for column in self.columns if column is not text and column is not label]
         named_labels = self.named_labels(free)
-        text = text or self.find_text([c for c in free if c not in named_labels], label)
+        if text is None:
+            self.ask_about_nested_texts(free)
+            text = self.find_text([c for c in free if c not in named_labels], label)
         others = [column for column in free if column is not text]
         if not label and not self.choice.no_labels:
             label = self.find_label(text, named_labels, others)
@@ -150,6 +152,24 @@ class _Assigner:
             return False
         look = self.look(column)
         return names.key(column.name) != "target" or (look.words > 2 and not look.repeats) or look.words > 4
+
+    def ask_about_nested_texts(self, columns: Sequence[Column]) -> None:
+        """An author's name at the top must not win over the sentences one level down."""
+        if not self.table.nested_texts or any(names.key(column.name) in names.TEXT for column in columns):
+            return
+        longest = max((self.look(column).words for column in columns), default=0)
+        likely = any(names.key(column.name) in names.LIKELY_TEXT for column in columns)
+        found = [
+            name
+            for name, texts in self.table.nested_texts.items()
+            if profile(texts).words > (longest if likely else min(longest, 2))
+            or (not likely and names.key(name.rpartition(".")[2]) in names.TEXT | names.LIKELY_TEXT)
+        ]
+        if found:
+            raise self.origin.error(
+                f"the texts may be in a nested field: {listing(list(map(quote, found)))}",
+                f"Name the field, as in --text-column {found[0]}.",
+            )
 
     def find_text(self, columns: list[Column], label: Column | None) -> Column:
         named = [column for column in columns if names.key(column.name) in names.TEXT]

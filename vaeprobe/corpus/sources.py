@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from vaeprobe.corpus import hub
 from vaeprobe.corpus.documents import SPLITS, Corpus, Split
-from vaeprobe.corpus.folders import SPLIT_WORDS, class_files_in, files_in, with_other_shards
+from vaeprobe.corpus.folders import SPLIT_WORDS, class_files_in, files_in, label_file, with_other_shards
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.corpus.labels import checked_against, spelled_like
@@ -170,5 +170,6 @@ def _corpus(
     named = [name for name in ordered if not splits[name].classes]
     paths = {name: splits[name].paths[0] for name in named if str(splits[name].paths[0]) != STANDARD_STREAM}
     later_shards = [path for name in ordered for path in splits[name].paths[name in named :]]
+    later_shards += filter(None, map(label_file, paths.values()))
     corpus = Corpus(source, {name: partial(read, name) for name in ordered}, paths, later_shards)
     return corpus

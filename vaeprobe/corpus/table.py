@@ -1,6 +1,6 @@
 """What every file format is read into, and where the reader keeps its remarks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -85,6 +85,7 @@ class Table:
     width: int = 0  # how many cells a row should have
     ragged: dict[int, int] = field(default_factory=dict)  # row index: its number of cells, if not `width`
     settled: bool = False  # the format itself says which column is what
+    nested_texts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a sample, by dotted name
 
     @property
     def named(self) -> bool:

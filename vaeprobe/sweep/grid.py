@@ -222,7 +222,7 @@ def _cell(point: Point, labels: Mapping[str, str], folder: Path, path: Path) -> 
         return point | {"checkpoints": labels[file]}, cell
     if "preset" not in point:
         return point, Cell(f"{corpus}/dataset", source)
-    given = {key: value for key, value in point.items() if key not in ("data", "set")}
+    given = {key: value for key, value in point.items() if key not in ("data", "set") and value != "default"}
     extra = {
         key: str(value).lower() for key, value in _typed(point.get("set", {}), dict, "set", path).items()
     }
