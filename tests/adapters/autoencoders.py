@@ -184,7 +184,11 @@ def sonar(root):
     """Returns the encoder and the decoder."""
     pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *"abcdefghijklmnopqrstuvwxyz.,"]
     vocab = {piece: index for index, piece in enumerate(pieces)}
-    tokenizer = hf.NllbTokenizer(vocab=vocab, merges=[], additional_special_tokens=["eng_Latn", "fra_Latn"])
+    tokenizer = tiny.in_pieces(
+        "NllbTokenizer",
+        models.BPE(vocab, [], unk_token="<unk>"),
+        additional_special_tokens=["eng_Latn", "fra_Latn"],
+    )
     encoder, decoder = tiny.bart(hf.M2M100Config).get_encoder(), tiny.bart(hf.M2M100Config)
     nn.init.normal_(encoder.layer_norm.weight)  # unlike the encoder inside the decoder's port
     tiny.saved(root / "text_encoder", encoder, tokenizer)

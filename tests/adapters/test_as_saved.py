@@ -47,10 +47,16 @@ def test_a_tied_output_layer_is_scaled(tmp_path, config_type):
     assert_logits(tmp_path, model, state["shared.weight"] / tiny.WIDTH**0.5)
 
 
+def test_a_tied_output_layer_that_version_5_left_unscaled(tmp_path):
+    fields = {"tie_word_embeddings": True, "scale_decoder_outputs": False, "transformers_version": "5.1.0"}
+    model, state = save(tmp_path, without=["lm_head.weight"], **fields)
+    assert_logits(tmp_path, model, state["shared.weight"])
+
+
 @pytest.mark.parametrize("without", [["lm_head.weight"], EMBEDDINGS])
 def test_an_untied_model_is_never_tied_for_want_of_a_weight(tmp_path, without):
     save(tmp_path, without=without)
-    with pytest.raises(InputError, match=r"tie_word_embeddings=false.*lm_head\.weight"):
+    with pytest.raises(InputError, match=r"tie_word_embeddings=false.*lm_head\.weight|lacks these keys"):
         load(tmp_path)
 
 

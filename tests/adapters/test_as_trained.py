@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import save_model
 
+import vaeprobe
 from tests.adapters.builders import TEXTS, assert_same, load, outputs, sentence_vae, shen
 from vaeprobe.adapters import tensor_files
 from vaeprobe.adapters.hub import Pretrained

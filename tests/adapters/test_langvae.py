@@ -3,8 +3,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-import transformers as hf
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 from torch import nn
 from transformers import DynamicCache
 
@@ -144,7 +143,9 @@ def test_a_qwen_decoder_gets_no_added_spaces(tmp_path):
 def test_a_sentencepiece_decoder_always_gets_the_prefix(tmp_path, legacy, after_special):
     folder = save(tmp_path, tiny.llama(), 2, 4)[0]
     vocab = {piece: index for index, piece in enumerate(["<unk>", "<s>", "</s>", "▁", "a"])}
-    base = tiny.saved(tmp_path / "bases" / "lm", hf.LlamaTokenizer(vocab=vocab, add_prefix_space=False))
+    base = tiny.saved(
+        tmp_path / "bases" / "lm", tiny.in_pieces("LlamaTokenizer", models.BPE(vocab, []), "never")
+    )
     tiny.amend(base / "tokenizer_config.json", legacy=legacy)
     tokenizer = load(folder).tokenizer
     assert tokenizer.tokenize("a</s>a") == ["▁", "a", "</s>", *after_special]
@@ -174,7 +175,7 @@ def test_a_hub_name(tmp_path, monkeypatch):
 
     folder = save(tmp_path, tiny.gpt2(), 2, 8)[0]
 
-    class NoSuchFile(errors.RemoteEntryNotFoundError):
+    class NoSuchFile(errors.EntryNotFoundError):
         def __init__(self):
             pass
 

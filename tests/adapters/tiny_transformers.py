@@ -2,10 +2,12 @@
 
 import json
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 import transformers as hf
-from tokenizers import ByteLevelBPETokenizer, processors
+from tokenizers import ByteLevelBPETokenizer, Tokenizer, decoders, models, pre_tokenizers, processors
 
 from tests.adapters.builders import TEXTS, WORDS
 
@@ -20,9 +22,35 @@ def _merges():
     return model["vocab"], [tuple(pair) for pair in model["merges"]]
 
 
+def tokenizer_from(kind, files, **settings):
+    """Through files, since the constructors of transformers 4 and 5 differ."""
+    with TemporaryDirectory() as folder:
+        config = json.dumps({"tokenizer_class": kind, **settings})
+        for name, content in {**files, "tokenizer_config.json": config}.items():
+            (Path(folder) / name).write_text(content, encoding="utf-8")
+        tokenizer = hf.AutoTokenizer.from_pretrained(folder)
+    tokenizer.vocab_file = None  # it is gone, so saving must not copy it
+    return tokenizer
+
+
+def in_pieces(kind, model, scheme="always", template=None, **settings):
+    """A tokenizer in SentencePiece's manner."""
+    backend = Tokenizer(model)
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme)
+    backend.decoder = decoders.Metaspace(prepend_scheme=scheme)
+    if template:
+        backend.post_processor = processors.TemplateProcessing(template, special_tokens=[("</s>", 1)])
+    return tokenizer_from(kind, {"tokenizer.json": backend.to_str()}, **settings)
+
+
+def _byte_level(kind, vocab, **settings):
+    merges = "".join(f"{' '.join(pair)}\n" for pair in _merges()[1])
+    files = {"vocab.json": json.dumps(vocab), "merges.txt": f"#version: 0.2\n{merges}"}
+    return tokenizer_from(kind, files, **settings)
+
+
 def gpt2_tokenizer(adds_bos=False):
-    vocab, merges = _merges()
-    tokenizer = hf.GPT2Tokenizer(vocab=dict(vocab), merges=list(merges), add_bos_token=adds_bos)
+    tokenizer = _byte_level("GPT2Tokenizer", _merges()[0], add_bos_token=adds_bos)
     if adds_bos:
         tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
             single="<|endoftext|> $A", special_tokens=[("<|endoftext|>", 0)]
@@ -31,14 +59,13 @@ def gpt2_tokenizer(adds_bos=False):
 
 
 def qwen_tokenizer():
-    vocab, merges = _merges()
-    return hf.Qwen2Tokenizer(vocab=dict(vocab), merges=list(merges))
+    return _byte_level("Qwen2Tokenizer", _merges()[0])
 
 
 def bart_tokenizer():
-    vocab, merges = _merges()
+    vocab = _merges()[0]
     names = ["<s>", "<pad>", "</s>", "<unk>", *sorted(vocab, key=vocab.get), "<mask>"]
-    return hf.RobertaTokenizer(vocab={name: i for i, name in enumerate(names)}, merges=list(merges))
+    return _byte_level("RobertaTokenizer", {name: i for i, name in enumerate(names)})
 
 
 def t5_tokenizer():
@@ -50,12 +77,13 @@ def t5_tokenizer():
         *(f"▁{word}" for word in WORDS[:12]),
         *"abcdefghijklmnopqrstuvwxyz.,",
     ]
-    return hf.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+    model = models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2)
+    return in_pieces("T5Tokenizer", model, template="$A </s>", extra_ids=0)
 
 
 def bert_tokenizer():
     names = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "##s", "The"]
-    return hf.BertTokenizer(vocab={name: i for i, name in enumerate(names)})
+    return tokenizer_from("BertTokenizer", {"vocab.txt": "\n".join(names) + "\n"})
 
 
 def _randomised(model):

@@ -164,7 +164,7 @@ def test_a_word_level_model_keeps_its_total_and_is_called_coarse():
 
 def test_saved_outputs_the_config_and_comparisons(probe, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = [f"C{'N' * at}O\tC{'N' * at}{'F' if at % 2 else 'Cl'}" for at in range(10)]
+    rows = [f"C{'N' * at}O x\tC{'N' * at}{'F' if at % 2 else 'Cl'} x" for at in range(10)]
     (tmp_path / "rows.tsv").write_text("\n".join(["text\treconstruction", *rows]))
     assert probe("memorization", "rows.tsv", "--json", "words.json").code == 0
     (tmp_path / "probe.toml").write_text('unit = "char"')

@@ -25,7 +25,7 @@ def test_means_have_student_intervals():
 
 def bootstrap(function, *columns):
     return stats.bootstrap(
-        columns, function, paired=True, vectorized=False, n_resamples=600, method="percentile", rng=0
+        columns, function, paired=True, vectorized=False, n_resamples=600, method="percentile", random_state=0
     )
 
 

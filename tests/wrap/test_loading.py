@@ -81,8 +81,7 @@ def test_safetensors_with_tied_weights(load):
     module.out.weight = module.embed.weight
     save_model(module, "tied.safetensors")
     assert_matches(load(None, file="tied.safetensors", hidden="12", tied="true"), module)
-    with pytest.raises(InputError, match="lacks these keys of Sized"):
-        load(None, file="tied.safetensors", hidden="12")
+    assert_matches(load(None, file="tied.safetensors", hidden="12"), module)  # the metadata names the twin
 
 
 @pytest.mark.parametrize("option", [{"reads": "start+words"}, {"wrap.forward": "model.py:run"}])

@@ -13,7 +13,7 @@ from vaeprobe.adapters.other_formats import lora_error, refuse_lora
 from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, require_finite, some
-from vaeprobe.engine.as_saved import restore_output_layer, restore_steps
+from vaeprobe.engine.as_saved import loading_options, restore_output_layer, restore_steps
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.utils.errors import InputError, ProbeError
 from vaeprobe.utils.files import digest, expanded, file_sha256
@@ -157,10 +157,14 @@ class Pretrained:
         refuse_lora(self.folder)
         if self.revision:
             refuse_remote_lora(self.name)
+        untied = loading_options(self.saved("config.json"))
         with stage(f"Loading {self.name}"):
             model, report = self._load(
-                loader, "weights", dtype=torch.float32, output_loading_info=True, **options
+                loader, "weights", dtype=torch.float32, output_loading_info=True, **untied, **options
             )
+        if untied and "lm_head.weight" in report["missing_keys"]:  # so it was tied after all
+            model.lm_head.weight = model.get_input_embeddings().weight
+            report["missing_keys"].remove("lm_head.weight")
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
             raise InputError(f"{self.name} lacks these keys: {some(missing)}.", "Use the complete model.")
         if report["unexpected_keys"] and not allow_unused:

@@ -1,5 +1,6 @@
-"""Where `transformers` 5 overrides what a model's files say, the files win: training followed them."""
+"""Where a version of `transformers` overrides what a model's files say, the files win: training followed them."""
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,23 @@ def _both(kind: type, first: object, second: object) -> bool:
     return isinstance(first, kind) and isinstance(second, kind)
 
 
+def _runs_version_4() -> bool:
+    return version("transformers").startswith("4.")
+
+
+def _scales_logits(config: dict[str, Any]) -> bool:
+    """Version 4 scales T5's logits if its output layer is tied. Version 5 has a field, and never scales mT5's."""
+    if config.get("model_type") == "mt5" and not str(config.get("transformers_version")).startswith("4."):
+        return False
+    return bool(config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)))
+
+
+def loading_options(config: dict[str, Any]) -> dict[str, Any]:
+    """Version 5 calls every T5 tied, and version 4 would then drop the output layer that the files hold."""
+    untie = _runs_version_4() and config.get("tie_word_embeddings", True) and not _scales_logits(config)
+    return {"tie_word_embeddings": False} if untie else {}
+
+
 def restore_output_layer(name: str, model: Any, config: dict[str, Any]) -> None:
     """T5's family is always loaded as tied, though an untied one has its own layer and unscaled logits."""
     output = model.get_output_embeddings()
@@ -41,9 +59,9 @@ def restore_output_layer(name: str, model: Any, config: dict[str, Any]) -> None:
             "(lm_head.weight) and separate embeddings.",
             "Use the complete model.",
         )
-    if not config.get("scale_decoder_outputs", tied):
+    if not _scales_logits(config):
         # The weights are already in place. Each field decides the scale in some version.
         model.config.scale_decoder_outputs = model.config.tie_word_embeddings = False
-    elif model.config.model_type == "mt5" and str(config.get("transformers_version")).startswith("4."):
+    elif model.config.model_type == "mt5" and not _runs_version_4():
         # Version 5 never scales an mT5's last states, so the norm before the output layer does it.
         model.decoder.final_layer_norm.weight.data *= model.config.d_model**-0.5

@@ -62,8 +62,8 @@ def load(source: Source) -> TransformerAdapter:
     words = _find_tokenizer(source, arguments, "encoder", saved.encoder, bert.config.vocab_size)
     pieces = _find_tokenizer(source, arguments, "decoder", saved.decoder, gpt2.config.vocab_size)
     lowers = bool(arguments.get("do_lower_case"))  # it overrides the vocabulary's own default
-    reader = words.tokenizer("BertTokenizer", **({"do_lower_case": lowers} if arguments else {}))
-    writer = pieces.tokenizer("GPT2Tokenizer")
+    reader = words.tokenizer("BertTokenizerFast", **({"do_lower_case": lowers} if arguments else {}))
+    writer = pieces.tokenizer("GPT2TokenizerFast")
     writer.add_special_tokens(_SPECIALS)
     for tokenizer, origin, model in ((reader, words, bert), (writer, pieces, gpt2)):
         if len(tokenizer) != model.config.vocab_size:
