@@ -156,7 +156,8 @@ def _plain_float32(module: nn.Module) -> Iterator[None]:
         (each, each.data) for each in (*module.parameters(), *module.buffers()) if each.is_floating_point()
     ]
     with torch.compiler.set_stance("force_eager"), ExitStack() as stack:
-        if "_original_forward" in vars(module):  # accelerate's `forward` turns autocast on by itself
+        # accelerate's `forward` turns autocast on by itself. A compiled wrapper passes only the original down.
+        if {"forward", "_original_forward"} <= vars(module).keys():
             stack.enter_context(patch.object(module, "forward", module._original_forward))
         try:
             for tensor, data in stored:
