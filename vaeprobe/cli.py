@@ -12,6 +12,7 @@ from vaeprobe.reporting.bars import ProgressBars
 from vaeprobe.reporting.terminal import print_error
 from vaeprobe.utils.errors import InputError, ProbeError, is_out_of_memory, refused_by_system
 from vaeprobe.utils.files import Outlet
+from vaeprobe.utils.process import prepare_process
 from vaeprobe.utils.progress import shown_by
 from vaeprobe.utils.version import __version__
 
@@ -94,4 +95,5 @@ def _sturdy(stream: TextIO | None) -> TextIO:
 
 def main() -> None:
     sys.stdout, sys.stderr = _sturdy(sys.stdout), _sturdy(sys.stderr)
+    prepare_process()
     sys.exit(run())

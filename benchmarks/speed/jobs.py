@@ -19,6 +19,7 @@ from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.importance import expected_losses, log_weights
 from vaeprobe.probe.ssl.measure import subsamples
 from vaeprobe.results.statistics import macro_f1
+from vaeprobe.settings import Settings
 from vaeprobe.study import Study
 from vaeprobe.study.classifiers import logistic
 from vaeprobe.study.labels import labelled
@@ -36,6 +37,7 @@ class Bench:
     fast: ReferenceAdapter  # the same, or rounded
     corpus: Corpus
     scale: float
+    precision: str = "float32"
 
     def rows(self, count: int) -> list[Any]:
         return self.corpus["test"].shuffled[: max(2, round(count * self.scale))]
@@ -45,7 +47,7 @@ class Bench:
 
     def study(self) -> Study:
         """A new one each time, so that nothing is remembered."""
-        return Study(self.fast, self.corpus)
+        return Study(self.fast, self.corpus, Settings(cache=False))
 
 
 def counted(function: Callable[[], Any]) -> Callable[[], float]:
@@ -54,8 +56,14 @@ def counted(function: Callable[[], Any]) -> Callable[[], float]:
     def addmm_(_: Any, left: torch.Size, right: torch.Size, **__: Any) -> int:
         return 2 * left[0] * left[1] * right[1]
 
+    def linear(features: torch.Size, weight: torch.Size, *_: Any, **__: Any) -> int:
+        return 2 * features.numel() * weight[0]
+
     def count() -> float:
-        with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: addmm_}) as counter:
+        known = {torch.ops.aten.addmm_: addmm_}
+        if torch.backends.mkldnn.is_available():
+            known[torch.ops.mkldnn._linear_pointwise] = linear
+        with FlopCounterMode(display=False, custom_mapping=known) as counter:
             function()
         return counter.get_total_flops()
 
@@ -176,7 +184,9 @@ def training(bench: Bench) -> Job:
         preset="LSTM-last-LSTM", size="paper", optimizer="adam", vocabulary=bench.model.vocabulary
     )
     (task,) = plan(options, rows)
-    loop = Loop(task, None, rows, rows[:1], seed=0, device=bench.model.info.device, bf16=False)
+    loop = Loop(
+        task, None, rows, rows[:1], seed=0, device=bench.model.info.device, bf16=bench.precision == "bf16"
+    )
     network = deepcopy(loop.network.train())
     optimizer = torch.optim.Adam(network.parameters(), task.recipe.learning_rate)
     groups = loop.train.groups(task.recipe.batch_size, 0)[: max(2, round(12 * bench.scale))]
@@ -238,12 +248,13 @@ def gpt2(bench: Bench) -> Job:
     return Job(Side(generate, count), Side(ours, count), same_texts, counted(ours))
 
 
-JOBS: dict[str, tuple[str, Callable[[Bench], Job]]] = {
-    "beam": ("Encode and beam search, width 5", beam),
-    "bound": ("Importance-weighted bound, 500 samples", bound),
-    "losses": ("Teacher-forced losses", losses),
-    "encoding": ("Encoding a corpus", encoding),
-    "selection": ("SSL model selection", selection),
-    "training": ("Training step", training),
-    "gpt2": ("Beam search on distilgpt2", gpt2),
+_EXACT, _ANY = ("float32",), ("float32", "bf16", "int8")
+JOBS: dict[str, tuple[str, Callable[[Bench], Job], tuple[str, ...]]] = {  # with the precisions that apply
+    "bound": ("Bound, 500 samples", bound, _ANY),
+    "beam": ("Encode and beam search, width 5", beam, _ANY),
+    "training": ("Training step", training, ("float32", "bf16")),
+    "losses": ("Teacher-forced losses", losses, _EXACT),
+    "encoding": ("Encoding a corpus", encoding, _EXACT),
+    "selection": ("SSL model selection", selection, _EXACT),
+    "gpt2": ("Beam search on distilgpt2", gpt2, _EXACT),
 }

@@ -1,11 +1,14 @@
 """A model of the paper's size that writes real sentences, without hours of training."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import torch
 
 from vaeprobe import ModelInfo
 from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.reference_models.families import TEXT_VAE
+from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
 
@@ -47,3 +50,22 @@ def widened(model: ReferenceAdapter) -> ReferenceAdapter:
         *(f"<added {number}>" for number in range(known, sizes["vocabulary_size"])),
     ]
     return ReferenceAdapter(large, Vocabulary(words), ModelInfo(device=model.info.device), model.split_words)
+
+
+def save(model: ReferenceAdapter, path: Path) -> None:
+    """As a native checkpoint, which every release reads."""
+    NativeFile(
+        family=TEXT_VAE,
+        preset="LSTM-last-LSTM-PreAE",
+        config=asdict(model.network.config),
+        vocabulary=model.vocabulary.words,
+        tokenization="spaces",
+        weights={name: value.cpu() for name, value in model.network.state_dict().items()},
+        data={},
+        columns={},
+        settings={},
+        key="widened",
+        history=[],
+        devices=["cpu"],
+        versions={},
+    ).save(path)

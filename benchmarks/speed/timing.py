@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from vaeprobe.reference_models.products import product
+
 
 @dataclass(frozen=True)
 class Side:
@@ -39,10 +41,8 @@ def seconds(function: Callable[[], Any]) -> tuple[float, Any]:
 
 def matrix_product_rate(device: str) -> float:
     """Operations a second of a large float32 product: the best of several."""
-    left, right, out = (
-        torch.randn(shape, device=device) for shape in ((2048, 1024), (1024, 2048), (2048, 2048))
-    )
-    return 2 * 2048 * 1024 * 2048 / min(seconds(lambda: torch.mm(left, right, out=out))[0] for _ in range(4))
+    left, right = (torch.randn(2048, 1024, device=device) for _ in range(2))
+    return 2 * 2048 * 1024 * 2048 / min(seconds(lambda: product(left, right))[0] for _ in range(4))
 
 
 def measure(job: Job, repeats: int, device: str) -> dict[str, Any]:

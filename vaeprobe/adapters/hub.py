@@ -154,6 +154,8 @@ class Pretrained:
         """In float32, with no weight missing. `allow_unused` lets the files hold more, such as a head."""
         import torch
 
+        from vaeprobe.adapters.transformer.linear import speed_up
+
         refuse_lora(self.folder)
         if self.revision:
             refuse_remote_lora(self.name)
@@ -176,6 +178,7 @@ class Pretrained:
         restore_output_layer(self.name, model, self.saved("config.json"))
         for key, tensor in model.named_parameters():
             require_finite(self.name, key, tensor)
+        speed_up(model)
         return model
 
     def _load(self, loader: str, what: str, **options: Any) -> Any:

@@ -14,7 +14,8 @@ from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
-from vaeprobe.reference_models.inference import LstmStepper, OutputLayer, shift_right, target_losses
+from vaeprobe.reference_models.inference import LstmStepper, shift_right, target_losses
+from vaeprobe.reference_models.products import Product, has_fast_bf16
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
 from vaeprobe.utils.errors import InputError
@@ -45,7 +46,7 @@ class ReferenceAdapter(WordLevelAdapter):
     ) -> None:
         super().__init__(vocabulary, split_words)
         self.network = network.to(info.device).eval()
-        self._output = OutputLayer(network.decoder.output)
+        self._precision = "float32"
         config = network.config
         unavailable: dict[Capability, str] = {}
         if config.decoder == "unigram":
@@ -66,21 +67,27 @@ class ReferenceAdapter(WordLevelAdapter):
         )
 
     def with_precision(self, precision: str) -> "ReferenceAdapter":
-        """The same model with its output layer rounded to bf16 or int8."""
+        """The same model with its decoder's products rounded to bf16 or int8."""
+        device = self.info.device
         if not isinstance(self.network.decoder, LstmDecoder):
             raise InputError("--precision is for LSTM decoders.", "Leave it out.")
-        if precision == "int8" and self.info.device != "cpu":
+        if precision == "int8" and device != "cpu":
             raise InputError("--precision int8 runs only on a CPU.", "Use --precision bf16, or --device cpu.")
         rounded = copy(self)
+        rounded._precision = precision
+        for name in ("_output", "_decoder_lstm"):
+            vars(rounded).pop(name, None)
         try:
-            rounded._output = OutputLayer(self.network.decoder.output, precision)
-            rounded._output(torch.zeros(1, self.network.config.decoder_size, device=self.info.device))
+            rounded._output(torch.zeros(1, self.network.config.decoder_size, device=device))
         except (AttributeError, RuntimeError) as error:
             raise InputError(
                 f"This build of PyTorch cannot compute in {precision} here.", "Leave --precision out."
             ) from error
         fingerprint = self.info.fingerprint
         rounded.info = replace(self.info, fingerprint=fingerprint and digest(fingerprint, precision))
+        if precision == "bf16" and not has_fast_bf16(device):
+            slow = "This device has no fast bfloat16, so float32 or --precision int8 would take less time."
+            rounded.info = replace(rounded.info, notes=[*self.info.notes, slow])
         return rounded
 
     @torch.no_grad()
@@ -151,8 +158,12 @@ class ReferenceAdapter(WordLevelAdapter):
         return self.network.decoder
 
     @cached_property
+    def _output(self) -> Product:
+        return Product(self._decoder.output.weight, self._decoder.output.bias, self._precision)
+
+    @cached_property
     def _decoder_lstm(self) -> LstmStepper:
-        return LstmStepper(self._decoder.embed, self._decoder.lstm)
+        return LstmStepper(self._decoder.embed, self._decoder.lstm, self._precision)
 
     @cached_property
     def _encoder_lstm(self) -> LstmStepper:

@@ -77,6 +77,7 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
         settings = replace(job.settings, group=())
         verdict = not named and any(each.reasons for report in reports for each in report.runs)
         part = replace(job, checkpoints=[job.checkpoints[at] for at in live], settings=settings)
+        part.earlier = reports[0].runs[0] if reports else None
         reports.append(run(part, [*wanted, *[VERDICT] * verdict] if wanted else None))
         by_source |= {at: [each] for at, each in zip(live, reports[-1].standalone_runs(), strict=True)}
 

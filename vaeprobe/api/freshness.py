@@ -12,7 +12,6 @@ from vaeprobe.adapters.native_paraphrase import BagAdapter
 from vaeprobe.adapters.reference import ReferenceAdapter
 from vaeprobe.api.holdings import has_info, holdings, modules_of
 from vaeprobe.protocols import ModelInfo, info_of
-from vaeprobe.reference_models.inference import OutputLayer
 from vaeprobe.utils.files import digest
 
 CHANGED = "The weights were changed after loading, so the sha256 is theirs and not the file's."
@@ -39,8 +38,6 @@ def refresh(model: object) -> None:
 def forget_tables(model: object) -> None:
     """Drop what our adapters derive from their weights."""
     for adapter in holdings(model):
-        if isinstance(adapter, ReferenceAdapter):
-            adapter._output = OutputLayer(adapter.network.decoder.output, adapter._output.precision)
         if isinstance(adapter, ReferenceAdapter | BagAdapter):
             for name, _ in inspect.getmembers(
                 type(adapter), lambda member: isinstance(member, cached_property)

@@ -11,6 +11,7 @@ from vaeprobe.api import loading
 from vaeprobe.api.catalogue import installed, own_options
 from vaeprobe.corpus import Corpus, with_training_file
 from vaeprobe.protocols import Model, info_of
+from vaeprobe.results import Run
 from vaeprobe.settings import Settings
 from vaeprobe.settings.config import Config
 from vaeprobe.utils.errors import InputError
@@ -18,6 +19,7 @@ from vaeprobe.utils.files import check_outputs
 
 if TYPE_CHECKING:
     from vaeprobe.study import Study
+    from vaeprobe.study.scope import Scope
 
 TEXT_SOURCE = "--text"
 
@@ -34,6 +36,7 @@ class Job:
     config: Config = field(default_factory=Config)
     inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
     text_replaces_corpus: bool = True
+    earlier: Run | None = None  # a saved run that the results will be compared with
 
     @cached_property
     def corpus(self) -> Corpus | None:
@@ -43,13 +46,14 @@ class Job:
         self.protect(corpus.all_files if corpus else [])
         return corpus
 
-    def studies(self, overview: bool = False) -> Iterator["Study"]:
+    def studies(self, scope: "Scope | None" = None) -> Iterator["Study"]:
         """One at a time, so that only one model is in memory."""
         self.locate(self.checkpoints)
         from vaeprobe.adapters import FAMILIES
         from vaeprobe.api.freshness import refresh
         from vaeprobe.study import Study
         from vaeprobe.study.precision import rounded
+        from vaeprobe.study.scope import Scope
 
         baseline = self.given_baseline
         refresh(baseline)
@@ -76,7 +80,7 @@ class Job:
             # Only a model that our own code has just read is sure to be what its fingerprint says.
             ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
             ours = ours and self.settings.model is None and self.given_baseline is None
-            yield rounded(Study(model, corpus, self.settings, baseline, overview, ours, _tracer_of))
+            yield rounded(Study(model, corpus, self.settings, baseline, scope or Scope(), ours, _tracer_of))
 
     def locate(self, checkpoints: Sequence[Any]) -> None:
         """Refuse whatever is missing now, and not after the models that come before it were measured."""

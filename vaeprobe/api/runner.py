@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vaeprobe.api import report_cache
 from vaeprobe.api.catalogue import VERDICT, installed, module_of, with_foundations
 from vaeprobe.api.job import TEXT_SOURCE, Job
 from vaeprobe.api.reports import Report
@@ -21,25 +22,50 @@ from vaeprobe.utils.version import __version__
 
 if TYPE_CHECKING:
     from vaeprobe.study import Study
+    from vaeprobe.study.scope import Scope
 
 PREFLIGHT_ROWS = 256
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
 
-def run(job: Job, names: Sequence[str] | None = None, *, strict: bool = True) -> Report:
+def run(
+    job: Job, names: Sequence[str] | None = None, *, strict: bool = True, verdict_only: bool = False
+) -> Report:
     """Run the named probes and those that they rest on, or with None everything that applies.
 
-    With `strict`, it is an error when nothing could run on any checkpoint.
+    With `strict`, it is an error when nothing could run on any checkpoint. With `verdict_only`, what the verdict
+    rests on is measured only as far as it needs.
     """
     probes = with_foundations([probe.name for probe in installed()] if names is None else names)
     for probe in probes:
         probe.options_of(job.settings)
-    judged = any(probe.name == VERDICT for probe in probes)
+    return report_cache.fetch(
+        job, probes, (names, strict, verdict_only), lambda: _run(job, probes, names, strict, verdict_only)
+    )
+
+
+def _scope(job: Job, probes: Sequence[Probe], names: Sequence[str] | None, verdict_only: bool) -> "Scope":
+    from vaeprobe.study.scope import Scope
+
+    overview = any(probe.name == VERDICT for probe in probes)
+    # Several checkpoints are set side by side, so they must all get the same rows.
+    may_save = overview and len(job.checkpoints) == 1 and not job.settings.full
+    brief = [probe.name for probe in probes if may_save and probe.name not in (names or ())]
+    return Scope(overview, brief, verdict_only and may_save, job.earlier)
+
+
+def _run(
+    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, verdict_only: bool
+) -> Report:
+    job.locate(job.checkpoints)  # before the slow imports
+    from vaeprobe.engine.threads import is_small, one_thread
+
     runs: list[Run] = []
     outcomes: list[dict[str, CannotRunError | None]] = []
-    for index, study in enumerate(job.studies(overview=judged)):
+    for index, study in enumerate(job.studies(_scope(job, probes, names, verdict_only))):
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
-        outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
+        with one_thread(is_small(study.info)):
+            outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
     measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
@@ -68,18 +94,22 @@ def _measure_all(
         return probe.in_report(result, study.read()) or any(map(in_report, resting_on_it))
 
     def wanted(probe: Probe) -> bool:
-        return probe.name not in outcomes and (not only_if_in_report or in_report(probe))
+        unasked = study.scope.only_decides(probe.name) or (only_if_in_report and not in_report(probe))
+        return probe.name not in outcomes and not unasked
 
+    result.warnings += model_warnings(study)
     for probe in filter(wanted, probes):
         if prepare := getattr(module_of(probe, "measure"), "prepare", None):
             with suppress(CannotRunError):  # its turn will say so
                 prepare(study)
-    result.warnings += model_warnings(study)
     for probe in (probe for probe in probes if not probe.rests_on and wanted(probe)):
         outcomes[probe.name] = _measure(probe, study, result)
     _add_fitness(result, study)
+    if study.scope.verdict_only and (verdict := module_of(installed()[VERDICT], "measure")):
+        for name in (name for name in verdict.least_foundations(study, result) if name not in outcomes):
+            outcomes[name] = _measure(installed()[name], study, result)
     later = [probe for probe in probes if probe.rests_on]
-    for name in [name for name, refusal in outcomes.items() if refusal is None and not study.overview]:
+    for name in [name for name, refusal in outcomes.items() if refusal is None and not study.scope.overview]:
         later += [installed()[each] for each in installed()[name].follow_ups(result)]
     for probe in filter(wanted, sorted(later, key=lambda probe: probe.name == VERDICT)):
         outcomes[probe.name] = _measure(probe, study, result)
@@ -204,7 +234,7 @@ def _add_fitness(result: Run, study: "Study") -> None:
     except CannotRunError as refusal:
         found = fitness.Fitness(f"Its decoder cannot be run: {refusal.cause}.")
     result.record(fitness.KEY, Findings(details=found))
-    if found and found.fault and not study.overview:  # a verdict says so itself
+    if found and found.fault and not study.scope.overview:  # a verdict says so itself
         result.warnings.append(f"The model does not model this text. {found.fault}")
 
 

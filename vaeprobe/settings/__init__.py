@@ -116,7 +116,7 @@ class Settings:
     ] = "auto"
     precision: Annotated[
         Literal["float32", "bf16", "int8"],
-        Help("float32|bf16|int8", "Round the output layer for speed; this moves the numbers.", "Model"),
+        Help("float32|bf16|int8", "Round the decoder for speed; this moves the numbers.", "Model"),
     ] = "float32"
     cache: Annotated[StrictBool, Help(None, "Neither read nor write the cache.")] = True
 

@@ -21,12 +21,14 @@ from vaeprobe.protocols.slots import slot_mean
 from vaeprobe.protocols.units import UNITS, Unit
 from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
+from vaeprobe.study.scope import Scope
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
-PILOT_ROWS = 32  # enough to choose a method
+PILOT_ROWS = (8, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
+PILOT_OPERATIONS = 2.5e11
 BLOCK_ROWS = 256  # that are filled up to the same number of slots
 MARGINAL_SAMPLES = 64
 FULL_MARGINAL_SAMPLES = 256
@@ -46,7 +48,7 @@ class Study:
     corpus: Corpus
     settings: Settings = field(default_factory=Settings)
     baseline: Model | None = None  # the language model that --baseline names
-    overview: bool = False  # a verdict is wanted, so each probe keeps to a time budget
+    scope: Scope = field(default_factory=Scope)
     # No fingerprint can cover a live object's code, vocabulary and hooks, so its numbers are never cached.
     as_fingerprinted: bool = True
     tracer_of: Callable[[Model], object] = lambda model: model  # what answers the gradient protocols for it
@@ -80,6 +82,10 @@ class Study:
     @property
     def marginal_samples(self) -> int:
         return self.settings.samples or (FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES)
+
+    @property
+    def pilot_rows(self) -> int:
+        return self.affordable(PILOT_OPERATIONS, "decoder", MARGINAL_SAMPLES, within=PILOT_ROWS)
 
     def read(self, name: str | None = None) -> Split:
         """A split, by default the evaluated one."""

@@ -20,7 +20,7 @@ from vaeprobe.engine.importance import Documents, effective_by_document, margina
 from vaeprobe.engine.ngrams import KneserNey
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_EFFECTIVE_SAMPLES
-from vaeprobe.study import PILOT_ROWS, Study
+from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of, text_ids
 from vaeprobe.utils import cache
 from vaeprobe.utils.files import digest
@@ -97,7 +97,7 @@ class FittedBaseline:
     def _ngram_share(self) -> float:
         """0 where the codes suffice, else the share that predicts a few rows best."""
         study = self._study
-        pilot = study.read().shuffled[:PILOT_ROWS]
+        pilot = study.read().shuffled[: study.pilot_rows]
 
         def compute() -> cache.Arrays:
             documents = study.documents(pilot)

@@ -28,7 +28,7 @@ def rounded(study: Study) -> Study:
 
     errors = study.cached(("rounding", precision, study.signature(rows)), compute)["errors"]
     warning = (
-        f"The output layer is rounded to {precision}. On {len(rows)} rows, that moves a document's loss by "
+        f"The decoder's products are rounded to {precision}. On {len(rows)} rows, that moves a document's loss by "
         f"{errors.sum(1).mean():+.4f} nats on average, and a token's by at most {abs(errors).max():.3f}."
     )
     model.info = replace(model.info, warnings=[*model.info.warnings, warning])

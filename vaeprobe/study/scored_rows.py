@@ -1,18 +1,20 @@
 """The rows that gains are measured on, and the choice of the baseline that they are measured against."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Row
 from vaeprobe.protocols import Model, info_of, why_not
 from vaeprobe.results.methods import Baseline, BaselineKind
 from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
-from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, PILOT_ROWS, Study
+from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
 from vaeprobe.study.word_losses import WordLosses, word_losses
 from vaeprobe.utils.errors import CannotRunError, InputError
 
 OPERATIONS = 3e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
+FIRST_DECIDING_ROWS = 250
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,43 @@ class ScoredRows:
     warnings: list[str]
 
 
-def scored_rows(study: Study) -> ScoredRows:
-    return study.shared("scored rows", lambda: _score(study))
+def scored_rows(study: Study, count: int | None = None) -> ScoredRows:
+    """The first `count` rows, or by default as many as the study scores."""
+    count = count or row_count(study)
+    return study.shared(f"scored rows {count}", lambda: _score(study, count))
+
+
+def row_count(study: Study) -> int:
+    return study.shared("row count", lambda: _looks(study)[-1])
+
+
+def score_until(study: Study, settled: Callable[[int], bool]) -> None:
+    """Let the study score only as many rows as settle a question. It must be called before they are scored."""
+    *early, most = _looks(study, early=True)
+    study.shared("row count", lambda: next(filter(settled, early), most))
+
+
+def _looks(study: Study, early: bool = False) -> list[int]:
+    """The numbers of rows at which scoring may stop."""
+    rows = study.read().shuffled
+    if study.settings.limit or study.settings.full:
+        return [len(study.rows())]
+    earlier = study.scope.earlier_row_count("position.total_loss", rows)
+    earlier = earlier or study.scope.earlier_row_count("budget.total", rows)
+    if earlier and not early:
+        return [earlier]
+    most = min(max(default_row_count(study), earlier or 0), len(rows))
+    first = _affordable(study, OPERATIONS / 4)
+    first = earlier or (min(first, FIRST_DECIDING_ROWS) if study.scope.verdict_only else first)
+    return [*(count for count in (first, 2 * first) if count < 0.75 * most), most]
+
+
+def _affordable(study: Study, operations: float) -> int:
+    return study.affordable(operations, "decoder", MARGINAL_SAMPLES, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
 
 
 def default_row_count(study: Study) -> int:
-    return study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
+    return _affordable(study, OPERATIONS)
 
 
 def whole_length(study: Study, row: Row) -> int:
@@ -37,8 +70,8 @@ def whole_length(study: Study, row: Row) -> int:
     return 0 if tokens.truncated else len(tokens.words)
 
 
-def _score(study: Study) -> ScoredRows:
-    asked = study.rows(default_row_count(study))
+def _score(study: Study, count: int) -> ScoredRows:
+    asked = study.read().shuffled[:count]
     rows, warnings = [row for row in asked if whole_length(study, row)], []
     if not rows:
         raise CannotRunError("every row is longer than the model's limit", "Give shorter documents.")
@@ -75,7 +108,7 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
         return None
     # Without a KL term, the prior says nothing about the codes.
     if info.prior is not None and info.regularised and study.has_density:
-        effective = word_losses(study, rows[:PILOT_ROWS], "self").effective_samples.mean()
+        effective = word_losses(study, rows[: study.pilot_rows], "self").effective_samples.mean()
         if effective >= MIN_EFFECTIVE_SAMPLES:
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
@@ -87,7 +120,7 @@ def _check_language_model(study: Study, baseline: Model, rows: list[Row]) -> Non
     if info_of(baseline).has_latent or why_not(baseline, "score"):
         raise InputError(f"{name} is not a language model, so it cannot be the baseline.", fix)
     own, other = study.model.token_space, baseline.token_space
-    texts = [row.text for row in rows[:PILOT_ROWS]]
+    texts = [row.text for row in rows[: study.pilot_rows]]
     same_hash = own.sha256 == other.sha256 or None in (own.sha256, other.sha256)
     if (
         own.size != other.size

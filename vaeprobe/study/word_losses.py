@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -36,17 +36,27 @@ class WordLosses:
 
 
 def word_losses(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> WordLosses:
+    """A row is scored once in a study."""
+    known: dict[int, tuple[Floats, Floats, float]] = study.shared(f"word losses {baseline}", dict)
+    if missing := [row for row in rows if row.key not in known]:
+        # Such a baseline takes the other rows' latents, so one row cannot be scored alone.
+        company = study.read().shuffled[:2] if baseline == "others" and len(missing) == 1 else []
+        missing += [row for row in company if row not in missing]
+        arrays = _stored(study, missing, baseline)
+        cuts = arrays["sizes"].cumsum()[:-1]
+        found = np.split(arrays["loss"], cuts), np.split(arrays["baseline"], cuts), arrays["effective"]
+        for row, loss, without, samples in zip(missing, *found, strict=True):
+            known.setdefault(row.key, (loss, without, float(samples)))
+    losses, baselines, effective = zip(*(known[row.key] for row in rows), strict=True)
+    return WordLosses(list(losses), list(baselines) if baseline else [], np.array(effective))
+
+
+def _stored(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> cache.Arrays:
     other = info_of(study.baseline).fingerprint if baseline == "model" else ""
     other = fitted_baseline(study).fingerprint if baseline == "fitted" else other
     key = ("word losses", baseline, other, study.marginal_samples, study.use, study.signature(rows))
-
-    def compute() -> cache.Arrays:
-        return _compute(study, rows, baseline)
-
-    arrays = compute() if other is None else study.cached(key, compute)
-    cuts = arrays["sizes"].cumsum()[:-1]
-    baselines = np.split(arrays["baseline"], cuts) if baseline else []
-    return WordLosses(np.split(arrays["loss"], cuts), baselines, arrays["effective"])
+    compute = partial(_compute, study, rows, baseline)
+    return compute() if other is None else study.cached(key, compute)
 
 
 def _compute(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> cache.Arrays:

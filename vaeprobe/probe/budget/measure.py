@@ -8,7 +8,7 @@ from vaeprobe.results.thresholds import COLLAPSED_NATS, OPENING_WORDS
 from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of
 from vaeprobe.study.labels import labelled
-from vaeprobe.study.scored_rows import ScoredRows, scored_rows
+from vaeprobe.study.scored_rows import ScoredRows, row_count, scored_rows
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
@@ -16,14 +16,22 @@ _SHARES = ("budget.local_excess", "budget.gross_excess", "budget.peak_excess")
 
 
 def measure(study: Study) -> Findings[Details]:
+    return on_rows(study, row_count(study))
+
+
+def on_rows(study: Study, count: int) -> Findings[Details]:
+    return study.shared(f"budget {count}", lambda: _measure(study, count))
+
+
+def _measure(study: Study, count: int) -> Findings[Details]:
     has_decoder = why_not(study.model, "score") is None
     if study.has_slots and not has_decoder:
         raise CannotRunError("only the decoder can show what a varying number of slots holds")
-    rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
+    rows = scored_rows(study, count).rows if has_decoder else stand_in.rows_to_score(study)
     why_no_labels = _why_no_labels(study)
     reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
     if has_decoder:
-        scored, reading = scored_rows(study), swaps.capped(study, rows, reading)
+        scored, reading = scored_rows(study, count), swaps.capped(study, rows, reading)
     else:
         scored = stand_in.scored_rows(study, rows, reading)
 

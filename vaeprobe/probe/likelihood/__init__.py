@@ -27,6 +27,10 @@ class Details:
     bound_rows: int | None = None
 
 
+def _other_tokens(metric: str, before: Run, after: Run) -> bool:
+    return metric == "likelihood.iw_ppl" and vocabularies_differ(before, after)
+
+
 class Likelihood(Probe[Details]):
     name = "likelihood"
     question = "Rate, distortion, perplexity, active units, mutual information."
@@ -55,16 +59,22 @@ class Likelihood(Probe[Details]):
         return {"use": settings["use"]}  # a model that samples for itself follows it
 
     def leaves_out(self, metric: str, before: Run, after: Run) -> bool:
-        return metric == "likelihood.iw_ppl" and vocabularies_differ(before, after)
+        """An overview of a large model lowers the bound's samples unasked."""
+        same_request = before.settings.get("samples") == after.settings.get("samples")
+        other_samples = any(one != other for _, one, other in self._samples(metric, before, after))
+        return _other_tokens(metric, before, after) or (same_request and other_samples)
+
+    def _samples(self, metric: str, before: Run, after: Run) -> Fields:
+        return where_both_have(self.name, "samples", before, after) if ".iw_" in metric else ()
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
-        if self.leaves_out(metric, before, after):
+        if _other_tokens(metric, before, after):
             raise InputError(
                 f"{metric} cannot be compared: `vocabulary_sha256` differs between {before.checkpoint.name} "
                 f"and {after.checkpoint.name}.",
                 "Use likelihood.iw_ppl_word, which counts words.",
             )
-        return where_both_have(self.name, "samples", before, after) if ".iw_" in metric else ()
+        return self._samples(metric, before, after)
 
     def caveats(self, runs: Sequence[Run]) -> Iterator[str]:
         rates = sorted(

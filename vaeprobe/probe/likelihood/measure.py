@@ -9,9 +9,10 @@ from torch import Tensor
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import alike, batches
-from vaeprobe.engine.importance import effective_samples, expected_losses, log_prior, log_weights
+from vaeprobe.engine.importance import expected_losses, log_prior
 from vaeprobe.probe.likelihood import Details
-from vaeprobe.protocols import END, Tokens, why_not
+from vaeprobe.probe.likelihood.bound import add_bound
+from vaeprobe.protocols import why_not
 from vaeprobe.protocols.bags import BagModel
 from vaeprobe.protocols.codebook import Quantised
 from vaeprobe.protocols.distributions import Distribution
@@ -21,29 +22,29 @@ from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.utils import cache
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
-BOUND_SAMPLES = 500
-BOUND_OPERATIONS = 2e12
-BOUND_ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
+BRIEF_SHARE = 0.25  # of the work, where the probe is only part of an overview
 RECONSTRUCTION_OPERATIONS = 1e12
 MAX_RECONSTRUCTION_SAMPLES = 16
 RATE_SAMPLES = 32  # for a prior that has no closed-form KL
-LOW_EFFECTIVE_SAMPLES = 2.0
 CODES_PER_ENTRY = 5  # with fewer, even a codebook that is used evenly has unused entries
 BLOCK_ROWS = 256
 
+_NOT_NEEDED = "the verdict does not need it; a rule on it, or --full, measures it"
 _BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl", "iw_ppl_word"))
 
 
 def measure(study: Study) -> Findings[Details]:
-    rows = study.rows(ENCODED_ROWS)
+    deciding = study.scope.only_decides("likelihood")
+    rows = study.rows(DECODED_ROWS if deciding else ENCODED_ROWS)
     findings = Findings(details=Details(dimensions=study.posterior(rows).units.latent.numel()))
     rate = _add_latent_metrics(findings, study, rows)
-    if reason := why_not(study.model, "score"):
+    if reason := why_not(study.model, "score") or (_NOT_NEEDED if deciding else None):
         findings.skip(("likelihood.reconstruction", *_BOUNDS), reason)
         return findings
 
-    affordable = study.affordable(RECONSTRUCTION_OPERATIONS, "decoder")
-    rows = study.rows(min(max(affordable, DECODED_ROWS), ENCODED_ROWS))
+    affordable = study.affordable(_share_of_work(study) * RECONSTRUCTION_OPERATIONS, "decoder")
+    earlier = study.scope.earlier_row_count("likelihood.reconstruction", rows)
+    rows = study.rows(earlier or min(max(affordable, DECODED_ROWS), ENCODED_ROWS))
     samples = max(1, min(MAX_RECONSTRUCTION_SAMPLES, min(affordable, ENCODED_ROWS) // len(rows)))
     reconstruction = _reconstruction(study, rows, samples if study.info.has_latent else None)
     findings.add("likelihood.reconstruction", statistics.mean(reconstruction), rows)
@@ -56,8 +57,12 @@ def measure(study: Study) -> Findings[Details]:
     else:
         elbo = reconstruction + rate[: len(rows)]
         findings.add("likelihood.elbo_nll", statistics.mean(elbo), rows)
-        _add_bound(findings, study, rows, elbo)
+        add_bound(findings, study, rows, elbo, _share_of_work(study))
     return findings
+
+
+def _share_of_work(study: Study) -> float:
+    return BRIEF_SHARE if "likelihood" in study.scope.brief else 1
 
 
 def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Floats | None:
@@ -176,53 +181,3 @@ def _reconstruction(study: Study, rows: list[Row], samples: int | None) -> Float
         return {"totals": totals}
 
     return study.cached(("reconstruction", samples, study.use, study.signature(rows)), compute)["totals"]
-
-
-def _add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> None:
-    sampled = study.info.has_latent and study.has_density  # otherwise every importance weight is the same
-    bound = _bound(findings, study, rows, elbo) if sampled else elbo
-    targets = [study.target(row) for row in rows]
-    tokens = [len(item.ids) for item in targets]
-    words = list(map(_scored_words, targets))
-    findings.details.has_end_token = END in targets[0].word_index
-    findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
-    per_token = statistics.ratio(bound, tokens)
-    findings.add("likelihood.iw_ppl", statistics.exp(per_token), rows)
-    findings.add("likelihood.iw_ppl_word", statistics.exp(statistics.ratio(bound, words)), rows)
-    if per_token.value > (uniform := math.log(study.model.token_space.size)):
-        findings.warnings.append(
-            f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
-        )
-
-
-def _scored_words(tokens: Tokens) -> int:
-    """The end token counts as one."""
-    count = max(tokens.word_index) + 1 if tokens.truncated else len(tokens.words)
-    return count + (END in tokens.word_index)
-
-
-def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> Floats:
-    """Per-row values whose mean is the bound: the ELBO on all rows, less its gap to the bound on some."""
-    samples = (None if study.overview else study.settings.samples) or BOUND_SAMPLES
-    affordable = study.affordable(BOUND_OPERATIONS, "decoder", BOUND_SAMPLES, within=BOUND_ROWS)
-    subset = rows if study.settings.full else rows[:affordable]
-
-    def compute() -> cache.Arrays:
-        result = np.zeros((3, len(subset)))
-        for indices, chunk in study.documents(subset).chunks("Importance sampling", samples):
-            weights = log_weights(study.model, chunk, samples)
-            parts = [math.log(samples) - weights.logsumexp(1), -weights.mean(1), effective_samples(weights)]
-            result[:, indices] = torch.stack(parts).numpy()
-        return {"result": result}
-
-    bound, own_elbo, effective = study.cached(
-        ("bound", samples, study.use, study.signature(subset)), compute
-    )["result"]
-    findings.details.samples, findings.details.bound_rows = samples, len(subset)
-    findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), subset)
-    if median < LOW_EFFECTIVE_SAMPLES:
-        findings.warnings.append(
-            f"Only {median:.1f} of {samples} importance samples are effective, so the likelihood bound is loose."
-        )
-    values: Floats = bound if len(subset) == len(rows) else statistics.less_gap(elbo, own_elbo - bound)
-    return values

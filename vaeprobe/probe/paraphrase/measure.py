@@ -38,7 +38,7 @@ def measure(study: Study) -> Findings[Details]:
         return Trial(study, usable[:count], method)
 
     main = trial(study.row_count(DECODED_ROWS))
-    fewer = trial(study.row_count(OVERVIEW_REDECODED_ROWS if study.overview else REDECODED_ROWS))
+    fewer = trial(study.row_count(OVERVIEW_REDECODED_ROWS if study.scope.overview else REDECODED_ROWS))
     quality.add_text_scores(findings, main)
     quality.add_diversity(findings, fewer)
     if main.bag_model is None:

@@ -7,22 +7,21 @@ from vaeprobe.corpus import Row
 from vaeprobe.probe.position import Details, gains
 from vaeprobe.protocols import END
 from vaeprobe.results import Findings, statistics
-from vaeprobe.results.methods import BaselineKind
-from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.scored_rows import default_row_count, scored_rows, whole_length
+from vaeprobe.study.scored_rows import default_row_count, row_count, scored_rows, whole_length
 from vaeprobe.study.word_losses import WordLosses, word_losses
 from vaeprobe.utils.errors import InputError
 
 ALIGNED_POSITIONS = 10
+MIN_CURVE_ROWS = 8
 
 
 def measure(study: Study) -> Findings[Details]:
     scored = scored_rows(study)
     rows, pooled, baseline = scored.rows, scored.losses, scored.method.baseline
-    length, curve_rows = _one_length(study, default_row_count(study))
-    curve = _reusing(study, curve_rows, baseline, rows, pooled)
+    length, curve_rows = _one_length(study, _curve_row_count(study))
+    curve = word_losses(study, curve_rows, baseline)
     has_end = END in study.target(rows[0]).word_index
     details = Details(**vars(scored.method), length=length, rows=len(curve_rows), has_end_token=has_end)
     findings = Findings(warnings=list(scored.warnings), details=details)
@@ -42,6 +41,12 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
+def _curve_row_count(study: Study) -> int:
+    """No metric rests on the curve, so it shrinks with the rows of an overview."""
+    most = default_row_count(study)
+    return min(most, row_count(study)) if "position" in study.scope.brief else most
+
+
 def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
     """The length that was asked for, else a common one, and rows of it from the whole split."""
     length = study.settings.length
@@ -50,9 +55,9 @@ def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
     if length is None:
         # Weighting by length avoids a curve of three points where a longer one is nearly as common.
         length = max(sorted(counts), key=lambda words: counts[words] * min(words, ALIGNED_POSITIONS))
-        default_rows //= 4
+        default_rows = max(default_rows // 4, MIN_CURVE_ROWS)
     wanted = study.row_count(default_rows)
-    if study.overview and study.settings.limit:  # no metric rests on the curve, so a report keeps it cheap
+    if study.scope.overview and study.settings.limit:
         wanted = min(study.settings.limit, default_rows)
     rows = []
     for row in study.read().shuffled:
@@ -68,30 +73,13 @@ def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
     return length, rows
 
 
-def _reusing(
-    study: Study, rows: list[Row], baseline: BaselineKind | None, known_rows: list[Row], known: WordLosses
-) -> tuple[Floats, Floats | None]:
-    """Losses and baseline losses [rows, positions], scoring only the rows that are not known yet."""
-    parts = [(known_rows, known)]
-    keys = {row.key for row in known_rows}
-    if missing := [row for row in rows if row.key not in keys]:
-        missing += known_rows[:1] if baseline == "others" and len(missing) == 1 else []
-        parts.insert(0, (missing, word_losses(study, missing, baseline)))
-    found = {row.key: (losses, at) for part, losses in parts for at, row in enumerate(part)}
-    picked = [found[row.key] for row in rows]
-    loss = np.stack([losses.loss[at] for losses, at in picked])
-    return loss, np.stack([losses.baseline[at] for losses, at in picked]) if baseline else None
-
-
-def _add_curve(
-    findings: Findings, curve: tuple[Floats, Floats | None], rows: list[Row], has_end: bool
-) -> None:
+def _add_curve(findings: Findings, curve: WordLosses, rows: list[Row], has_end: bool) -> None:
     def add(name: str, values: Sequence[float | None]) -> None:
         findings.add_series(f"position.{name}", [*values[:-1], values[-1] if has_end else None])
 
-    loss, baseline = curve
+    loss, baseline = np.array(curve.loss), np.array(curve.baseline)  # [rows, positions]
     add("loss", loss.mean(0).tolist())
-    if baseline is None:
+    if not curve.baseline:
         return
     estimates = [statistics.mean(column).by_text(rows) for column in (baseline - loss).T]
     levels = baseline.mean(0).tolist()

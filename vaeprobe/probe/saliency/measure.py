@@ -12,7 +12,7 @@ from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, PILOT_ROWS, Half, Study
+from vaeprobe.study import DECODED_ROWS, Half, Study
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
@@ -119,7 +119,7 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
 
 def _on_a_sphere(study: Study, row: Row) -> bool:
     z = study.latents(
-        [row, row._replace(text=f"{row.text} {row.text} a"), *study.read().shuffled[:PILOT_ROWS]]
+        [row, row._replace(text=f"{row.text} {row.text} a"), *study.read().shuffled[: study.pilot_rows]]
     )
     lengths = z.norm(dim=-1)[filled(z)]
     return bool(lengths.max() - lengths.min() < SAME_LENGTH * lengths.max())

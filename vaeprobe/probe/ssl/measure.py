@@ -18,14 +18,17 @@ from vaeprobe.utils.progress import stage
 SUBSAMPLES = 5
 MIN_LABELS_FOR_ALL = 10  # a class; with fewer there is nothing to stop early on
 OVERVIEW_ENCODER_OPERATIONS = 4e12
+BRIEF_ENCODER_OPERATIONS = 2e12
 OVERVIEW_FIT_SIZE = 4e6  # rows × features × classes of one subsample
 OVERVIEW_ALWAYS = 50  # labels a class
 
 
 def measure(study: Study) -> Findings[Details]:
     data = labelled(study)
-    uses = ("z", "mu") if study.overview or study.settings.use in (None, "both") else (study.use,)
+    uses = ("z", "mu") if study.scope.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
+    if deciding := study.scope.only_decides("ssl"):
+        uses = ("z",)
     details = Details(classes=data.classes, regimes=list(regimes), uses=list(uses), c={})
     findings = Findings(warnings=list(data.warnings), details=details)
     prefixes = (*uses, "gap") if len(uses) == 2 else uses
@@ -41,6 +44,9 @@ def measure(study: Study) -> Findings[Details]:
         if len(uses) == 2:
             gap = statistics.mean(estimates["mu"].per_document - estimates["z"].per_document)
             findings.add(f"ssl.gap.f1_{regime}", gap, data.test)
+        if deciding and details.leads[f"ssl.z.f1_{regime}"].clear(len(regimes)):
+            details.regimes = list(regimes[: regimes.index(regime) + 1])
+            break
     findings.add_value("ssl.chance", chance.even_level(data.codes(data.test)), data.test)
     _warn_of_gap(findings, regimes)
     return findings
@@ -64,7 +70,7 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
     if regime != "all" and counts[rarest] < needed:
         rows_of_it = f"{counts[rarest]:,} training row{'s' * (counts[rarest] != 1)}"
         return f"the class {rarest!r} has {rows_of_it}, not {needed:,}{label_faults.if_rare(rarest, counts)}"
-    if not study.overview or study.settings.full or study.settings.per_class:
+    if not study.scope.overview or study.settings.full or study.settings.per_class:
         return None
     # One report must stay quick whatever the model's size.
     rows = len(data.train) if regime == "all" else needed * len(counts)
@@ -72,9 +78,10 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
         rows * study.posterior(data.test[:1]).units.latent.numel() * (0.1 if regime == "all" else len(counts))
     )
     encoded = min(len(data.train), rows * SUBSAMPLES)
-    too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(OVERVIEW_ENCODER_OPERATIONS, "encoder")
+    operations = BRIEF_ENCODER_OPERATIONS if "ssl" in study.scope.brief else OVERVIEW_ENCODER_OPERATIONS
+    too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(operations, "encoder")
     if too_slow and (regime == "all" or needed > OVERVIEW_ALWAYS):
-        return "it would take minutes at this size; `probe ssl` or --full runs it"
+        return "it would take too long at this size; `probe ssl` or --full runs it"
     return None
 
 

@@ -1,9 +1,10 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from vaeprobe.probe.budget import PROBE as BUDGET
 from vaeprobe.probe.ssl import PROBE as SSL, chance_of
 from vaeprobe.probe.verdict.advice import against_collapse, against_memorising
+from vaeprobe.probe.verdict.evidence import stop_when_settled
 from vaeprobe.protocols import Design, ModelInfo
 from vaeprobe.results import Findings, Metric, Run, thresholds as limits
 from vaeprobe.results.fitness import fitness_of, unfit_because
@@ -26,6 +27,18 @@ _GIVE_THE_DECODER = "Give the checkpoint with its decoder."
 
 
 Verdict = Findings[None]
+
+
+def prepare(study: Study) -> None:
+    if all(name in study.scope.brief for name in ("budget", "position")):
+        stop_when_settled(study, judge)
+
+
+def least_foundations(study: Study, run: Run) -> Iterator[str]:
+    """What a verdict alone needs, in the light of what `run` has gained so far."""
+    yield from ("budget", "likelihood")
+    if judge(run, study.info).verdict == "global":  # the only one that the label can overturn
+        yield "ssl"
 
 
 def measure(study: Study, run: Run) -> Verdict:

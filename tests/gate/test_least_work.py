@@ -1,0 +1,84 @@
+"""A verdict stops measuring once it is certain, and comparisons take the earlier run's rows."""
+
+from dataclasses import replace
+
+import pytest
+
+import vaeprobe
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.planted import planted, planted_mix
+from vaeprobe.probe.ssl import PROBE as SSL
+from vaeprobe.probe.verdict.evidence import _moved
+from vaeprobe.results import Metric, Run
+
+CORPUS = generated_corpus(train=1500, valid=0, test=420)
+SETTINGS = {"data": CORPUS, "samples": 16}
+
+
+def paper_sized(model):
+    """Its rows are then 100, 200 and about 400."""
+    model.info = replace(model.info, decoder_parameters=5_800_000)
+    return model
+
+
+def rows_of(run, metric="budget.total"):
+    return len(run.per_document[metric].values)
+
+
+def test_a_clear_verdict_takes_the_first_look_and_nothing_that_it_does_not_need():
+    gate = vaeprobe.run_gate(paper_sized(planted("first_word")), **SETTINGS)
+    (run,) = gate.runs
+    assert (gate.passed, run.verdict) == (False, "local")
+    assert rows_of(run) < 130
+    assert {name.partition(".")[0] for name in run.metrics} == {"budget", "likelihood"}
+    assert "does not need it" in run.why_missing("likelihood.iw_nll")
+    assert "first three words" in gate.as_text("markdown") and "<table" in gate.as_text("html")
+
+
+def test_global_still_rests_on_the_label():
+    (run,) = vaeprobe.run_gate(paper_sized(planted("label")), **SETTINGS).runs
+    assert run.verdict == "global" and run.value(SSL.best_score(run)) > 0.9
+    assert "ssl.z.f1_all" not in run.metrics
+
+
+def test_a_close_call_takes_every_row_and_the_verdict_of_the_probes_own_command():
+    model = paper_sized(planted_mix(first_word=0.1))  # a gain on the limit of collapse
+    (run,) = vaeprobe.run_gate(model, **SETTINGS).runs
+    (whole,) = vaeprobe.budget(model, **SETTINGS).runs
+    assert rows_of(run) == rows_of(whole) > 350
+    assert run.value("budget.total") == pytest.approx(whole.value("budget.total"), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rules", "settings", "least"),
+    [
+        (None, {"limit": 300}, 300),
+        ({"min_rows": 300}, {}, 300),
+        ({"verdict": "local", "budget.total": {"min": 1}}, {}, 350),
+    ],
+)
+def test_rows_that_are_asked_for_are_all_taken(rules, settings, least):
+    (run,) = vaeprobe.run_gate(paper_sized(planted("first_word")), rules, **SETTINGS, **settings).runs
+    assert run.verdict == "local" and rows_of(run) >= least
+
+
+def test_an_early_look_moves_each_figure_by_three_standard_errors():
+    run = Run({"a": Metric(1.0, 1 - 0.196, 1 + 0.196, 9), "count": Metric(4)})
+    assert [each.value("a") for each in _moved(run)] == pytest.approx([0.7, 1.3])
+
+
+def test_a_gate_takes_the_rows_and_samples_of_the_report_that_it_is_against():
+    model = planted_mix(first_word=2)
+    model.info = replace(model.info, decoder_parameters=80_000_000)
+    earlier = vaeprobe.report(model, limit=60, data=CORPUS)
+    assert earlier.runs[0].details["likelihood"]["samples"] == 50
+    rules = {name: {"max_rise": 1e-6} for name in ("likelihood.iw_nll", "budget.total")}
+    gate = vaeprobe.run_gate(model, rules, against=earlier, limit=60, data=CORPUS)
+    assert gate.passed
+
+
+def test_a_report_that_stopped_early_is_paired_row_by_row():
+    model = paper_sized(planted("first_word"))
+    earlier = vaeprobe.report(model, **SETTINGS)
+    gate = vaeprobe.run_gate(model, {"budget.local_excess": {"max_rise": 1e-4}}, against=earlier, **SETTINGS)
+    assert gate.passed and rows_of(gate.runs[0]) == rows_of(earlier.runs[0]) < 130

@@ -1,0 +1,93 @@
+"""The importance-weighted bound: the ELBO on all rows, less its gap to the bound on some."""
+
+import math
+
+import numpy as np
+import torch
+
+from vaeprobe.corpus import Row
+from vaeprobe.engine.importance import effective_samples, log_weights
+from vaeprobe.probe.likelihood import Details
+from vaeprobe.protocols import END, Tokens
+from vaeprobe.results import Findings, statistics
+from vaeprobe.results.statistics import Floats
+from vaeprobe.study import Study
+from vaeprobe.utils import cache
+
+SAMPLES = 500
+FEWEST_SAMPLES = 50  # in an overview of a large model
+OPERATIONS = 2e12
+ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
+LOW_EFFECTIVE_SAMPLES = 2.0
+
+
+def add_bound(
+    findings: Findings[Details],
+    study: Study,
+    rows: list[Row],
+    elbo: Floats,
+    share_of_work: float,
+) -> None:
+    sampled = study.info.has_latent and study.has_density  # otherwise every importance weight is the same
+    bound = _bound(findings, study, rows, elbo, share_of_work) if sampled else elbo
+    targets = [study.target(row) for row in rows]
+    tokens = [len(item.ids) for item in targets]
+    words = list(map(_scored_words, targets))
+    findings.details.has_end_token = END in targets[0].word_index
+    findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
+    per_token = statistics.ratio(bound, tokens)
+    findings.add("likelihood.iw_ppl", statistics.exp(per_token), rows)
+    findings.add("likelihood.iw_ppl_word", statistics.exp(statistics.ratio(bound, words)), rows)
+    if per_token.value > (uniform := math.log(study.model.token_space.size)):
+        findings.warnings.append(
+            f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
+        )
+
+
+def _scored_words(tokens: Tokens) -> int:
+    """The end token counts as one."""
+    count = max(tokens.word_index) + 1 if tokens.truncated else len(tokens.words)
+    return count + (END in tokens.word_index)
+
+
+def _sample_count(study: Study, share_of_work: float) -> int:
+    if study.settings.samples and not study.scope.overview:  # in an overview, --samples is for the gains
+        return study.settings.samples
+    if earlier := study.scope.earlier_count("likelihood", "samples"):
+        return earlier
+    too_large = share_of_work < 1 and study.affordable(OPERATIONS, "decoder", SAMPLES) < ROWS[0]
+    return FEWEST_SAMPLES if too_large else SAMPLES
+
+
+def _bound(
+    findings: Findings[Details],
+    study: Study,
+    rows: list[Row],
+    elbo: Floats,
+    share_of_work: float,
+) -> Floats:
+    """Per-row values whose mean is the bound."""
+    samples = _sample_count(study, share_of_work)
+    affordable = study.affordable(share_of_work * OPERATIONS, "decoder", SAMPLES, within=ROWS)
+    count = study.scope.earlier_count("likelihood", "bound_rows") or affordable
+    subset = rows if study.settings.full else rows[:count]
+
+    def compute() -> cache.Arrays:
+        result = np.zeros((3, len(subset)))
+        for indices, chunk in study.documents(subset).chunks("Importance sampling", samples):
+            weights = log_weights(study.model, chunk, samples)
+            parts = [math.log(samples) - weights.logsumexp(1), -weights.mean(1), effective_samples(weights)]
+            result[:, indices] = torch.stack(parts).numpy()
+        return {"result": result}
+
+    bound, own_elbo, effective = study.cached(
+        ("bound", samples, study.use, study.signature(subset)), compute
+    )["result"]
+    findings.details.samples, findings.details.bound_rows = samples, len(subset)
+    findings.add_value("likelihood.iw_effective_samples", median := float(np.median(effective)), subset)
+    if median < LOW_EFFECTIVE_SAMPLES:
+        findings.warnings.append(
+            f"Only {median:.1f} of {samples} importance samples are effective, so the likelihood bound is loose."
+        )
+    values: Floats = bound if len(subset) == len(rows) else statistics.less_gap(elbo, own_elbo - bound)
+    return values

@@ -1,0 +1,14 @@
+"""Settings of the whole process. The command may make them, and the library leaves them to its caller."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
+KEPT_BYTES = 2**28
+
+
+def prepare_process() -> None:
+    # Each batch frees its logits and takes them again. Handing them back to the kernel costs a fault for each page.
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
