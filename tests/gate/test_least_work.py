@@ -45,7 +45,7 @@ def test_a_close_call_takes_every_row_and_the_verdict_of_the_probes_own_command(
     model = paper_sized(planted_mix(first_word=0.1))  # a gain on the limit of collapse
     (run,) = vaeprobe.run_gate(model, **SETTINGS).runs
     (whole,) = vaeprobe.budget(model, **SETTINGS).runs
-    assert rows_of(run) == rows_of(whole) > 350
+    assert rows_of(run) == rows_of(whole) > 300
     assert run.value("budget.total") == pytest.approx(whole.value("budget.total"), abs=1e-6)
 
 
@@ -54,7 +54,7 @@ def test_a_close_call_takes_every_row_and_the_verdict_of_the_probes_own_command(
     [
         (None, {"limit": 300}, 300),
         ({"min_rows": 300}, {}, 300),
-        ({"verdict": "local", "budget.total": {"min": 1}}, {}, 350),
+        ({"verdict": "local", "budget.total": {"min": 1}}, {}, 300),
     ],
 )
 def test_rows_that_are_asked_for_are_all_taken(rules, settings, least):

@@ -9,8 +9,8 @@ import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from vaeprobe import probe as own_probes
 from vaeprobe.api.job import Job
@@ -43,7 +43,8 @@ def fetch(job: Job, probes: Sequence[Probe], request: object, compute: Callable[
         inputs = list(map(Path, names))
         if state == _state(inputs, job.outputs):
             job.protect(inputs)
-            return cast(Report, validator_of(Report).validate_python(json.loads(text)))
+            saved: Report = validator_of(Report).validate_python(json.loads(text))
+            return replace(saved, settings=job.settings.as_dict())  # JSON has no tuples
     started = time.time_ns()
     report = compute()
     inputs = sorted(job.inputs)
