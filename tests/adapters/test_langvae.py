@@ -11,6 +11,7 @@ from tests.adapters import tiny_transformers as tiny
 from tests.adapters.builders import TEXTS, assert_same, load, nll, outputs
 from vaeprobe import check_adapter
 from vaeprobe.corpus import Corpus
+from vaeprobe.protocols.shortcuts import shortcuts_of
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.progress import shown_by
 
@@ -190,3 +191,13 @@ def test_a_hub_name(tmp_path, monkeypatch):
     assert_same(outputs(load("someone/tiny-langvae")), outputs(load(folder)))
     with pytest.raises(InputError, match="not a local path, and cannot be fetched"):
         load("someone/else")
+
+
+def test_the_tokenizers_shortcuts_agree_with_it_and_a_subclass_that_changes_it_gets_none(tmp_path):
+    model = load(save(tmp_path, tiny.gpt2(), 2, 8)[0])
+    texts = ["  The cat ", "a dog sat on the mat " * 9, "É"]
+    shortcuts, tokens = shortcuts_of(model), list(map(model.tokenize, texts))
+    assert shortcuts.token_ids(texts) == [list(each.ids) for each in tokens] and tokens[1].truncated
+    assert list(map(shortcuts.words, texts)) == [each.words for each in tokens]
+    model.__class__ = type("Own", (type(model),), {"tokenize": lambda self, text: tokens[0]})
+    assert shortcuts_of(model) is None

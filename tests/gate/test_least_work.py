@@ -82,3 +82,14 @@ def test_a_report_that_stopped_early_is_paired_row_by_row():
     earlier = vaeprobe.report(model, **SETTINGS)
     gate = vaeprobe.run_gate(model, {"budget.local_excess": {"max_rise": 1e-4}}, against=earlier, **SETTINGS)
     assert gate.passed and rows_of(gate.runs[0]) == rows_of(earlier.runs[0]) < 130
+
+
+def test_a_report_spares_a_large_encoder_what_the_probes_own_commands_give_it():
+    model = planted("label")
+    model.info = replace(model.info, encoder_parameters=10_000_000, regularised=False)
+    data = generated_corpus(train=3000, valid=0, test=60)
+    (run,) = vaeprobe.report(model, data=data, samples=16).runs
+    assert run.details["budget"]["codes"] == 2000 and run.value("ssl.z.f1_50") > 0.9
+    assert "`probe ssl`" in run.why_missing("ssl.z.f1_500")
+    assert "`probe content`" in run.why_missing("content.label_left")
+    assert "content.label_left" in vaeprobe.content(model, data=data).runs[0].metrics

@@ -117,7 +117,7 @@ def _require_usable(path: Path, key: str, tensor: Tensor, wanted: torch.dtype) -
 
 
 def require_finite(origin: object, key: str, tensor: Tensor) -> None:
-    if not tensor.isfinite().all():
+    if not tensor.sum().isfinite() and not tensor.isfinite().all():  # the sum is several times as fast
         raise CheckFailedError(
             f"In {origin}, {key} holds NaN or infinite values.",
             "Training diverged: use an earlier checkpoint.",

@@ -17,6 +17,7 @@ from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
 from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
 from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
+from vaeprobe.protocols.shortcuts import Shortcuts, shortcuts_of
 from vaeprobe.protocols.slots import slot_mean
 from vaeprobe.protocols.units import UNITS, Unit
 from vaeprobe.results.methods import Decoding
@@ -27,12 +28,13 @@ from vaeprobe.utils.errors import CannotRunError
 
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
-PILOT_ROWS = (8, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
+PILOT_ROWS = (4, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
 PILOT_OPERATIONS = 2.5e11
 BLOCK_ROWS = 256  # that are filled up to the same number of slots
 MARGINAL_SAMPLES = 64
 FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
+LARGE_ENCODER = 8_000_000  # weights that multiply each token; the smallest pretrained transformers have more
 
 
 Half = Literal["encoder", "decoder"]
@@ -86,6 +88,14 @@ class Study:
     @property
     def pilot_rows(self) -> int:
         return self.affordable(PILOT_OPERATIONS, "decoder", MARGINAL_SAMPLES, within=PILOT_ROWS)
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts | None:
+        return shortcuts_of(self.adapter)
+
+    @property
+    def has_large_encoder(self) -> bool:
+        return (self.info.encoder_parameters or 0) > LARGE_ENCODER
 
     def read(self, name: str | None = None) -> Split:
         """A split, by default the evaluated one."""
@@ -149,6 +159,8 @@ class Study:
         """A text's words as the decoder would write them, so that sources and outputs can be compared."""
         if not self.tokenizes or not text.strip():
             return text.split()
+        if self.shortcuts is not None:
+            return self.shortcuts.words(text)
         return self._model_words.get(text) or self.model.tokenize(text).words
 
     def target(self, row: Row) -> Tokens:

@@ -93,7 +93,9 @@ def text_ids(rows: Sequence[Row]) -> NDArray[np.uint64]:
 
 def _gather(study: Study) -> Bank:
     """Training rows first, then the evaluated split's, whatever --limit says."""
-    count = study.affordable(ENCODER_OPERATIONS, "encoder", within=ROWS)
+    count = (
+        ROWS[0] if study.has_large_encoder else study.affordable(ENCODER_OPERATIONS, "encoder", within=ROWS)
+    )
     evaluated = study.read()
     rows = evaluated.shuffled[:count]
     if "train" in study.corpus and (study.read("train").labelled or not evaluated.labelled):

@@ -86,12 +86,18 @@ class FittedBaseline:
     @cached_property
     def _ngrams(self) -> list[KneserNey]:
         """One model, or where the evaluated rows must teach it, one that has not seen each fold."""
-        ids = [self._study.target(row).ids for row in self._training]
+        ids = self._training_ids()
         size = self._study.model.token_space.size
         if self._has_training:
             return [KneserNey(ids, size)]
         folds = text_ids(self._training) % FOLDS
         return [KneserNey([ids[at] for at in np.flatnonzero(folds != fold)], size) for fold in range(FOLDS)]
+
+    def _training_ids(self) -> list[Sequence[int]]:
+        study = self._study
+        if study.shortcuts is None or study.info.paraphraser:
+            return [study.target(row).ids for row in self._training]
+        return [*study.shortcuts.token_ids([row.text for row in self._training])]
 
     @cached_property
     def _ngram_share(self) -> float:

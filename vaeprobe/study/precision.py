@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from vaeprobe.engine.devices import true_float32
 from vaeprobe.engine.importance import expected_losses
 from vaeprobe.study import Study
 from vaeprobe.utils import cache
@@ -10,6 +11,7 @@ from vaeprobe.utils.errors import InputError
 MEASURED_ROWS = 128
 
 
+@true_float32()
 def rounded(study: Study) -> Study:
     """The study of the model at `--precision`, with a warning that says how far that moves its losses."""
     precision = study.settings.precision

@@ -105,21 +105,28 @@ class LangVaeAdapter:
     def tokenize(self, text: str) -> Tokens:
         return self.subwords.tokenize(text)
 
+    @property
+    def tokenizer_shortcuts(self) -> Subwords:
+        return self.subwords
+
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Posterior:
         # The encoder sees only what fits in the decoder.
-        rows = [list(self.tokenize(text).ids) for text in texts]
+        rows = self.subwords.token_ids(texts)
         seen = self.tokenizer.batch_decode(rows, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         posterior: Posterior = self.encoder(seen)
         return posterior
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
-        distinct, which = z.unique(dim=0, return_inverse=True)
-        losses = z.new_empty(targets.ids.shape)
+        # Equal codes share a path. Sorted by their targets' lengths, the paths of a chunk stop together.
+        lengths = targets.lengths.to(z.device)
+        keyed, which = torch.cat([lengths[:, None].to(z), z], 1).unique(dim=0, return_inverse=True)
+        steps, distinct = keyed[:, 0].long().tolist(), keyed[:, 1:]
+        losses = z.new_zeros(targets.ids.shape)
         for rows in self._chunks(len(distinct)):
             inside = ((which >= rows.start) & (which < rows.stop)).nonzero()[:, 0]
-            for step, logits in enumerate(self._path(distinct[rows], losses.shape[1])):
+            for step, logits in enumerate(self._path(distinct[rows], max(steps[rows]))):
                 chosen = logits.log_softmax(1)[which[inside] - rows.start, targets.ids[inside, step]]
                 losses[inside, step] = -chosen
         return losses

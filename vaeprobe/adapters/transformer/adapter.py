@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vaeprobe.adapters.transformer.decoder import DecoderState, LatentDecoder
 from vaeprobe.adapters.transformer.encoder import PooledEncoder
-from vaeprobe.adapters.transformer.subwords import weights_per_token
+from vaeprobe.adapters.transformer.subwords import Subwords, weights_per_token
 from vaeprobe.protocols import ModelInfo, Posterior, States, Targets, Tokens
 from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.utils.errors import InputError
@@ -70,6 +70,10 @@ class TransformerAdapter:
     def tokenize(self, text: str) -> Tokens:
         tokens = self.decoder.subwords.tokenize(text)
         return replace(tokens, truncated=tokens.truncated or self.encoder.cuts(text))
+
+    @property
+    def tokenizer_shortcuts(self) -> Subwords:
+        return self.decoder.subwords
 
     def detokenize(self, ids: Sequence[int]) -> str:
         return self.decoder.subwords.detokenize(ids)

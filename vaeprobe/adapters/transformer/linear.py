@@ -25,4 +25,6 @@ def _is_traced() -> bool:
 def speed_up(model: nn.Module) -> None:
     faster: dict[type, type] = {nn.Linear: _Linear, Conv1D: _Conv1D}
     for module in model.modules():
+        if type(module) is Conv1D:  # the same values, in the order that the product reads them
+            module.weight.data = module.weight.data.T.contiguous().T
         module.__class__ = faster.get(type(module), type(module))

@@ -90,8 +90,16 @@ class Subwords:
         if self.space.end_id is not None:
             ids, index, offsets = [*ids, self.space.end_id], [*index, END], [*offsets, 0]
         kept = slice(self.max_tokens)
-        words = (text.lower() if self.lowers else text).split()
-        return Tokens(words, ids[kept], index[kept], len(ids[kept]) < len(ids), offsets[kept])
+        return Tokens(self.words(text), ids[kept], index[kept], len(ids[kept]) < len(ids), offsets[kept])
+
+    def words(self, text: str) -> list[str]:
+        return (text.lower() if self.lowers else text).split()
+
+    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        spaced = [self.prefix + text.strip() for text in texts]
+        encoded = self.tokenizer(spaced, add_special_tokens=False, return_attention_mask=False, verbose=False)
+        end = [] if self.space.end_id is None else [self.space.end_id]
+        return [[*ids, *end][: self.max_tokens] for ids in encoded["input_ids"]]
 
     def detokenize(self, ids: Sequence[int]) -> str:
         text: str = self.tokenizer.decode(

@@ -31,6 +31,7 @@ def measure(study: Study) -> Findings[Details]:
     rows, training = [*data.train, *data.test], len(data.train)
     key = (
         study.use,
+        _is_brief(study),
         training,
         study.signature(rows),
         [row.label for row in rows],
@@ -61,6 +62,11 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
+def _is_brief(study: Study) -> bool:
+    """The label that is left takes a second pass of the encoder."""
+    return "content" in study.scope.brief and study.has_large_encoder
+
+
 def _compute(study: Study, data: Division) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
     features = study.features(rows, pool=_in_order)
@@ -84,7 +90,7 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
         for name, target in targets.items():
             arrays[f"{name}/dimensions"] = dimensions.information(bins, target, controls[name])
         advance(1)
-        if "label" in targets:
+        if "label" in targets and not _is_brief(study):
             arrays |= label_left(study, rows, training, data.spare)
         advance(1)
     return arrays
@@ -153,7 +159,8 @@ def _add_positions(findings: Findings, arrays: cache.Arrays, rows: list[Row]) ->
 def _add_label_left(findings: Findings, arrays: cache.Arrays, data: Division) -> None:
     if "left/nats" not in arrays:
         names = (f"content.{name}" for name in PROBE.metrics if name.startswith("label_left"))
-        findings.skip(names, findings.skipped["content.label_lower_bound"])
+        slow = "it would take too long at this size; `probe content` or --full runs it"
+        findings.skip(names, findings.skipped.get("content.label_lower_bound", slow))
         return
     sources = {
         "": ("left/nats", statistics.mean),

@@ -87,7 +87,10 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
             ("likelihood.rate", "likelihood.mutual_information"), "the encoder gives no Gaussian variance"
         )
         return None
-    _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
+    if study.scope.only_decides("likelihood"):  # on fewer rows it would have a lower ceiling than in a report
+        findings.skipped["likelihood.mutual_information"] = _NOT_NEEDED
+    else:
+        _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
     if prior is None:
         findings.skipped["likelihood.rate"] = "the model has no prior"
         return None

@@ -8,8 +8,8 @@ from vaeprobe.probe.position import Details, gains
 from vaeprobe.protocols import END
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
-from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.scored_rows import default_row_count, row_count, scored_rows, whole_length
+from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
+from vaeprobe.study.scored_rows import OPERATIONS, default_row_count, row_count, scored_rows, whole_length
 from vaeprobe.study.word_losses import WordLosses, word_losses
 from vaeprobe.utils.errors import InputError
 
@@ -44,7 +44,10 @@ def measure(study: Study) -> Findings[Details]:
 def _curve_row_count(study: Study) -> int:
     """No metric rests on the curve, so it shrinks with the rows of an overview."""
     most = default_row_count(study)
-    return min(most, row_count(study)) if "position" in study.scope.brief else most
+    if "position" not in study.scope.brief:
+        return most
+    affordable = study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES, within=(MIN_CURVE_ROWS, most))
+    return min(affordable, row_count(study))
 
 
 def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:

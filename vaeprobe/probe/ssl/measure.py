@@ -19,6 +19,7 @@ SUBSAMPLES = 5
 MIN_LABELS_FOR_ALL = 10  # a class; with fewer there is nothing to stop early on
 OVERVIEW_ENCODER_OPERATIONS = 4e12
 BRIEF_ENCODER_OPERATIONS = 2e12
+BRIEF_LARGE_ENCODER_ROWS = 2000
 OVERVIEW_FIT_SIZE = 4e6  # rows × features × classes of one subsample
 OVERVIEW_ALWAYS = 50  # labels a class
 
@@ -78,8 +79,13 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
         rows * study.posterior(data.test[:1]).units.latent.numel() * (0.1 if regime == "all" else len(counts))
     )
     encoded = min(len(data.train), rows * SUBSAMPLES)
-    operations = BRIEF_ENCODER_OPERATIONS if "ssl" in study.scope.brief else OVERVIEW_ENCODER_OPERATIONS
-    too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(operations, "encoder")
+    brief = "ssl" in study.scope.brief
+    affordable = study.affordable(
+        BRIEF_ENCODER_OPERATIONS if brief else OVERVIEW_ENCODER_OPERATIONS, "encoder"
+    )
+    if brief and study.has_large_encoder:
+        affordable = min(affordable, BRIEF_LARGE_ENCODER_ROWS)
+    too_slow = size > OVERVIEW_FIT_SIZE or encoded > affordable
     if too_slow and (regime == "all" or needed > OVERVIEW_ALWAYS):
         return "it would take too long at this size; `probe ssl` or --full runs it"
     return None
