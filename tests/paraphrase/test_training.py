@@ -8,11 +8,12 @@ from vaeprobe.corpus import Corpus, Document
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 from vaeprobe.engine.scoring import score
 from vaeprobe.reference_models import bundled_path
+from vaeprobe.reference_models.paraphrase.bag import Bag
 from vaeprobe.reference_models.paraphrase.content import is_content
 from vaeprobe.reference_models.paraphrase.presets import PRESETS
 from vaeprobe.training.data import training_data
 from vaeprobe.training.options import TrainOptions
-from vaeprobe.training.paraphrase import plan
+from vaeprobe.training.paraphrase import _with_hints, plan
 from vaeprobe.utils.errors import InputError
 
 GROUP = ("the dog runs .", "a hound runs fast", "the dog is fast !")
@@ -116,3 +117,37 @@ def test_bundled_weights_match_todays_corpus_and_pass_the_doctor(name, tmp_path,
     assert saved["settings"]["data"] == training_data(generated_paraphrases(), tmp_path).sha256
     outcome = probe("doctor", f"ref:{name}")
     assert outcome.code == 0, outcome.out + outcome.err
+
+
+def test_a_hint_is_a_word_of_the_target_that_the_bag_lacks_at_the_heaviest_weight():
+    torch.manual_seed(0)
+    bag = Bag(torch.tensor([[4, 5]] * 4000), torch.tensor([[0.3, 0.1]] * 4000))
+    words, counts = torch.tensor([[5, 6, 7, 8]] * 4000), torch.tensor([3] * 3999 + [1])
+    hinted = _with_hints(bag, words, counts, 0.5)
+    assert hinted.ids[:, :2].equal(bag.ids) and hinted.weights[:, :2].equal(bag.weights)
+    given = hinted.weights[:, 2] > 0
+    assert given.float().mean() == pytest.approx(0.5, abs=0.03) and not given[-1]
+    assert hinted.weights[given, 2].unique().tolist() == pytest.approx([0.3])
+    assert hinted.ids[given, 2].float().mean() == pytest.approx(6.5, abs=0.05)
+    assert set(hinted.ids[given, 2].tolist()) == {6, 7}
+    with pytest.raises(InputError, match="from 0 to 1"):
+        pairs_of(GROUP, extra={"hints": "1.5"})
+
+
+def test_confident_words_are_those_whose_summed_probability_is_over_a_half():
+    model, data = vaeprobe.load("ref:LBOW-TopK"), generated_paraphrases(train=4, valid=0, test=20)
+    hits = predicted = wanted = 0
+    for row in data["test"].rows:
+        with torch.no_grad():
+            scores = model.network.neighbours(model._read([row.text])).probabilities.sum((0, 1, 2))
+        confident = {word for word, score in zip(model.vocabulary.words, scores, strict=True) if score > 0.5}
+        truth = set(filter(is_content, " ".join(row.references).split()))
+        hits, predicted, wanted = (
+            hits + len(confident & truth),
+            predicted + len(confident),
+            wanted + len(truth),
+        )
+    (run,) = paraphrase(model, data=data).runs
+    assert 0 < hits < wanted
+    assert run.value("paraphrase.confident_precision") == pytest.approx(hits / predicted)
+    assert run.value("paraphrase.confident_recall") == pytest.approx(hits / wanted)

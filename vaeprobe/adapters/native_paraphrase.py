@@ -119,6 +119,12 @@ class PredictedBagAdapter(BagAdapter):
             for word, ids in zip(self.split_words(text), likeliest, strict=False)
         ]
 
+    @torch.no_grad()
+    def confident_words(self, texts: Sequence[str]) -> list[list[str]]:
+        neighbours = self.network.neighbours(self._read(texts))
+        scores = (neighbours.mixture / neighbours.shares[:, :1]).cpu()
+        return [[self.vocabulary.words[at] for at in (row > 0.5).nonzero()[:, 0].tolist()] for row in scores]
+
     def _bag(self, texts: Sequence[str], uniform: Tensor | None) -> Tensor:
         mixture = self.network.neighbours(self._read(texts)).mixture
         # The noise is float64, which not every device has.

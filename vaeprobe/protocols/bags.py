@@ -25,3 +25,10 @@ class NeighbourViewer(Protocol):
     def neighbours(self, text: str) -> Sequence[tuple[str, Sequence[str]]]:
         """Each word that the encoder reads, with the likeliest word of each neighbour head."""
         ...
+
+
+@runtime_checkable
+class BagPredictor(Protocol):
+    def confident_words(self, texts: Sequence[str]) -> Sequence[Sequence[str]]:
+        """The words whose probabilities, summed over all heads at all source words, exceed one half."""
+        ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from math import isfinite
 from statistics import median
@@ -63,6 +64,7 @@ _PAIRS = {
     "bag_embedding": False,
     "copy": False,
     "beta": 0.001,
+    "hints": 0.0,
 }
 _GROUPS = {**_PAIRS, "bag_size": 10, "target_bag_size": 25, "source_in_bag": False}
 _VAE_OPTIONS = ("rate", "free_bits", "anneal_epochs", "pretrain_epochs", "latent_size", "embedding_size")
@@ -76,6 +78,13 @@ class Objective:
     target_bag_size: int
     source_in_bag: bool
     beta: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class HintedObjective(Objective):
+    """The published bag is a function of the source, which the decoder also reads, so it learns to ignore it."""
+
+    hints: float  # the share of training pairs whose bag gets one word of the target
 
 
 class Pair(NamedTuple):
@@ -124,7 +133,9 @@ def plan(options: TrainOptions, rows: Sequence[Row]) -> list["ParaphraseTask"]:
         bag_embedding=switches.pop("bag_embedding"),
         copy=switches.pop("copy"),
     )
-    objective = Objective(
+    if (hints := switches.pop("hints")) > 1:
+        raise InputError(f"--set hints cannot be {hints:g}.", "Give a share from 0 to 1.")
+    objective = (partial(HintedObjective, hints=hints) if hints else Objective)(
         embedding_deviation=size.embedding_deviation,
         weight_deviation=size.weight_deviation,
         most_pairs=most_pairs,
@@ -158,6 +169,7 @@ def _switches(
         **dict.fromkeys(["bag_size", "bag_embedding", "copy"], preset.has_bag),
         **dict.fromkeys(["target_bag_size", "source_in_bag"], preset.predicts_bag),
         "beta": preset.latent == "gaussian",
+        "hints": preset.weighted_bag,
     }
     notes = [f"--set {name} has no effect on {options.preset}." for name in chosen if not applies[name]]
     values = {**defaults, **{name: value for name, value in chosen.items() if applies[name]}}
@@ -246,4 +258,17 @@ class ParaphraseTask(Task[Paraphraser]):
         ids = choose(neighbours.mixture, k, noise)
         weights = neighbours.mixture_at(torch.cat([ids, wanted], dim=1))
         losses = -weights[:, k:].clamp_min(TINY).log() * real_steps(batch["bag_lengths"], wanted.shape[1])
-        return Bag(ids, weights[:, :k]), losses.sum(1).mean()
+        bag = Bag(ids, weights[:, :k])
+        if isinstance(self.objective, HintedObjective) and network.training:
+            bag = _with_hints(bag, batch["true_bag"], batch["true_bag_lengths"], self.objective.hints)
+        return bag, losses.sum(1).mean()
+
+
+def _with_hints(bag: Bag, words: Tensor, counts: Tensor, share: float) -> Bag:
+    """One more slot, which in `share` of the rows holds one of the target's `words` that the bag lacks. It gets
+    the heaviest word's weight, as a word that a user adds does."""
+    lacking = real_steps(counts, words.shape[1]) & (words[:, :, None] != bag.ids[:, None]).all(2)
+    draws, picks = (torch.rand(words.shape, device=words.device) * lacking).max(1, keepdim=True)
+    given = (draws > 0) & (torch.rand_like(draws) < share)
+    weights = bag.weights.detach().amax(1, keepdim=True) * given
+    return Bag(torch.cat([bag.ids, words.gather(1, picks)], 1), torch.cat([bag.weights, weights], 1))

@@ -99,6 +99,10 @@ class Paraphrase(Probe[Details, Edits]):
         "unchanged": Meaning("Outputs equal to the source", SHARE, "lower"),
         "new_words": Meaning("Output words not in the source", SHARE),
         "bag_recall_new": Meaning("Bag recall beyond the source's words", SHARE, "higher"),
+        "confident_precision": Meaning(
+            "Precision of confident words", SHARE, "higher", note="As Fu et al. count"
+        ),
+        "confident_recall": Meaning("Recall of confident words", SHARE, "higher", note="As Fu et al. count"),
         "bag_use": Meaning("Output words in the bag", SHARE),
         "bag_written": Meaning("Bag words in the output", SHARE),
         "samples_differ": Meaning("Outputs of two samples differ", SHARE),

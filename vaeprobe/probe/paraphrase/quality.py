@@ -8,11 +8,13 @@ import numpy as np
 from vaeprobe.probe.paraphrase.scores import MAX_ORDER, ROUGE_KINDS, Words, rouge, weighted_sum
 from vaeprobe.probe.paraphrase.trial import Trial
 from vaeprobe.protocols import LatentSampler
+from vaeprobe.protocols.bags import BagPredictor
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Estimate
 
 IBLEU_ALPHA = 0.8
 SAMPLES = 3
+BATCH_ROWS = 32
 _NO_OUTPUT = "every output is empty"
 _NO_BAG = "every bag is empty"
 
@@ -68,6 +70,13 @@ def add_bag_scores(findings: Findings, trial: Trial) -> None:
     add("bag_recall_new", new, trial.bags, f"{no_content} beyond their sources'")
     add("bag_use", trial.outputs, trial.bags, _NO_OUTPUT)
     add("bag_written", trial.bags, trial.outputs, _NO_BAG)
+    if isinstance(model := trial.study.model, BagPredictor):
+        texts = [row.text for row in trial.rows]
+        parts = (texts[first : first + BATCH_ROWS] for first in range(0, len(texts), BATCH_ROWS))
+        confident = [words for part in parts for words in model.confident_words(part)]
+        known = [words & trial.bag_index.keys() for words in wanted]
+        add("confident_precision", confident, known, "no word is predicted with confidence")
+        add("confident_recall", known, confident, no_content)
 
 
 def add_diversity(findings: Findings, trial: Trial) -> None:

@@ -13,6 +13,7 @@ _REWORDING = [
 ]
 _BAG = [
     *(line(PROBE, name, ".1%", copy=f"copy_{name}") for name in ("bag_precision", "bag_recall")),
+    *(line(PROBE, name, ".1%") for name in ("confident_precision", "confident_recall")),
     *(line(PROBE, name, ".1%") for name in ("bag_recall_new", "bag_use", "bag_written")),
     *(line(PROBE, name, ".1%") for name in ("samples_bag_overlap", "swap_changed")),
     line(PROBE, "swap_bleu4_drop", ".1f"),
