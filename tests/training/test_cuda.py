@@ -1,8 +1,11 @@
 import pytest
 import torch
 
+import vaeprobe
+from tests.adapters import builders
 from tests.training.toy import CORPUS, content, load, options
 from vaeprobe.reference_models.presets import PRESETS
+from vaeprobe.reference_models.recurrence import run_lstm
 from vaeprobe.training.loop import Loop
 from vaeprobe.training.run import train
 from vaeprobe.training.vae import plan
@@ -49,3 +52,21 @@ def test_a_step_does_not_wait_for_the_gpu():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert running.step == 6
+
+
+def test_under_bf16_an_lstm_does_not_get_float16():
+    lstm, inputs = torch.nn.LSTM(8, 8).to(DEVICE), torch.randn(4, 2, 8, device=DEVICE)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        states = run_lstm(lstm, inputs.bfloat16())
+    (1e-10 * states.sum()).backward()  # float16 would round this gradient to 0
+    assert states.dtype == torch.float32 and lstm.weight_ih_l0.grad.any()
+
+
+@pytest.mark.parametrize("save", [builders.shen, builders.sentence_vae])
+def test_cudnns_layers_are_evaluated_without_tf32(save, tmp_path):
+    save(tmp_path)
+    here, there = (
+        vaeprobe.export(tmp_path, data=builders.TEXTS, use="mu", device=device) for device in ("cpu", DEVICE)
+    )
+    torch.testing.assert_close(there.token_nll, here.token_nll, atol=2e-5, rtol=0)
+    assert torch.backends.cudnn.allow_tf32

@@ -38,7 +38,7 @@ class Recurrent(nn.Module):
         self.drop = nn.Dropout(0.3)
 
     def summary(self, x, lengths=None):
-        lengths = (x != PAD).sum(1) if lengths is None else lengths
+        lengths = (x != PAD).sum(1).cpu() if lengths is None else lengths
         return self.encoder(pack_padded_sequence(self.drop(self.embed(x)), lengths, batch_first=True))[1][0]
 
     def posterior(self, x, lengths=None):
@@ -113,7 +113,7 @@ class QuietInEvaluation(Recurrent):
         fed = x[:, :-1]
         if self.training:
             z = self.sample(z, logvar)
-            fed = fed.masked_fill(torch.rand(fed.shape) < self.word_dropout, UNK)
+            fed = fed.masked_fill(torch.rand(fed.shape, device=x.device) < self.word_dropout, UNK)
         return {"logvar": logvar, "scores": self.write(z, fed)}
 
 
@@ -221,7 +221,7 @@ class Lightning(Recurrent):
 
     def training_step(self, batch, _):
         ids = batch["input_ids"]
-        mean, logvar = self.posterior(ids, batch["attention_mask"].sum(1))
+        mean, logvar = self.posterior(ids, batch["attention_mask"].sum(1).cpu())
         log_probs = self.write(self.sample(mean, logvar), ids[:, :-1]).log_softmax(-1)
         loss = -log_probs.gather(2, ids[:, 1:, None]).mean()
         self.log_dict({"loss": loss})
@@ -337,13 +337,15 @@ class Transformer(Recurrent):
         self.decoder = nn.TransformerDecoderLayer(H, 2, 16, batch_first=True)
 
     def placed(self, x):
-        return self.embed(x) + self.positions(torch.arange(x.shape[1]))
+        return self.embed(x) + self.positions(torch.arange(x.shape[1], device=x.device))
 
     def summary(self, x, hidden=None):
         return self.encoder(self.placed(x), src_key_padding_mask=hidden)[:, 0]
 
     def write(self, z, x, memory=None, causal=None, hidden=None):
-        causal = nn.Transformer.generate_square_subsequent_mask(x.shape[1]) if causal is None else causal
+        causal = (
+            nn.Transformer.generate_square_subsequent_mask(x.shape[1], x.device) if causal is None else causal
+        )
         memory = self.from_z(z)[:, None] + (0 if memory is None else memory)
         return self.out(self.decoder(self.placed(x), memory, causal, memory_key_padding_mask=hidden))
 

@@ -12,6 +12,7 @@ from vaeprobe.adapters.locating import checkpoints_in, resolve
 from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.adapters.state_dicts import OPTION as WEIGHT_SET, twin_prefixes
 from vaeprobe.corpus import corpus_from_files
+from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Encoder, info_of, why_not
 from vaeprobe.utils.errors import InputError, ProbeError, suggest
 from vaeprobe.utils.files import digest
@@ -41,6 +42,7 @@ LARGE_MODEL = 20_000_000  # weights per token; a vocabulary this costly to try i
 FEW_TEXTS = 16
 
 
+@true_float32()
 def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
     """`adapter` is a family, an installed adapter's name or `module:factory`; by default it is detected."""
     if source.model is not None and adapter is not None:

@@ -37,8 +37,10 @@ def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
 def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
     """Every check, and why each probe cannot run. A probe may still find the corpus too small or unlabelled."""
     from vaeprobe import checks
+    from vaeprobe.engine.devices import true_float32
 
-    diagnosis = checks.diagnose(model, texts)
+    with true_float32():
+        diagnosis = checks.diagnose(model, texts)
     failed = diagnosis.failures
     for probe in (probe for probe in installed() if probe.needs_model and probe.metrics):
         reason = needs.first_unmet(model, probe.needs)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vaeprobe.api.job import Job
 from vaeprobe.api.runner import model_warnings, picked, refused
 from vaeprobe.corpus import Row
+from vaeprobe.engine.devices import true_float32
 from vaeprobe.engine.importance import expected_losses
 from vaeprobe.protocols import needs, why_not
 from vaeprobe.protocols.slots import filled
@@ -79,6 +80,7 @@ class Export:
         return arrays
 
 
+@true_float32()
 def export_job(job: Job) -> Export:
     if len(job.checkpoints) > 1:
         raise InputError("An export holds the numbers of one checkpoint.", "Name one.")

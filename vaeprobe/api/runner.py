@@ -58,13 +58,14 @@ def _run(
     job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, verdict_only: bool
 ) -> Report:
     job.locate(job.checkpoints)  # before the slow imports
+    from vaeprobe.engine.devices import true_float32
     from vaeprobe.engine.threads import is_small, one_thread
 
     runs: list[Run] = []
     outcomes: list[dict[str, CannotRunError | None]] = []
     for index, study in enumerate(job.studies(_scope(job, probes, names, verdict_only))):
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
-        with one_thread(is_small(study.info)):
+        with true_float32(), one_thread(is_small(study.info)):
             outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)

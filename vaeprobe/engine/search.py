@@ -1,4 +1,7 @@
-"""Greedy, sampled and beam search over any step function, many documents at a time."""
+"""Greedy, sampled and beam search over any step function, many documents at a time.
+
+The hypotheses are kept on the CPU. A step then waits for the device once, and not at each choice among them.
+"""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +23,7 @@ _BITS = 1 / math.log(2)  # in a nat
 class _Following(NamedTuple):
     words: Tensor  # [rows, k], the likeliest first
     log_probs: Tensor  # of those
-    odds: Tensor  # [rows, vocabulary], proportional to the probabilities
+    odds: Tensor  # [rows, vocabulary], proportional to the probabilities, on the model's device
 
 
 def walk(
@@ -29,21 +32,21 @@ def walk(
     """Greedy decoding, or sampling when given each document's stream of random numbers."""
     space = model.token_space
     outputs: list[list[int]] = [[] for _ in sources]
-    live = torch.arange(len(z), device=z.device)
+    live = torch.arange(len(z))
     tokens = torch.full_like(live, space.start_id)
     state = model.start(z, sources)
     for step in range(space.max_steps):
-        following, state = _next(model, state, tokens, live, sources, 1)
+        following, state = _next(model, state, tokens.to(z.device), live, sources, 1)
         if streams is None:
             tokens = following.words[:, 0]
         else:
             draws = noise.uniform(streams[live.tolist()], 1, skip=step)[:, 0]
-            tokens = _invert_distribution(following.odds, draws).to(z.device)
+            tokens = _invert_distribution(following.odds, draws)
         if space.end_id is not None and (tokens == space.end_id).any():
             going = (tokens != space.end_id).nonzero()[:, 0]
             if not len(going):
                 break
-            live, tokens, state = live[going], tokens[going], take_rows(state, going)
+            live, tokens, state = live[going], tokens[going], take_rows(state, going.to(z.device))
         for document, token in zip(live.tolist(), tokens.tolist(), strict=True):
             outputs[document].append(token)
     return outputs
@@ -56,27 +59,27 @@ def beam_search(model: StepDecoder, z: Tensor, sources: Sequence[str], width: in
     space, device, count = model.token_space, z.device, len(z)
     k = min(width, space.size)
     outputs: list[list[int]] = [[] for _ in sources]
-    best = torch.full((count,), -math.inf, device=device)  # of the finished hypotheses
-    places = torch.full((count,), width, device=device)
+    best = torch.full((count,), -math.inf)  # of the finished hypotheses
+    places = torch.full((count,), width)
 
     # One row per live hypothesis, grouped by document; `rank` is its place within the document.
-    document = torch.arange(count, device=device)
-    rank, scores = torch.zeros_like(document), torch.zeros(count, device=device)
-    history = torch.full((count, 1), space.start_id, device=device)
+    document = torch.arange(count)
+    rank, scores = torch.zeros_like(document), torch.zeros(count)
+    history = torch.full((count, 1), space.start_id)
     state = model.start(z, sources)
     for step in range(space.max_steps):
-        (words, word_scores, _), state = _next(model, state, history[:, -1], document, sources, k)
+        (words, word_scores, _), state = _next(model, state, history[:, -1].to(device), document, sources, k)
 
         # Lay each document's candidates side by side and keep as many as it has places.
         active, slot = document.unique_consecutive(return_inverse=True)
         grid = scores.new_full((len(active), width, k), -math.inf)
         grid[slot, rank] = scores[:, None] + word_scores
-        row_at = torch.zeros((len(active), width), dtype=torch.long, device=device)
-        row_at[slot, rank] = torch.arange(len(document), device=device)
+        row_at = torch.zeros((len(active), width), dtype=torch.long)
+        row_at[slot, rank] = torch.arange(len(document))
         totals, picks = grid.flatten(1).topk(width)  # [documents, width], best first
         parents = row_at.gather(1, picks // k)
         tokens = words[parents, picks % k]
-        kept = (torch.arange(width, device=device) < places[active, None]) & totals.isfinite()
+        kept = (torch.arange(width) < places[active, None]) & totals.isfinite()
 
         at_end = tokens == (-1 if space.end_id is None else space.end_id)
         finished = kept if step == space.max_steps - 1 else kept & at_end
@@ -96,7 +99,7 @@ def beam_search(model: StepDecoder, z: Tensor, sources: Sequence[str], width: in
         if not len(slot):
             break
         rows = parents[slot, rank]
-        document, scores, state = active[slot], totals[slot, rank], take_rows(state, rows)
+        document, scores, state = active[slot], totals[slot, rank], take_rows(state, rows.to(device))
         history = torch.cat([history[rows], tokens[slot, rank, None]], dim=1)
     return outputs
 
@@ -140,10 +143,10 @@ def _next(
     best, words = top_k(logits, k)
     peak = best[:, :1]
     odds = logits.sub_(peak).mul_(_BITS).exp2_()  # on a CPU, half the time of log_softmax
-    totals = odds.sum(1, keepdim=True)
-    if totals.isnan().any():  # one NaN or +inf spoils its whole row
-        require_finite("the logits", totals, [sources[index] for index in documents.tolist()])
-    return _Following(words, best - peak - totals.log(), odds), state
+    log_probs = (best - peak - odds.sum(1, keepdim=True).log()).cpu()
+    if log_probs[:, 0].isnan().any():  # one NaN or +inf spoils its whole row
+        require_finite("the logits", log_probs[:, :1], [sources[index] for index in documents.tolist()])
+    return _Following(words.cpu(), log_probs, odds), state
 
 
 def _invert_distribution(odds: Tensor, draws: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.reference_models.config import LENGTH_CODE_SIZES, VaeConfig
+from vaeprobe.reference_models.recurrence import run_lstm
 
 
 class LstmDecoder(nn.Module):
@@ -28,7 +29,7 @@ class LstmDecoder(nn.Module):
             codes = self.code(z, lengths, 0)[:, None].expand(-1, steps, -1)
         hidden, cell = self.first_state(codes[:, 0])
         embedded = self.dropout(self.embed(inputs))
-        states, _ = self.lstm(torch.cat([embedded, codes], dim=-1), (hidden[None], cell[None]))
+        states = run_lstm(self.lstm, torch.cat([embedded, codes], dim=-1), (hidden[None], cell[None]))
         features: Tensor = self.dropout(states)
         return features
 

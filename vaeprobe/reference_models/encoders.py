@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.reference_models.config import VaeConfig
+from vaeprobe.reference_models.recurrence import run_lstm
 
 
 class PoolingEncoder(nn.Module):
@@ -29,7 +30,7 @@ class PoolingEncoder(nn.Module):
         """The pooled states, [batch, width]."""
         states = self.embed(self.reading_order(ids, lengths))
         if self.lstm is not None:
-            states, _ = self.lstm(states)  # padding comes last, so it cannot reach a real state
+            states = run_lstm(self.lstm, states)  # padding comes last, so it cannot reach a real state
         return self._pool(states, lengths)
 
     def reading_order(self, values: Tensor, lengths: Tensor) -> Tensor:

@@ -56,8 +56,14 @@ class LstmStepper:
         return (2 * cell).sigmoid_().mul_(2).sub_(1).mul_(show), cell
 
     def read(self, ids: Tensor) -> Tensor:
-        """The hidden states [batch, steps, hidden] from a zero state. Equal prefixes are computed once."""
+        """The hidden states [batch, steps, hidden] from a zero state. A CPU computes equal prefixes once."""
         states = self._bias.new_empty(*ids.shape, self.size)
+        if ids.device.type != "cpu":  # finding them would wait for the device at each step
+            hidden = cell = self._bias.new_zeros(len(ids), self.size)
+            for step in range(ids.shape[1]):
+                hidden, cell = self.step(ids[:, step], hidden, cell)
+                states[:, step] = hidden
+            return states
         hidden = cell = self._bias.new_zeros(1, self.size)  # one row per distinct prefix
         prefix = torch.zeros_like(ids[:, 0])
         words = len(self._embeddings)

@@ -69,6 +69,9 @@ class Call:
     time_first: bool = False
     masks: str = "usual"
     optional_texts: bool = True  # whether to fill arguments such as `labels=None`
+    moves_lengths: bool = (
+        False  # packing wants them on the CPU, and a mask that is made of them beside the ids
+    )
     given: dict[str, str] = field(default_factory=dict, compare=False)  # what each name was handed
 
     def __call__(self, module: nn.Module, batch: Batch, vocabulary: Vocabulary, training: bool) -> Any:
@@ -105,7 +108,8 @@ class Call:
         self.given[name] = role
         of_decoder = role != SOURCE and bool(_DECODER.search(name.lower()))
         if role == LENGTHS:
-            return batch.decoder_lengths if of_decoder else batch.lengths
+            lengths = batch.decoder_lengths if of_decoder else batch.lengths
+            return lengths.to(batch.ids.device) if self.moves_lengths else lengths
         if role == MASK:
             return self._mask(name, batch.decoder_mask if of_decoder else batch.mask, of_decoder)
         ids = batch.decoder_ids if of_decoder else batch.ids
@@ -189,12 +193,17 @@ def proposals(module: nn.Module, method: str | None) -> Iterator[Call]:
         raise InputError(
             f"{type(module).__name__} has no method {method!r}.", suggest(method, vars(type(module)))
         )
+    on_device = any(weight.device.type != "cpu" for weight in module.parameters())
     for name in [method] if method else filter(lambda name: _defines(module, name), METHODS):
         for packing, time_first in product(_PACKINGS, (False, True)):
             yield (first := Call(name, packing, time_first))
             masks = _MASKS if MASK in first.given.values() and packing != "dict" else _MASKS[:1]
             optional = (True, False) if WRITTEN in first.given.values() else (True,)
-            others = (Call(name, packing, time_first, mask, fill) for fill, mask in product(optional, masks))
+            moves = (False, True) if on_device and LENGTHS in first.given.values() else (False,)
+            others = (
+                Call(name, packing, time_first, mask, fill, moves_lengths=move)
+                for move, fill, mask in product(moves, optional, masks)
+            )
             yield from (call for call in others if call != first)
 
 

@@ -16,6 +16,7 @@ from vaeprobe.adapters.wrapping.calls import Call, member
 from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_HALVES, Batch, Keywords, MisfitError
 from vaeprobe.adapters.wrapping.tap import Heard, Tap
 from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
+from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Posterior
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import ProbeError, is_out_of_memory
@@ -52,6 +53,7 @@ class Network:
             with (
                 borrowed(self.module, self.training, len(sources), self.without_dropout),
                 seeded(seed, self.weight.device),
+                true_float32(),
                 suppress(Heard),
                 tap.listening(),
             ):

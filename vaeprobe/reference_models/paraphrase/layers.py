@@ -33,7 +33,7 @@ class ResidualLstm(nn.Module):
     def forward(self, inputs: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The outputs, the LSTM's own hidden states, and its last state [batch, 2 (hidden, cell), size]."""
         first = None if state is None else tuple(part[None].contiguous() for part in state.unbind(1))
-        with torch.autocast(inputs.device.type, enabled=False):  # many CPUs have no 16-bit LSTM
+        with torch.autocast(inputs.device.type, enabled=False):  # cuDNN would take float16
             hidden, last = self.lstm(inputs.float(), first)
         return inputs + self.dropout(hidden), hidden, torch.cat(last).transpose(0, 1)
 
