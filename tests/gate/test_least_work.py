@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 import vaeprobe
 from vaeprobe.corpus.generated import generated_corpus
@@ -71,7 +72,7 @@ def test_a_gate_takes_the_rows_and_samples_of_the_report_that_it_is_against():
     model = planted_mix(first_word=2)
     model.info = replace(model.info, decoder_parameters=80_000_000)
     earlier = vaeprobe.report(model, limit=60, data=CORPUS)
-    assert earlier.runs[0].details["likelihood"]["samples"] == 50
+    assert earlier.runs[0].details["likelihood"]["samples"] == 20
     rules = {name: {"max_rise": 1e-6} for name in ("likelihood.iw_nll", "budget.total")}
     gate = vaeprobe.run_gate(model, rules, against=earlier, limit=60, data=CORPUS)
     assert gate.passed
@@ -89,7 +90,22 @@ def test_a_report_spares_a_large_encoder_what_the_probes_own_commands_give_it():
     model.info = replace(model.info, encoder_parameters=10_000_000, regularised=False)
     data = generated_corpus(train=3000, valid=0, test=60)
     (run,) = vaeprobe.report(model, data=data, samples=16).runs
-    assert run.details["budget"]["codes"] == 2000 and run.value("ssl.z.f1_50") > 0.9
-    assert "`probe ssl`" in run.why_missing("ssl.z.f1_500")
+    assert run.details["budget"]["codes"] == 2000 and run.details["ssl"]["pool"] < 2000
+    whole = vaeprobe.ssl(model, data=data, per_class="50,500").runs[0]
+    assert run.value("ssl.z.f1_50") == whole.value("ssl.z.f1_50")
+    assert run.value("ssl.z.f1_500") == pytest.approx(whole.value("ssl.z.f1_500"), abs=0.02)
     assert "`probe content`" in run.why_missing("content.label_left")
     assert "content.label_left" in vaeprobe.content(model, data=data).runs[0].metrics
+
+
+def test_an_unfit_model_gets_few_samples_and_can_still_be_compared():
+    model, data = vaeprobe.load("ref:LSTM-max-LSTM-PreAE"), {"data": CORPUS, "limit": 60, "per_class": "5"}
+    fit = vaeprobe.report(model, **data)
+    model = vaeprobe.load("ref:LSTM-max-LSTM-PreAE")
+    model.score = lambda z, targets: torch.full(targets.ids.shape, 20.0)
+    unfit = vaeprobe.report(model, **data)
+    assert [each.runs[0].details["budget"]["samples"] for each in (fit, unfit)] == [64, 16]
+    assert unfit.runs[0].verdict == "unfit" and unfit.runs[0].value("budget.total") == pytest.approx(
+        0, abs=0.5
+    )
+    assert "budget.total" in next(iter(vaeprobe.compare([fit, unfit]).changes.values()))

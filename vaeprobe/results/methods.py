@@ -47,10 +47,9 @@ class Baseline:
             run.details_as(probe, cls) if probe in run.details else cls(baseline=None, use="z")
             for run in runs
         )
-        names = [
-            "baseline_sha256" if one.baseline_sha256 and other.baseline_sha256 else "baseline_path",
-            "samples",
-        ]
+        names = ["baseline_sha256" if one.baseline_sha256 and other.baseline_sha256 else "baseline_path"]
+        if all(run.verdict != "unfit" for run in runs):  # whose report takes fewer
+            names.append("samples")
         if not {one.baseline, other.baseline} <= {"self", "fitted"}:  # both estimate the loss without z
             names.insert(0, "baseline")
         return [(name, getattr(one, name), getattr(other, name)) for name in names]

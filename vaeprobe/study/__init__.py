@@ -83,7 +83,8 @@ class Study:
 
     @property
     def marginal_samples(self) -> int:
-        return self.settings.samples or (FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES)
+        default = FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES
+        return self.shared("marginal samples", lambda: self.settings.samples or default)
 
     @property
     def pilot_rows(self) -> int:

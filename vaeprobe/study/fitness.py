@@ -30,6 +30,10 @@ HARM = 0.05  # of the loss. A decoder that only jitters with a useless z loses l
 
 def measure_fitness(study: Study) -> Fitness | None:
     """None if there is no decoder to run."""
+    return study.shared("fitness", lambda: _measure(study))
+
+
+def _measure(study: Study) -> Fitness | None:
     if why_not(study.model, "score") or not study.info.has_text:
         return None
     counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())

@@ -15,6 +15,7 @@ from vaeprobe.utils.errors import CannotRunError, InputError
 OPERATIONS = 3e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
 FIRST_DECIDING_ROWS = 250
+ROUGH_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ def score_until(study: Study, settled: Callable[[int], bool]) -> None:
     """Let the study score only as many rows as settle a question. It must be called before they are scored."""
     *early, most = _looks(study, early=True)
     study.shared("row count", lambda: next(filter(settled, early), most))
+
+
+def score_roughly(study: Study) -> None:
+    """For gains that decide nothing: few samples, however few of them are effective. It must be called first."""
+    study.shared("marginal samples", lambda: ROUGH_SAMPLES)
+    study.shared("least effective samples", lambda: 0.0)
 
 
 def _looks(study: Study, early: bool = False) -> list[int]:
@@ -109,7 +116,7 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
     # Without a KL term, the prior says nothing about the codes.
     if info.prior is not None and info.regularised and study.has_density:
         effective = word_losses(study, rows[: study.pilot_rows], "self").effective_samples.mean()
-        if effective >= MIN_EFFECTIVE_SAMPLES:
+        if effective >= study.shared("least effective samples", lambda: MIN_EFFECTIVE_SAMPLES):
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
 

@@ -15,7 +15,7 @@ from vaeprobe.study import Study
 from vaeprobe.utils import cache
 
 SAMPLES = 500
-FEWEST_SAMPLES = 50  # in an overview of a large model
+FEWEST_SAMPLES = 20  # in an overview of a large model
 OPERATIONS = 2e12
 ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
 LOW_EFFECTIVE_SAMPLES = 2.0

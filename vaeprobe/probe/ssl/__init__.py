@@ -28,6 +28,7 @@ class Details:
     uses: list[str]
     c: dict[str, list[float]]  # by metric: each subsample's inverse regularisation
     leads: dict[str, Lead] = field(default_factory=dict)  # by metric: how far it lies above chance
+    pool: int | None = None  # the training rows that large subsamples were drawn from, if not all
 
 
 def _score(use: str, regime: str) -> Meaning:

@@ -1,4 +1,6 @@
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 from torch import Tensor
@@ -19,7 +21,7 @@ SUBSAMPLES = 5
 MIN_LABELS_FOR_ALL = 10  # a class; with fewer there is nothing to stop early on
 OVERVIEW_ENCODER_OPERATIONS = 4e12
 BRIEF_ENCODER_OPERATIONS = 2e12
-BRIEF_LARGE_ENCODER_ROWS = 2000
+POOL_OPERATIONS = 3.5e11
 OVERVIEW_FIT_SIZE = 4e6  # rows × features × classes of one subsample
 OVERVIEW_ALWAYS = 50  # labels a class
 
@@ -30,7 +32,9 @@ def measure(study: Study) -> Findings[Details]:
     regimes = study.settings.per_class or REGIMES
     if deciding := study.scope.only_decides("ssl"):
         uses = ("z",)
-    details = Details(classes=data.classes, regimes=list(regimes), uses=list(uses), c={})
+    details = Details(
+        classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=_pool_size(study)
+    )
     findings = Findings(warnings=list(data.warnings), details=details)
     prefixes = (*uses, "gap") if len(uses) == 2 else uses
 
@@ -62,6 +66,24 @@ def subsamples(data: Labelled, per_class: int, seed: int) -> list[list[Row]]:
     return [[data.train[index] for index in np.lexsort((draw, labels))[picks]] for draw in draws.T]
 
 
+def _pool_size(study: Study) -> int | None:
+    """The training rows that large subsamples are drawn from, or None for all."""
+    if study.scope.earlier is not None:
+        return study.scope.earlier_count("ssl", "pool")
+    if "ssl" not in study.scope.brief or study.settings.per_class:
+        return None
+    return max(study.affordable(POOL_OPERATIONS, "encoder"), 2)
+
+
+def _pooled(study: Study, data: Labelled, per_class: int) -> Labelled:
+    """Large subsamples hardly differ in their scores, so they may overlap, which spares the encoder."""
+    size, classes = _pool_size(study), len(data.classes)
+    if size is None or per_class <= OVERVIEW_ALWAYS or size >= SUBSAMPLES * per_class * classes:
+        return data
+    most, seen = max(per_class, size // classes), {label: count(1) for label in data.classes}
+    return replace(data, train=[row for row in data.train if next(seen[str(row.label)]) <= most])
+
+
 def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
     counts = label_faults.counted(data.train)
     rarest = min(data.classes, key=counts.__getitem__)
@@ -78,14 +100,9 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
     size = (
         rows * study.posterior(data.test[:1]).units.latent.numel() * (0.1 if regime == "all" else len(counts))
     )
-    encoded = min(len(data.train), rows * SUBSAMPLES)
-    brief = "ssl" in study.scope.brief
-    affordable = study.affordable(
-        BRIEF_ENCODER_OPERATIONS if brief else OVERVIEW_ENCODER_OPERATIONS, "encoder"
-    )
-    if brief and study.has_large_encoder:
-        affordable = min(affordable, BRIEF_LARGE_ENCODER_ROWS)
-    too_slow = size > OVERVIEW_FIT_SIZE or encoded > affordable
+    encoded = rows if regime == "all" else min(len(_pooled(study, data, needed).train), rows * SUBSAMPLES)
+    operations = BRIEF_ENCODER_OPERATIONS if "ssl" in study.scope.brief else OVERVIEW_ENCODER_OPERATIONS
+    too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(operations, "encoder")
     if too_slow and (regime == "all" or needed > OVERVIEW_ALWAYS):
         return "it would take too long at this size; `probe ssl` or --full runs it"
     return None
@@ -98,7 +115,9 @@ def _add_regime(
     if regime == "all":
         parts = _early_stopping_rows(study, data)
     else:
-        parts = study.shared(f"subsamples {regime}", lambda: subsamples(data, int(regime), seed))
+        parts = study.shared(
+            f"subsamples {regime}", lambda: subsamples(_pooled(study, data, int(regime)), int(regime), seed)
+        )
 
     def features(rows: Sequence[Row]) -> Tensor:
         return study.features(rows, use)

@@ -12,7 +12,8 @@ from vaeprobe.probe.budget import PROBE as BUDGET, measure as budget
 from vaeprobe.protocols import ModelInfo, needs, why_not
 from vaeprobe.results import Findings, Metric, Run
 from vaeprobe.study import Study
-from vaeprobe.study.scored_rows import score_until
+from vaeprobe.study.fitness import measure_fitness
+from vaeprobe.study.scored_rows import score_roughly, score_until
 
 Judge = Callable[[Run, ModelInfo], Findings[None]]
 
@@ -27,7 +28,12 @@ def stop_when_settled(study: Study, judge: Judge) -> None:
         return len(verdicts) == 1 and "inconclusive" not in verdicts
 
     needs.require(study.model, *BUDGET.needs)
-    if why_not(study.model, "score") is None:
+    if why_not(study.model, "score") is not None:
+        return
+    if not (study.scope.earlier or study.settings.samples) and (fit := measure_fitness(study)) and fit.fault:
+        score_roughly(study)  # the verdict is `unfit`, whatever the gains
+        score_until(study, lambda count: True)
+    else:
         score_until(study, settled)
 
 
