@@ -27,13 +27,13 @@ SMALLER = {
     "probe train": "--size tiny --epochs 1 --pretrain-epochs 1 --limit 300",
     "probe sweep grids/": "--dry-run",
     "probe init": "--force --limit 60 --samples 16",
-    "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --jobs beam bound losses encoding selection",
+    "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --precision float32 --jobs beam bound losses encoding selection",
     "python -m benchmarks.scale": "--rows 60 --words 500 --only export",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
     "python -m benchmarks.coverage": "--runs 1 --budget-runs 1 --rows 50 --gain-rows 20",
     "python -m benchmarks.known": "--corpus trec --most 1",
 }
-ELSEWHERE = ("pip install", "python scripts/gpu.py")  # test_install.py and test_bundle.py run these
+ELSEWHERE = ("pip install", "python scripts/gpu")  # test_install.py and test_gpu_script.py run these
 ADAPTER = """
 import vaeprobe
 

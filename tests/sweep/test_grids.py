@@ -132,10 +132,10 @@ def test_any_grid_gives_tables_or_a_message(tmp_path, changes):
 
 
 @pytest.mark.parametrize("name", ["bosc-vincent-paper", "bosc-vincent-small", "fu-paper", "fu-small"])
-def test_the_projects_grids_have_a_published_row_for_every_table(pytestconfig, name):
+def test_the_projects_grids_name_their_published_rows_as_their_tables_do(pytestconfig, name):
     for table in read_grid(pytestconfig.rootpath / f"grids/{name}.toml").tables:
         rows = {" ".join(str(point[axis]).lower() for axis in table.rows) for point, _ in table.points}
-        assert table.curves_against or rows & {row.lower() for row in table.published}
+        assert not table.published or rows & {row.lower() for row in table.published}
 
 
 def test_a_tilde_in_a_grid_is_the_home_folder(tmp_path, monkeypatch):
