@@ -27,7 +27,8 @@ SMALLER = {
     "probe train": "--size tiny --epochs 1 --pretrain-epochs 1 --limit 300",
     "probe sweep grids/": "--dry-run",
     "probe init": "--force --limit 60 --samples 16",
-    "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --precision float32 --jobs beam bound losses encoding selection",
+    "python -m benchmarks.speed": "--own-size --scale 0.01 --repeats 1 --precision float32 "
+    "--jobs beam bound losses encoding selection",
     "python -m benchmarks.scale": "--rows 60 --words 500 --only export",
     "python -m benchmarks.gate_error_rates": "--runs 1 --rows 1500",
     "python -m benchmarks.coverage": "--runs 1 --budget-runs 1 --rows 50 --gain-rows 20",
