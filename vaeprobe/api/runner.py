@@ -1,7 +1,7 @@
 """Run probes on each study of a job and gather one report."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -98,11 +98,9 @@ def _measure_all(
         unasked = study.scope.only_decides(probe.name) or (only_if_in_report and not in_report(probe))
         return probe.name not in outcomes and not unasked
 
+    _prepare((probe for probe in filter(wanted, probes) if probe.name != VERDICT), study)
     result.warnings += model_warnings(study)
-    for probe in filter(wanted, probes):
-        if prepare := getattr(module_of(probe, "measure"), "prepare", None):
-            with suppress(CannotRunError):  # its turn will say so
-                prepare(study)
+    _prepare((probe for probe in filter(wanted, probes) if probe.name == VERDICT), study)  # it scores rows
     for probe in (probe for probe in probes if not probe.rests_on and wanted(probe)):
         outcomes[probe.name] = _measure(probe, study, result)
     _add_fitness(result, study)
@@ -117,6 +115,13 @@ def _measure_all(
     for probe in filter(wanted, probes):  # those that the verdict calls for
         outcomes[probe.name] = _measure(probe, study, result)
     return outcomes
+
+
+def _prepare(probes: Iterable[Probe], study: "Study") -> None:
+    for probe in probes:
+        if prepare := getattr(module_of(probe, "measure"), "prepare", None):
+            with suppress(CannotRunError):  # its turn will say so
+                prepare(study)
 
 
 def refused(job: Job, refusal: CannotRunError) -> CannotRunError:

@@ -1,6 +1,7 @@
 from vaeprobe.probe.paraphrase import PROBE, Details, control, quality
 from vaeprobe.probe.paraphrase.examples import examples
 from vaeprobe.probe.paraphrase.trial import Trial
+from vaeprobe.protocols.bags import BagPredictor
 from vaeprobe.results import Findings
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils.errors import CannotRunError
@@ -12,6 +13,7 @@ SHOWN_ROWS = 3
 MAX_SHOWN_ROWS = 50
 
 _METRICS = [f"paraphrase.{name}" for name in PROBE.metrics]
+_NEED_A_PREDICTION = ("paraphrase.confident_precision", "paraphrase.confident_recall")
 _NEED_A_BAG = [name for name in _METRICS if "bag" in name or "follows" in name or "swap" in name]
 
 
@@ -41,6 +43,8 @@ def measure(study: Study) -> Findings[Details]:
     fewer = trial(study.row_count(OVERVIEW_REDECODED_ROWS if study.scope.overview else REDECODED_ROWS))
     quality.add_text_scores(findings, main)
     quality.add_diversity(findings, fewer)
+    if not isinstance(study.model, BagPredictor):
+        findings.skip(_NEED_A_PREDICTION, "the model predicts no bag of words")
     if main.bag_model is None:
         findings.skip(_NEED_A_BAG, "the model has no bag of words")
     else:

@@ -70,13 +70,14 @@ def add_bag_scores(findings: Findings, trial: Trial) -> None:
     add("bag_recall_new", new, trial.bags, f"{no_content} beyond their sources'")
     add("bag_use", trial.outputs, trial.bags, _NO_OUTPUT)
     add("bag_written", trial.bags, trial.outputs, _NO_BAG)
-    if isinstance(model := trial.study.model, BagPredictor):
-        texts = [row.text for row in trial.rows]
-        parts = (texts[first : first + BATCH_ROWS] for first in range(0, len(texts), BATCH_ROWS))
-        confident = [words for part in parts for words in model.confident_words(part)]
-        known = [words & trial.bag_index.keys() for words in wanted]
-        add("confident_precision", confident, known, "no word is predicted with confidence")
-        add("confident_recall", known, confident, no_content)
+    if not isinstance(model := trial.study.model, BagPredictor):
+        return
+    texts = [row.text for row in trial.rows]
+    parts = (texts[first : first + BATCH_ROWS] for first in range(0, len(texts), BATCH_ROWS))
+    confident = [words for part in parts for words in model.confident_words(part)]
+    known = [words & trial.bag_index.keys() for words in wanted]
+    add("confident_precision", confident, known, "no word is predicted with confidence")
+    add("confident_recall", known, confident, no_content)
 
 
 def add_diversity(findings: Findings, trial: Trial) -> None:
