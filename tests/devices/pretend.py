@@ -39,10 +39,14 @@ def tensors(*trees):
     return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, Tensor)]
 
 
+def storage_of(tensor):
+    while torch._C._functorch.is_batchedtensor(tensor):  # transformers 4 makes its masks under vmap
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def is_there(tensor):
-    return (
-        not tensor.is_mkldnn and not tensor.is_sparse and getattr(tensor.untyped_storage(), "pretend", False)
-    )
+    return not tensor.is_mkldnn and not tensor.is_sparse and getattr(storage_of(tensor), "pretend", False)
 
 
 def require(holds, fault):
@@ -76,7 +80,7 @@ class Pretend(TorchFunctionMode):
         for tensor in tensors(result) if there else ():
             if self.kind == "mps" and tensor.dtype == torch.float64:
                 raise TypeError("Cannot convert a MPS Tensor to float64")
-            tensor.untyped_storage().pretend = True
+            storage_of(tensor).pretend = True
         return result
 
     def _wait(self):
