@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import vaeprobe
+from tests.adapters.builders import TEXTS, WORDS, sentence_vae
 from vaeprobe.api import runner
 
 ROWS = [f"{at % 2}\tthe food was {word}\n" for at, word in enumerate(["good", "bad", "fine", "cold"] * 3)]
@@ -51,3 +52,33 @@ def test_a_cached_command_imports_no_torch_and_still_guards_its_inputs(ask, tmp_
     assert [command("a.json"), command("a.json")] == ["0 True", "0 False"]
     assert command("data/test.tsv").startswith("2 ")
     assert (tmp_path / "data/test.tsv").read_text() == "".join(ROWS)
+
+
+def test_a_recorded_split_that_appears_in_a_nearer_folder_is_noticed(trained, tmp_path):
+    checkpoint = trained.save(tmp_path)
+    assert vaeprobe.memorization(checkpoint).runs[0].data.rows == 150
+    (tmp_path / "runs/corpus").mkdir()
+    rows = (tmp_path / "corpus/test.tsv").read_text().splitlines(keepends=True)
+    (tmp_path / "runs/corpus/test.tsv").write_text("".join(rows[:120]))
+    assert vaeprobe.memorization(checkpoint).runs[0].data.rows == 120
+
+
+def test_a_log_that_appears_in_its_own_folder_is_noticed(trained, tmp_path):
+    checkpoint = trained.save(tmp_path, log=False)
+    logged = trained.save(tmp_path / "elsewhere", seed=7).with_name("log.txt")
+    (tmp_path / "logs/one").mkdir(parents=True)
+    given = {"data": tmp_path / "corpus", "vocab": tmp_path / "words.txt", "set": {"pooling": "max"}}
+    assert vaeprobe.memorization(checkpoint, **given).runs[0].checkpoint.seed is None
+    logged.rename(tmp_path / "logs/one/model.log")
+    assert vaeprobe.memorization(checkpoint, **given).runs[0].checkpoint.seed == 7
+
+
+def test_a_vocabulary_that_appears_in_a_nearer_folder_is_noticed(tmp_path):
+    sentence_vae(tmp_path)
+    given = {"data": tmp_path / "data/ptb.test.txt", "set": {"trust_vocab": "true"}}
+    given["data"].write_text("\n".join(TEXTS))
+    before = vaeprobe.memorization(tmp_path / "bin/run", **given).runs[0].checkpoint
+    table = (tmp_path / "data/ptb.vocab.json").read_text()
+    (tmp_path / "bin/my.vocab.json").write_text(table.replace(f'"{WORDS[0]}"', '"another"'))
+    after = vaeprobe.memorization(tmp_path / "bin/run", **given).runs[0].checkpoint
+    assert after.vocabulary_sha256 != before.vocabulary_sha256

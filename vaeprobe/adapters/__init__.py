@@ -59,6 +59,7 @@ def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
         raise InputError(
             f"{source.name} has no sets of weights to pick from.", f"Leave out --set {WEIGHT_SET}."
         )
+    model.info = replace(info_of(model), searched=source.searched)
     return _checked(_with_common_options(model, source), source)
 
 

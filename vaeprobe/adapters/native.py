@@ -19,7 +19,7 @@ from vaeprobe.reference_models.paraphrase.network import Paraphraser
 from vaeprobe.reference_models.paraphrase.presets import ParaphraserConfig
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vae import TextVae
-from vaeprobe.utils.files import digest, is_file
+from vaeprobe.utils.files import digest
 
 FAMILY = "native"
 
@@ -86,6 +86,6 @@ def _find_data(file: NativeFile, source: Source) -> tuple[dict[str, Path], list[
 def _candidates(place: Mapping[str, Any], source: Source) -> list[Path]:
     """Where a file may be: moved along with the checkpoint, still in place, or under a parent folder."""
     beside = source.path.resolve().parent / str(place.get("relative", ""))
-    paths = [beside.resolve()] if is_file(beside) else []
+    paths = [beside.resolve()] if source.finds(beside) else []
     located = source.locate(place.get("path"))
     return [*paths, located] if located else paths

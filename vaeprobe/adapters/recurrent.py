@@ -35,7 +35,7 @@ def find_table(
     """The vocabulary given with --vocab, or else the first nearby one of the right size."""
     fix = f"Give the run's {usual_name} with --vocab FILE."
     errors = []
-    for path in [source.vocab] if source.vocab else filter(Path.is_file, nearby):
+    for path in [source.vocab] if source.vocab else filter(source.finds, nearby):
         try:
             table = read(path)
         except InputError as error:

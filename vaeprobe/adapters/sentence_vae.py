@@ -148,6 +148,7 @@ def _nearby(source: Source) -> Iterator[Path]:
     folders += [path.parent for path in source.corpus.files.values()] if source.corpus else []
     for folder in folders:
         for place in (folder, folder / "data"):
+            source.searched.append(place)
             yield from (place / VOCABULARY, *sorted(place.glob("*vocab.json")))
 
 

@@ -68,7 +68,7 @@ def load(source: Source) -> RecurrentAdapter:
     load_strictly(network, weights.without("D."))  # an AAE's discriminator plays no part after training
     own = source.path.with_name("vocab.txt")
     table = find_table(source, [own], _read_table, network.embed.num_embeddings, own.name)
-    log = None if weights.arguments else find_log(source.path)
+    log = None if weights.arguments else find_log(source)
     arguments = log.arguments if log else weights.arguments
     given = source.choice("model_type", MODEL_TYPES)
     kind = given or arguments.get("model_type") or arguments.get("model")
@@ -109,7 +109,7 @@ def _recorded_data(source: Source, arguments: dict[str, Any]) -> dict[str, Path]
     data = recorded_splits(source, arguments, train="train", valid="valid")
     if valid := data.get("valid"):  # training never names the test file
         test = valid.with_name(valid.name.replace("valid", "test"))
-        if test != valid and test.is_file():
+        if test != valid and source.finds(test):
             data["test"] = test
     return data
 

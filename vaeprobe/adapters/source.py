@@ -34,6 +34,7 @@ class Source:
     model: str | None = None  # from --model: the user's own class, as FILE.py:CLASS
     tokenizer: str | None = None  # from --tokenizer
     files_read: list[Path] = field(default_factory=list, init=False, compare=False)
+    searched: list[Path] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def weights(self) -> Weights:
@@ -91,6 +92,11 @@ class Source:
     def trust_vocab(self) -> bool:
         return bool(self.flag("trust_vocab"))
 
+    def finds(self, path: Path) -> bool:
+        """Whether a companion file is there. The place is noted, so that a cached report sees it appear."""
+        self.searched.append(path)
+        return is_file(path)
+
     def locate(self, recorded: object) -> Path | None:
         """Find a file that a run recorded, relative to where it was started or on another machine."""
         if not isinstance(recorded, str) or not recorded or "\0" in recorded:
@@ -100,7 +106,7 @@ class Source:
         # A path from elsewhere is tried without its leading folders. A bare name such as test.txt could
         # be any corpus's, so the last folder always stays.
         tails = [Path(*path.parts[cut:]) for cut in range(max(1, len(path.parts) - 1))]
-        return next((folder / tail for tail in tails for folder in folders if is_file(folder / tail)), None)
+        return next(filter(self.finds, (folder / tail for tail in tails for folder in folders)), None)
 
 
 def sample_texts(corpus: Corpus | None) -> list[str]:

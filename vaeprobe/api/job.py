@@ -37,6 +37,7 @@ class Job:
     inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
     text_replaces_corpus: bool = True
     earlier: Run | None = None  # a saved run that the results will be compared with
+    searched: set[Path] = field(default_factory=set)  # where loading looked for companion files
 
     @cached_property
     def corpus(self) -> Corpus | None:
@@ -77,6 +78,7 @@ class Job:
                 settings = replace(self.settings, adapter=None, model=None, tokenizer=None, set=own)
                 baseline = loading.open_model(self.settings.baseline, settings, _vouching(corpus))
             self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
+            self.searched.update(info_of(model).searched, info_of(baseline).searched)
             # Only a model that our own code has just read is sure to be what its fingerprint says.
             ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
             ours = ours and self.settings.model is None and self.given_baseline is None

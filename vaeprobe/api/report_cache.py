@@ -2,6 +2,7 @@
 
 An entry lists the files that were read. It stands while their bytes, and the names in their folders, are the
 same: a file that has appeared beside them, such as a vocabulary or a split, could change what is read.
+So could one in a place that loading searched in vain, and the entry lists those places too.
 """
 
 import json
@@ -20,7 +21,7 @@ from vaeprobe.probe import Probe
 from vaeprobe.settings.options import validator_of
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import STANDARD_STREAM, digest, file_sha256
+from vaeprobe.utils.files import STANDARD_STREAM, digest, file_sha256, is_file
 
 # Other families name base models, which may change on the Hub.
 SELF_CONTAINED = ("native", "he-li-bosc", "sentence-vae", "shen", "moses", "saved-outputs")
@@ -39,22 +40,21 @@ def fetch(job: Job, probes: Sequence[Probe], request: object, compute: Callable[
         str(Path.cwd()),
     )
     if stored := cache.read(key):
-        state, text, *names = cache.unpack_texts(stored["texts"])
-        inputs = list(map(Path, names))
-        if state == _state(inputs, job.outputs):
+        state, text, names = cache.unpack_texts(stored["texts"])
+        inputs, searched = (list(map(Path, group)) for group in json.loads(names))
+        if state == _state(inputs, searched, job.outputs):
             job.protect(inputs)
             saved: Report = validator_of(Report).validate_python(json.loads(text))
             return replace(saved, settings=job.settings.as_dict())  # JSON has no tuples
     started = time.time_ns()
     report = compute()
-    inputs = sorted(job.inputs)
+    inputs, searched = sorted(job.inputs), sorted(job.searched)
     if all(run.checkpoint.family in (None, *SELF_CONTAINED) for run in report.runs):
         with suppress(OSError):
-            steady = all(path.stat().st_mtime_ns < started for path in inputs if path.is_file())
-            if steady and (found := _state(inputs, job.outputs)):
-                cache.write(
-                    key, {"texts": cache.pack_texts([found, report.as_text("json"), *map(str, inputs)])}
-                )
+            steady = all(path.stat().st_mtime_ns < started for path in filter(is_file, inputs + searched))
+            if steady and (found := _state(inputs, searched, job.outputs)):
+                names = json.dumps([inputs, searched], default=str)
+                cache.write(key, {"texts": cache.pack_texts([found, report.as_text("json"), names])})
     return report
 
 
@@ -72,10 +72,11 @@ def _is_repeatable(job: Job, probes: Sequence[Probe]) -> bool:
     )
 
 
-def _state(inputs: Sequence[Path], outputs: Collection[Path]) -> str | None:
+def _state(inputs: Sequence[Path], searched: Sequence[Path], outputs: Collection[Path]) -> str | None:
     """None if an input is a pipe or a download, which only reading would show to be the same."""
     if any(str(path) == STANDARD_STREAM or str(path).startswith(hub.PREFIX) for path in inputs):
         return None
+    inputs = [*inputs, *filter(os.path.exists, searched)]
     ours = {Path(os.path.realpath(path)) for path in (*outputs, cache.folder())}
     try:
         if any(path.exists() and not (path.is_file() or path.is_dir()) for path in inputs):

@@ -152,6 +152,7 @@ class ModelInfo:
     warnings: Sequence[str] = ()
 
     design: Design = Design()
+    searched: Sequence[Path] = ()  # where companion files were looked for; one that appears there would count
 
 
 @runtime_checkable

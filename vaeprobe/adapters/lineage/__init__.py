@@ -127,7 +127,7 @@ def _has_kl_term(arguments: dict[str, Any]) -> bool:
 def _find_log(source: Source) -> TrainingLog | None:
     """The log, or else the same arguments saved beside the state dict."""
     saved = source.weights.arguments
-    return find_log(source.path) or (
+    return find_log(source) or (
         TrainingLog(source.path, saved) if {"nz", "enc_type"} <= saved.keys() else None
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vaeprobe.adapters.source import Source
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import decode_text
 
@@ -19,16 +20,16 @@ class TrainingLog:
     arguments: dict[str, Any]
 
 
-def find_log(checkpoint: Path) -> TrainingLog | None:
+def find_log(source: Source) -> TrainingLog | None:
     """Li and Bosc keep log.txt beside the weights; He has logs/<set>/<id>.log for models/<set>/<id>.pt."""
-    checkpoint = checkpoint.absolute()
+    checkpoint = source.path.absolute()
     folder, own_name = checkpoint.parent, checkpoint.with_suffix(".log").name
     for path in (
         folder / own_name,
         folder.parent.parent / "logs" / folder.name / own_name,
         folder / "log.txt",
     ):
-        if path.is_file() and (arguments := parse_log(_read(path), path)) is not None:
+        if source.finds(path) and (arguments := parse_log(_read(path), path)) is not None:
             return TrainingLog(path, arguments)
     return None
 

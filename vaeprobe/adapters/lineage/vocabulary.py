@@ -49,7 +49,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
         candidates.append((files.get("train"), False, "the training file of the data"))
     errors = []
     for path, certain, origin in dict.fromkeys(candidates):
-        if path is not None and path.is_file():
+        if path is not None and source.finds(path):
             try:
                 return _read(path, size, certain, origin, whole_lines)
             except InputError as error:
