@@ -60,6 +60,15 @@ def test_curves_are_relative_to_the_language_model(tmp_path):
     assert [(curve.label, curve.values) for curve in improvement.curves] == [("AE", [0.75, 0, None])]
 
 
+def test_a_curve_is_named_by_the_axes_that_vary_on_its_corpus(tmp_path):
+    text = 'data = ["x", "y"]\npreset = ["LSTM-LM", "BoW-max-LSTM"]\nrate = {x = [2, 8], y = 8}\n'
+    path = grid_of(tmp_path, text + 'rows = ["data", "preset", "rate"]\ncurves_against = "LSTM-LM"')
+    blocks = filled(path, lambda cell: Run(series={"position.loss": [4, 2, 1]}))
+    x, _, y, _ = ([curve.label for curve in block.curves] for block in blocks if isinstance(block, Chart))
+    assert x == ["LSTM-LM", "BoW-max-LSTM rate=2", "BoW-max-LSTM rate=8"]
+    assert y == ["LSTM-LM", "BoW-max-LSTM"]
+
+
 def test_a_pattern_that_ends_in_a_slash_matches_only_folders(tmp_path, trained):
     folder = trained.save(tmp_path).parent
     (tmp_path / "runs/notes.txt").write_text("not a checkpoint")

@@ -113,17 +113,18 @@ def _why_missing(runs: Sequence[Run], name: str) -> str:
 
 def _curves(table: Table, results: dict[str, Run]) -> Iterator[Block]:
     """Figure 1 of Bosc & Vincent for each corpus: the mean of the seeds, and their range."""
-    axes = [axis for axis in table.rows if axis != "data"]
     for corpus in dict.fromkeys(point["data"] for point, _ in table.points):
+        points = [(point, cell) for point, cell in table.points if point["data"] == corpus]
+        axes = [axis for axis in table.rows if len({_text(point[axis]) for point, _ in points}) > 1]
         losses: dict[str, list[list[float | None]]] = {}
         taken, baseline, shapes = set(), None, set()
-        for point, cell in table.points:
+        for point, cell in points:
             run = results.get(cell.name)
-            if point["data"] != corpus or run is None or CURVE not in run.series or cell.name in taken:
+            if run is None or CURVE not in run.series or cell.name in taken:
                 continue
             taken.add(cell.name)
             # A preset that an axis does not apply to is one curve, named without it.
-            same = [at for at, other in table.points if other.name == cell.name]
+            same = [at for at, other in points if other.name == cell.name]
             label = " ".join(
                 _text(point[axis]) if axis == "preset" else f"{axis}={_text(point[axis])}"
                 for axis in axes
