@@ -69,6 +69,13 @@ def test_a_curve_is_named_by_the_axes_that_vary_on_its_corpus(tmp_path):
     assert y == ["LSTM-LM", "BoW-max-LSTM"]
 
 
+def test_the_only_curve_of_a_corpus_is_named_by_its_preset(tmp_path):
+    text = 'data = "x"\npreset = "LSTM-LM"\nrows = ["data", "preset"]\ncurves_against = "LSTM-LM"'
+    blocks = filled(grid_of(tmp_path, text), lambda cell: Run(series={"position.loss": [4, 2, 1]}))
+    loss, _ = (block for block in blocks if isinstance(block, Chart))
+    assert [curve.label for curve in loss.curves] == ["LSTM-LM"]
+
+
 def test_a_pattern_that_ends_in_a_slash_matches_only_folders(tmp_path, trained):
     folder = trained.save(tmp_path).parent
     (tmp_path / "runs/notes.txt").write_text("not a checkpoint")

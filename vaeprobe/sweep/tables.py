@@ -115,7 +115,8 @@ def _curves(table: Table, results: dict[str, Run]) -> Iterator[Block]:
     """Figure 1 of Bosc & Vincent for each corpus: the mean of the seeds, and their range."""
     for corpus in dict.fromkeys(point["data"] for point, _ in table.points):
         points = [(point, cell) for point, cell in table.points if point["data"] == corpus]
-        axes = [axis for axis in table.rows if len({_text(point[axis]) for point, _ in points}) > 1]
+        varying = {axis for axis in table.rows if len({_text(point[axis]) for point, _ in points}) > 1}
+        axes = [axis for axis in table.rows if axis == "preset" or axis in varying]
         losses: dict[str, list[list[float | None]]] = {}
         taken, baseline, shapes = set(), None, set()
         for point, cell in points:
