@@ -27,6 +27,14 @@ CASES = [
     ("a.csv", "text,text,label\nwe sail,we row,1\n", "--text-column"),
     ("a.csv", "text,label\n,0\n,1\n", "text column.*is empty"),
     ("a.csv", "label\n0\n1\n", "only column"),
+    ("a.tsv", "0\t\n1\t\n1\t\n" * 3, "labels, such as '1', and no texts"),
+    ("a.csv", "pos,\nneg,\npos,\n" * 3, "labels, such as 'pos', and no texts"),
+    ("a.txt", "3\n5\n5\n" * 3, "labels, such as '5', and no texts"),
+    (
+        "a.json",
+        json.dumps([["neg", ""], ["neg", ""], ["pos", ""]] * 3),
+        "labels, such as 'neg', and no texts",
+    ),
     ("a.txt", "__label__a __label__b two labels\n", "line 1: it has 2 labels"),
     ("a.txt", "__label__a one\nnone\n", "line 2: it has 0 labels"),
     ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: this is not valid JSON"),
@@ -67,3 +75,17 @@ def test_the_message_names_the_cause(read, name, content, message):
 def test_wrong_column_options(read, options, message):
     with pytest.raises(InputError, match=message):
         read("label\ttext\n" + GOOD, **options)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options"),
+    [
+        (["0", "1", "1"] * 3, {"text_column": "1"}),
+        (["10110", "00111", "10110"] * 3, {}),
+        (["CCO", "CCN", "CCO"] * 3, {}),
+        (["7", "12", "40", "3", "95", "8"], {}),
+    ],
+)
+def test_short_texts_are_not_taken_for_lone_labels(read, texts, options):
+    split = read("\n".join(texts), "a.txt", **options)
+    assert [document.text for document in split.documents] == texts

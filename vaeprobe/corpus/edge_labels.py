@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from statistics import mode
 
 from vaeprobe.corpus.headers import names_columns
-from vaeprobe.corpus.profiles import profile, sample
+from vaeprobe.corpus.profiles import profile, sample, seem_labels, spelled_as_labels
 from vaeprobe.corpus.table import Choice, Origin, quote
 
 _MARK = r"""(?:\\t|[^\w\s.!?'"()\[\]{}<>])"""  # no sentence ends in it; \t may have been typed out
@@ -23,7 +23,6 @@ _MARK_BESIDE = {  # touching the label or between spaces, so not the @ of `1 @na
 _SEARCHED = 60  # characters at each end
 _PROSE_MARKS = ("", *",;:-–—/%$€£&*+=#")  # as in "10: the end", "5/5", "for $5" and "we are #1"
 _MOST, _NEARLY_ALL = 0.8, 0.95  # of the lines
-_MIN_ROWS = 6  # to suspect what nobody announced
 _MAX_SINGLETONS = 0.05  # of the rows; the first or last words of real text have far more
 
 
@@ -38,23 +37,9 @@ class Edge:
         return (line.split if self.column == 1 else line.rsplit)(self.mark or None, self.cuts)
 
     @property
-    def commonest(self) -> str:
-        return Counter(self.values).most_common(1)[0][0]
-
-    @property
-    def usual_labels(self) -> bool:
-        look = profile(self.values)
-        short_numbers = look.numeric and not look.serial and len(self.commonest) <= 3  # not years
-        return look.usual_labels or short_numbers
-
-    @property
     def row_numbers(self) -> bool:
         look = profile([value.rstrip(".)") for value in self.values])
         return self.column == 1 and look.numeric and look.serial
-
-    @property
-    def suspect(self) -> bool:
-        return len(self.values) >= _MIN_ROWS and profile(self.values).repeats and self.usual_labels
 
 
 def dividing_edge(lines: Sequence[str], choice: Choice, separator: str | None) -> Edge | None:
@@ -67,9 +52,9 @@ def dividing_edge(lines: Sequence[str], choice: Choice, separator: str | None) -
         header = len(cells) > 1 and " " not in "".join(cells) and names_columns(cells, choice)
         asked = choice.label == str(edge.column) or (edge.column == 1 and choice.text == "2")
         if asked or header:
-            holds = edge.usual_labels or edge.row_numbers or (asked and _recur(edge.values))
+            holds = spelled_as_labels(edge.values) or edge.row_numbers or (asked and _recur(edge.values))
         else:
-            holds = edge.mark.strip() not in _PROSE_MARKS and (edge.suspect or edge.row_numbers)
+            holds = edge.mark.strip() not in _PROSE_MARKS and (seem_labels(edge.values) or edge.row_numbers)
         if holds:
             by_separator = [line.split(separator)[1 - edge.column] for line in sample(lines) if separator]
             return None if _recur(by_separator) else edge
@@ -78,10 +63,10 @@ def dividing_edge(lines: Sequence[str], choice: Choice, separator: str | None) -
 
 def refuse_unannounced(lines: Sequence[str], choice: Choice, origin: Origin) -> None:
     for edge in _edges(lines):
-        if edge.suspect and not choice.no_labels:
+        if seem_labels(edge.values) and not choice.no_labels:
             verb = "start" if edge.column == 1 else "end"
             raise origin.error(
-                f"its lines seem to {verb} with a label, such as {quote(edge.commonest)}",
+                f"its lines seem to {verb} with a label, such as {quote(mode(edge.values))}",
                 f"If so, give --label-column {edge.column}; if that is part of the text, --label-column none.",
             )
         if edge.row_numbers and choice.text is None:

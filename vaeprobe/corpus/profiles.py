@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from statistics import mode
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,6 +14,7 @@ _USUAL_LABELS = {"pos", "neg", "neu", "positive", "negative", "neutral", "true",
 UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _SAMPLE_ROWS = 2_000
 _FEW_ROWS = 30  # up to here, labels need not repeat
+_MIN_ROWS = 6  # to suspect what nobody announced
 
 
 @dataclass(frozen=True)
@@ -76,3 +78,14 @@ def profile(cells: Sequence[str]) -> Profile:
         usual_labels=bool(rows) and {value.lower() for value in distinct} <= _USUAL_LABELS,
         serial=counting or ((numeric or coded) and rows > 10 and len(distinct) > 0.9 * rows),
     )
+
+
+def spelled_as_labels(values: Sequence[str]) -> bool:
+    """Whether the values are usual class names, or numbers too short to be years."""
+    look = profile(values)
+    return look.usual_labels or (look.numeric and not look.serial and len(mode(values)) <= 3)
+
+
+def seem_labels(values: Sequence[str]) -> bool:
+    """Whether the values look like labels even where no header or option says so."""
+    return len(values) >= _MIN_ROWS and profile(values).repeats and spelled_as_labels(values)
