@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.known.views import Glimpse, View
+from benchmarks.known.views import View, glimpse
+from vaeprobe.corpus import Row
 from vaeprobe.protocols import END, ModelInfo, Posterior, Targets, Tokens, TokenSpace
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.config import VaeConfig
@@ -51,11 +52,12 @@ DECODERS = {"LSTM": LstmDecoder, "transformer": TransformerDecoder}
 class GlimpseVae(nn.Module):
     """The network, and its own adapter."""
 
-    def __init__(self, view: View, decoder: str, glimpses: dict[str, Glimpse], texts: Sequence[str]) -> None:
+    def __init__(self, view: View, decoder: str, rows: Sequence[Row]) -> None:
         super().__init__()
-        self.view, self.glimpses = view, [glimpses[name] for name in view.free_nats]
+        texts = [row.text for row in rows]
+        self.view, self.glimpses = view, [glimpse(name, rows) for name in view.free_nats]
         self.words = Vocabulary.most_frequent((text.lower().split() for text in texts), WORDS)
-        self.seen = [Vocabulary.most_frequent(glimpse(texts), WORDS) for glimpse in self.glimpses]
+        self.seen = [Vocabulary.most_frequent(read(texts), WORDS) for read in self.glimpses]
         config = VaeConfig(
             vocabulary_size=WORDS,
             embedding_size=WIDTH // 2,
@@ -65,7 +67,7 @@ class GlimpseVae(nn.Module):
         )
         bag = replace(config, encoder="bow", pooling="avg")
         self.encoders = nn.ModuleList(
-            PoolingEncoder(bag if name == "topic" else config) for name in view.free_nats
+            PoolingEncoder(bag if name.endswith("topic") else config) for name in view.free_nats
         )
         self.decoder = DECODERS[decoder](replace(config, latent_size=PART_SIZE * len(self.encoders)))
         self.shortcut = nn.Linear(PART_SIZE * len(self.encoders), WIDTH)
@@ -115,8 +117,8 @@ class GlimpseVae(nn.Module):
 
     def _read(self, texts: Sequence[str]) -> list[tuple[Tensor, Tensor]]:
         return [
-            pad([[seen.start_id, *seen.ids(tokens)] for tokens in glimpse(texts)])
-            for glimpse, seen in zip(self.glimpses, self.seen, strict=True)
+            pad([[seen.start_id, *seen.ids(tokens)] for tokens in read(texts)])
+            for read, seen in zip(self.glimpses, self.seen, strict=True)
         ]
 
     def _gaussian(self, read: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
@@ -124,14 +126,13 @@ class GlimpseVae(nn.Module):
         return [torch.cat(each, 1) for each in zip(*parts, strict=True)]
 
 
-def trained(
-    view: View, decoder: str, glimpses: dict[str, Glimpse], texts: Sequence[str], path: Path
-) -> GlimpseVae:
+def trained(view: View, decoder: str, rows: Sequence[Row], path: Path) -> GlimpseVae:
     """The weights are kept at `path`, and read from there if they exist."""
     torch.manual_seed(0)
-    model = GlimpseVae(view, decoder, glimpses, texts)
+    rows = rows[: view.training_rows]
+    model = GlimpseVae(view, decoder, rows)
     if not path.exists():
-        model.fit(texts)
+        model.fit([row.text for row in rows])
         path.parent.mkdir(parents=True, exist_ok=True)
         torch.save(model.state_dict(), path)
     model.load_state_dict(torch.load(path, weights_only=True))
