@@ -7,7 +7,6 @@ Exits 1 if, on a held-out corpus, a memorising model passes the default gate or 
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -19,19 +18,11 @@ import typer
 
 import vaeprobe
 from benchmarks.known.models import GlimpseVae, trained
-from benchmarks.known.views import VIEWS, glimpses
+from benchmarks.known.views import VIEWS
 from vaeprobe.gate.rules import DEFAULT_VERDICTS
-from vaeprobe.probe.budget import measure as budget
-from vaeprobe.probe.likelihood import measure as likelihood
-from vaeprobe.probe.ssl import measure as ssl
-from vaeprobe.probe.verdict.measure import judge
-from vaeprobe.results import Findings, Run
-from vaeprobe.settings import Settings
-from vaeprobe.study import Study
-from vaeprobe.study.fitness import measure_fitness
 
 TRAINING_ROWS = 20_000
-SETTINGS = Settings(limit=400, per_class=("50", "500"), use="z", cache=False)
+TEST_ROWS = 2000
 ROUTES = ("decoder", "no labels", "deterministic", "encoder alone", "saved outputs")
 
 
@@ -66,7 +57,7 @@ class Result(NamedTuple):
         """A memorising model passes the default gate, or a label or topic model is called `local`."""
         if VIEWS[self.view].right == ("local",):
             return self.verdict in DEFAULT_VERDICTS
-        return self.view in ("label", "topic") and self.verdict == "local"
+        return self.view in ("label", "topic", "pretrained topic") and self.verdict == "local"
 
 
 def routes(model: GlimpseVae, corpus: vaeprobe.Corpus) -> Iterator[tuple[str, Any, vaeprobe.Corpus]]:
@@ -89,31 +80,24 @@ def routes(model: GlimpseVae, corpus: vaeprobe.Corpus) -> Iterator[tuple[str, An
 
 
 def judged(model: Any, corpus: vaeprobe.Corpus) -> tuple[str | None, dict[str, float]]:
-    """As the gate does, without the likelihood bound, which takes the longest and decides nothing."""
-    study, run = Study(model, corpus, SETTINGS), Run()
-    run.record("fitness", Findings(details=(fit := measure_fitness(study))))
-    for name, probe in ({"budget": budget, "ssl": ssl} | ({} if fit else {"likelihood": likelihood})).items():
-        with suppress(vaeprobe.CannotRunError):
-            run.record(name, probe.measure(study))
-    figures = {name: metric.value for name, metric in run.metrics.items() if name.startswith("budget.")}
-    return judge(run, study.info).verdict, figures
+    """By the default gate."""
+    run = vaeprobe.run_gate(model, data=corpus, per_class=["50", "500"], cache=False).runs[0]
+    figures = {name: metric.value for name, metric in run.metrics.items() if name.startswith("verdict.")}
+    return run.verdict, figures | {"verdict.rows": run.rows_by_probe.get("verdict", 0)}
 
 
 def results(name: str, data: Path, out: Path, most: int | None) -> Iterator[Result]:
     corpus, decoder = vaeprobe.read_corpus(data / name), CORPORA[name].decoder
     rows = corpus["train"].shuffled[:TRAINING_ROWS]
     corpus = vaeprobe.Corpus.of(
-        train=[row[2:4] for row in rows], test=[row[2:4] for row in corpus["test"].rows]
+        train=[row[2:4] for row in rows], test=[row[2:4] for row in corpus["test"].shuffled[:TEST_ROWS]]
     )
-    offered = glimpses(rows)
     for title, view in islice(VIEWS.items(), most):
-        if not set(view.free_nats) <= set(offered):
+        if title == "label" and not corpus["test"].labelled:
             continue
         path = out / "verdicts" / name / f"{title}.json"
         if not path.exists():
-            model = trained(
-                view, decoder, offered, [row.text for row in rows], out / name / decoder / f"{title}.pt"
-            )
+            model = trained(view, decoder, rows, out / name / decoder / f"{title}.pt")
             found = {route: judged(adapter, rows) for route, adapter, rows in routes(model, corpus)}
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(found))
@@ -138,7 +122,7 @@ def main(data: Path, out: Path, corpus: list[str] | None = None, most: int | Non
             print_table(own, "corpus")
             print("\nMisses:")
             for miss in (result for result in own if not result.right):
-                figures = ", ".join(f"{name[7:]} {value:.2f}" for name, value in miss.figures.items())
+                figures = ", ".join(f"{name[8:]} {value:.2f}" for name, value in miss.figures.items())
                 print(
                     f"- {miss.corpus}, {miss.view}, {miss.route}: {miss.verdict}{'!' * miss.harmful} ({figures})"
                 )

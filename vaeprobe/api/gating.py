@@ -13,7 +13,7 @@ from vaeprobe.api.named_metrics import measure_metrics
 from vaeprobe.api.options import Options
 from vaeprobe.api.reports import GateReport, Report
 from vaeprobe.gate.judge import judge
-from vaeprobe.gate.rules import DEFAULT_MIN_ROWS, KINDS, ROWS_KEY, Rules, parse_rules
+from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.seeds import require_distinct, seed_warnings, subjects
 from vaeprobe.gate.strays import check_strays
 from vaeprobe.results import Checkpoint, Run
@@ -25,7 +25,6 @@ from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CheckFailedError, InputError
 from vaeprobe.utils.version import __version__
 
-_VERDICTS_ROWS = "budget.total"
 _SHAPES_RESULTS = (
     "split",
     "limit",
@@ -79,6 +78,7 @@ def gate_job(
     if rules.defaults:
         _check_no_saved_limits(saved)
     if live:
+        probes.require_measurable(rules.metrics)
         job.locate(live)
     earlier = _earlier(job, against, rules.relative, bool(live))
     job.earlier = earlier[0] if earlier and rules.relative.limits else None
@@ -169,9 +169,9 @@ def _check_no_saved_limits(saved: list[Report | None]) -> None:
 
 def _measure(job: Job, model: Any, rules: Rules) -> Report:
     alone = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
-    if rules.verdicts and rules.min_rows > DEFAULT_MIN_ROWS:  # stopping early could fall short of them
-        return measure_metrics(alone, [*rules.metrics, _VERDICTS_ROWS], True)
-    return measure_metrics(alone, rules.metrics, bool(rules.verdicts), verdict_only=True)
+    return measure_metrics(
+        alone, rules.metrics, bool(rules.verdicts), verdict_only=True, least_rows=rules.min_rows
+    )
 
 
 def _earlier(job: Job, against: list[Any], rules: Rules, candidate_is_live: bool) -> list[Run]:

@@ -12,14 +12,19 @@ from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 
 
-def measure_metrics(job: Job, metrics: Sequence[str], verdict: bool, verdict_only: bool = False) -> Report:
+def measure_metrics(
+    job: Job, metrics: Sequence[str], verdict: bool, verdict_only: bool = False, least_rows: int = 0
+) -> Report:
     """For a job of one checkpoint. What cannot be measured is in the run's `skipped`."""
+    installed().require_measurable(metrics)
     probes = [installed()[name] for name in dict.fromkeys(map(probe_of, metrics))]
     settings = job.settings
     for probe in () if verdict else probes:  # a verdict must be that of `probe report`, so its settings stay
         settings = probe.settings_for(metrics, settings, alone=False)
     names = [*(probe.name for probe in probes), *[VERDICT] * verdict]
-    report = run(replace(job, settings=settings), names, strict=False, verdict_only=verdict_only)
+    report = run(
+        replace(job, settings=settings), names, strict=False, verdict_only=verdict_only, least_rows=least_rows
+    )
 
     measured = report.runs[0]
     for probe in (probe for probe in probes if probe.name not in measured.skipped):

@@ -1,9 +1,10 @@
 """Run probes on each study of a job and gather one report."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,33 +30,40 @@ _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
 
 def run(
-    job: Job, names: Sequence[str] | None = None, *, strict: bool = True, verdict_only: bool = False
+    job: Job,
+    names: Sequence[str] | None = None,
+    *,
+    strict: bool = True,
+    verdict_only: bool = False,
+    least_rows: int = 0,
 ) -> Report:
     """Run the named probes and those that they rest on, or with None everything that applies.
 
     With `strict`, it is an error when nothing could run on any checkpoint. With `verdict_only`, what the verdict
-    rests on is measured only as far as it needs.
+    rests on is measured only as far as it needs. It rests on `least_rows` or more.
     """
     probes = with_foundations([probe.name for probe in installed()] if names is None else names)
     for probe in probes:
         probe.options_of(job.settings)
-    return report_cache.fetch(
-        job, probes, (names, strict, verdict_only), lambda: _run(job, probes, names, strict, verdict_only)
-    )
+    scope = partial(_scope, job, probes, names, verdict_only, least_rows)
+    asked = (names, strict, verdict_only, least_rows)
+    return report_cache.fetch(job, probes, asked, lambda: _run(job, probes, names, strict, scope))
 
 
-def _scope(job: Job, probes: Sequence[Probe], names: Sequence[str] | None, verdict_only: bool) -> "Scope":
+def _scope(
+    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, verdict_only: bool, least_rows: int
+) -> "Scope":
     from vaeprobe.study.scope import Scope
 
     overview = any(probe.name == VERDICT for probe in probes)
     # Several checkpoints are set side by side, so they must all get the same rows.
     may_save = overview and len(job.checkpoints) == 1 and not job.settings.full
     brief = [probe.name for probe in probes if may_save and probe.name not in (names or ())]
-    return Scope(overview, brief, verdict_only and may_save, job.earlier)
+    return Scope(overview, brief, verdict_only and may_save, job.earlier, least_rows)
 
 
 def _run(
-    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, verdict_only: bool
+    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, scope: Callable[[], "Scope"]
 ) -> Report:
     job.locate(job.checkpoints)  # before the slow imports
     from vaeprobe.engine.devices import true_float32
@@ -63,14 +71,14 @@ def _run(
 
     runs: list[Run] = []
     outcomes: list[dict[str, CannotRunError | None]] = []
-    for index, study in enumerate(job.studies(_scope(job, probes, names, verdict_only))):
+    for index, study in enumerate(job.studies(scope())):
         result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
         with true_float32(), one_thread(is_small(study.info)):
             outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
         result.data, result.notes = describe_data(study), picked(study, job)
         runs.append(result)
     measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
-    if names is None:  # a probe may lead a report although it ran last
+    if names is None or VERDICT in names:  # a probe may lead a report although it ran last
         measuring = {probe.name: None for probe in installed() if probe.name in measuring}
     refusals = [each[name] for each in outcomes for name in each if name in measuring]
     if strict and refusals and refusals[0] and all(refusals):
@@ -98,9 +106,8 @@ def _measure_all(
         unasked = study.scope.only_decides(probe.name) or (only_if_in_report and not in_report(probe))
         return probe.name not in outcomes and not unasked
 
-    _prepare((probe for probe in filter(wanted, probes) if probe.name != VERDICT), study)
+    _prepare(filter(wanted, probes), study)
     result.warnings += model_warnings(study)
-    _prepare((probe for probe in filter(wanted, probes) if probe.name == VERDICT), study)  # it scores rows
     for probe in (probe for probe in probes if not probe.rests_on and wanted(probe)):
         outcomes[probe.name] = _measure(probe, study, result)
     _add_fitness(result, study)
@@ -155,12 +162,14 @@ def model_warnings(study: "Study") -> list[str]:
     from vaeprobe.checks import preflight
     from vaeprobe.checks.overlap import overlap_warnings
     from vaeprobe.checks.unfit_rows import unfit_warnings
+    from vaeprobe.study.typical import overlong_warnings
 
     info = study.info
     warnings = [
         *info.warnings,
         *preflight(study.model, [row.text for row in study.read().shuffled[:PREFLIGHT_ROWS]]),
         *unfit_warnings(study),
+        *overlong_warnings(study),
         *overlap_warnings(study),
     ]
     if slots := info.has_latent and needs.encoder(study.model) is None and study.has_slots:

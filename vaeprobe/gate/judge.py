@@ -139,19 +139,12 @@ def _limit(
 
 def fewest_rows(run: Run) -> int | None:
     """Those of the probe that saw the fewest. A verdict weighs several probes, so this many are behind it."""
-    probes = {probe_of(name) for name in run.metrics}
-    return min(filter(None, (_rows_of_probe(run, probe) for probe in probes)), default=None)
+    return min(run.rows_by_probe.values(), default=None)
 
 
 def rows_behind(run: Run, name: str) -> int | None:
     """A number that has no rows of its own, such as a chance level, counts those of its probe."""
-    return run.metrics[name].n or _rows_of_probe(run, probe_of(name))
-
-
-def _rows_of_probe(run: Run, probe: str) -> int | None:
-    """Only metrics with an interval are sure to count evaluated rows, and not training rows or samples."""
-    own = [metric for name, metric in run.metrics.items() if probe_of(name) == probe]
-    return max((metric.n for metric in own if metric.n and metric.low is not None), default=None)
+    return run.metrics[name].n or run.rows_by_probe.get(probe_of(name))
 
 
 def _too_few(subject: str, rows: int | None, needed: int) -> str | None:

@@ -9,7 +9,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from vaeprobe.reporting.terminal import make_console, text
 from vaeprobe.utils.progress import Advance
 
+FIRST_LOG_SECONDS = 3
 LOG_EVERY_SECONDS = 15
+LEAST_TIMED_SHARE = 0.1  # of the work; the longest texts come first, and would set a false pace
 
 
 class ProgressBars:
@@ -45,16 +47,20 @@ class ProgressBars:
                 progress.stop()
 
     def _logger(self, description: str, total: int | None) -> Advance:
-        started = logged = time.monotonic()
+        """The pace is taken from the second step on, since the first also loads and warms up."""
+        due = time.monotonic() + FIRST_LOG_SECONDS
+        first: tuple[float, int] | None = None  # when the first step ended, and how much it did
         finished = 0
 
         def advance(done: int) -> None:
-            nonlocal finished, logged
-            finished += done
-            now = time.monotonic()
-            if total and 0 < finished < total and now - logged > LOG_EVERY_SECONDS:
-                logged = now
-                left = (now - started) * (total - finished) / finished
-                self._console.print(f"{description}: {finished / total:.0%}, about {left:.0f} s left")
+            nonlocal finished, due, first
+            finished, now = finished + done, time.monotonic()
+            first = first or (now, finished)
+            if total and 0 < finished < total and now > due:
+                due, timed = now + LOG_EVERY_SECONDS, finished - first[1]
+                line = f"{description}: {finished / total:.0%}"
+                if timed >= LEAST_TIMED_SHARE * total:
+                    line += f", about {(now - first[0]) * (total - finished) / timed:.0f} s left"
+                self._console.print(line)
 
         return advance

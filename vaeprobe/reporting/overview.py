@@ -13,7 +13,7 @@ VERDICTS: dict[str | None, tuple[str, Tone]] = {
     "unfit": ("unfit: the model does not model this text", "bad"),
     "copy": ("copy: z holds the text nearly word for word", "good"),
     "collapsed": ("collapsed: the decoder does not use z", "bad"),
-    "local": ("local: z memorises one part of the text", "bad"),
+    "local": ("local: z memorises the length, or words by their place", "bad"),
     "mixed": ("mixed: neither clearly local nor clearly global", "warning"),
     "global": ("global: z describes the whole sentence", "good"),
     "inconclusive": ("inconclusive: there is too little to tell by", "warning"),
@@ -50,10 +50,18 @@ def subject(runs: list[Run]) -> Iterator[Block]:
         if run.checkpoint.family:
             kind = ", ".join(filter(None, [run.checkpoint.model, run.checkpoint.family]))
             yield Paragraph(f"{run.checkpoint.path or run.checkpoint.name} ({kind})", "note")
-    for data in dict.fromkeys(
-        f"{r.data.source} ({r.data.split}, {r.data.rows:,} rows)" for r in runs if r.data
-    ):
+    for data in dict.fromkeys(f"{r.data.source} ({r.data.split}, {_rows_used(r)})" for r in runs if r.data):
         yield Paragraph(f"on {data}", "note")
+
+
+def _rows_used(run: Run) -> str:
+    assert run.data is not None
+    counts, rows = sorted(set(run.rows_by_probe.values())), run.data.rows
+    if counts in ([], [rows]):
+        return f"{rows:,} rows"
+    if len(counts) == 1:
+        return f"{counts[0]:,} of {rows:,} rows"
+    return f"{counts[0]:,} to {counts[-1]:,} of {rows:,} rows, by probe"
 
 
 def warnings(report: Results) -> list[Block]:

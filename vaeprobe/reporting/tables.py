@@ -24,7 +24,7 @@ class Line:
 def line(probe: Declaration, name: str, form: str = ".2f", **beside: str) -> Line:
     """A probe's metric under its declared label. `beside` names the columns of its baselines."""
     others = {column: f"{probe.name}.{other}" for column, other in beside.items()}
-    return Line(probe.metrics[name].label, f"{probe.name}.{name}", form, others)
+    return Line({**probe.metrics, **probe.retired}[name].label, f"{probe.name}.{name}", form, others)
 
 
 def number(value: float | None, form: str = ".2f") -> str:

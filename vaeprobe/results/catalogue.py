@@ -20,6 +20,7 @@ class Declaration:
 
     name: ClassVar[str] = ""
     metrics: ClassVar[Mapping[str, Meaning]] = {}  # by the name after the probe's
+    retired: ClassVar[Mapping[str, Meaning]] = {}  # likewise; stored results may hold them
     settings: ClassVar[Sequence[str]] = (
         "use",
     )  # the fields of `Settings` that it reads, beyond the common ones
@@ -29,7 +30,8 @@ class Declaration:
 
     def meaning(self, metric: str) -> Meaning | None:
         """Here and below, `metric` is the full name."""
-        return self.metrics.get(metric.partition(".")[2])
+        name = metric.partition(".")[2]
+        return self.metrics.get(name) or self.retired.get(name)
 
     def compared_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a run's settings that must be the same in any run that it is compared with."""
@@ -108,6 +110,14 @@ class Catalogue(Generic[Declared]):
         if (found := self.find(metric)) is None:
             raise InputError(f"There is no metric named {metric!r}.", suggest(metric, self.metrics))
         return found
+
+    def require_measurable(self, metrics: Iterable[str]) -> None:
+        for metric in metrics:
+            if (found := self.find(metric)) and found.successor:
+                raise InputError(
+                    f"{metric} is no longer measured, though saved results still hold it.",
+                    f"Use {found.successor}, with a limit of its own.",
+                )
 
     @property
     def example_rules(self) -> list[str]:

@@ -16,7 +16,6 @@ class Fitness:
     loss: float | None = None
     uniform: float | None = None
     frequencies: float | None = None
-    most_swap_cost: float | None = None  # nats a document that another text's z may cost, at most
 
 
 def fitness_of(run: Run) -> Fitness | None:

@@ -28,6 +28,11 @@ class Meaning:
     # which it leaves to the JSON and the CSV.
     role: Literal["headline", "plain", "background"] = "plain"
     example: str | None = None  # a limit for a first config, such as "max = 0.40"
+    successor: str | None = None  # of a metric that stored results hold, and that is no longer measured
+
+
+def retired(label: str, successor: str, better: Literal["lower"] | None = None) -> Meaning:
+    return Meaning(label, LOOSE_SHARE, better, successor=successor)
 
 
 def background(label: str, values: Range, note: str = "") -> Meaning:

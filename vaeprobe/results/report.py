@@ -139,6 +139,14 @@ class Run(Findings[dict[str, Any]]):
             stored = validator_of(type(details)).dump_python(details, by_alias=True, exclude_defaults=True)
             self.details[name] = stored
 
+    @property
+    def rows_by_probe(self) -> dict[str, int]:
+        """Only metrics with an interval are sure to count evaluated rows, and not training rows or samples."""
+        counts = sorted(
+            (each.n, name) for name, each in self.metrics.items() if each.n and each.low is not None
+        )
+        return {name.partition(".")[0]: count for count, name in counts}
+
     def details_as(self, name: str, kind: type[Stored]) -> Stored:
         details: Stored = validator_of(kind).validate_python(self.details[name])
         return details

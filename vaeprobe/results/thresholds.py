@@ -2,12 +2,10 @@
 
 OPENING_WORDS = 3
 COLLAPSED_NATS = 0.1  # a rate or a total gain under this, per document
-LOCAL_EXCESS = 0.3  # of the opening and the length, or of any one place that the code is tied to
-GLOBAL_EXCESS = 0.15
-LOCAL_GROSS_EXCESS = 0.5  # for a code that is tied to the opening; higher, since it includes the topic
-COPY_SHARE = 0.8  # of the baseline's loss
-MOSTLY_LABEL = 2 / 3  # of the gain; from here z holds the label, wherever the corpus puts it
-MOST_LABEL_NATS = 2.3  # what a label of ten classes can tell
+COLLAPSED_SWAP_COST = 0.2  # another text's z costs about twice what a text's own gains, where both are small
+LOCAL_SHARE = 0.35
+GLOBAL_SHARE = 0.2
+COPY_SHARE = 0.8  # of the words that the decoder could not guess
 MIN_BASELINE_LOSS = 0.05  # nats; a share of less is noise
 TRAINING_OVERLAP = 0.2  # of the evaluated rows; stock sentences alone stay under it
 UNREADABLE_ROWS = 0.05  # of the evaluated rows; held-out text of the model's own kind stays under it
@@ -16,7 +14,6 @@ LABEL_MARGIN = 0.05  # z predicts the label when its F1's whole interval is this
 # on balanced labels. Unbalanced ones leave less room above chance, and the margin shrinks to match.
 MISLEADING_GAP = 0.1  # μ's F1 exceeds z's by this much
 GIVEAWAY_RATIO = 0.75  # the first three words reach this share of the F1 of all words
-MIN_CONTENT_SHARE = 0.01  # of the words; a classifier that finds less has found nothing
 LABEL_NATS = 0.02  # z tells about the label when the bound's whole interval is above this
 # Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
 # the first word's gain is a quarter too high.

@@ -84,7 +84,7 @@ class Study:
     @property
     def marginal_samples(self) -> int:
         default = FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES
-        return self.shared("marginal samples", lambda: self.settings.samples or default)
+        return self.settings.samples or default
 
     @property
     def pilot_rows(self) -> int:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 
 import numpy as np
-import torch
 from scipy.special import logsumexp
 
 from vaeprobe.corpus import Row
@@ -13,40 +12,39 @@ from vaeprobe.results import statistics
 from vaeprobe.results.fitness import Fitness
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import UNIFORM_SLACK
-from vaeprobe.study import Study
-from vaeprobe.study.bank import Bank
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.swaps import any_other, losses_under
+from vaeprobe.study.typical import distinct_rows
 from vaeprobe.study.words import unknown_words
-from vaeprobe.utils import cache
 
-SCORED_ROWS = (16, 128)  # the least and the most, as the decoder's size allows
-OPERATIONS = 2e11
-COUNTED_ROWS = 2000
+SCORED_ROWS = (16, 100)  # the least and the most, as the decoder's size allows
+OPERATIONS = 1e11
 # Of the way from a uniform guess to the tokens' frequencies. Any trained decoder goes all the way.
 LEAST_PROGRESS = 0.9
 MOST_UNKNOWN = 0.8  # of the words; the loss of <unk> alone is low and says nothing
-OTHER_CODES = 7
+OTHER_CODES = 4
 HARM = 0.05  # of the loss. A decoder that only jitters with a useless z loses less.
 
 
 def measure_fitness(study: Study) -> Fitness | None:
-    """None if there is no decoder to run."""
+    """None if there is no decoder to run. The verdict takes over the rows' own losses and the first swap."""
     return study.shared("fitness", lambda: _measure(study))
 
 
 def _measure(study: Study) -> Fitness | None:
     if why_not(study.model, "score") or not study.info.has_text:
         return None
-    counted = list({row.text: row for row in study.read().shuffled[:COUNTED_ROWS]}.values())
+    counted = distinct_rows(study)[:DECODED_ROWS]
     rows = counted[: study.affordable(OPERATIONS, "decoder", 1 + OTHER_CODES, within=SCORED_ROWS)]
     unknown_id = study.model.token_space.unknown_id
     unknown, words = np.sum([unknown_words(study.target(row), unknown_id) for row in rows], axis=0)
     tokens = max(sum(len(study.target(row).ids) for row in rows), 1)
-    losses = _losses(study, rows)
+    losses = _losses(study, rows, counted)
     own, swapped = losses[:, 0], losses[:, 1:]
     # Several other codes together are a language model that knows nothing of the text.
     harm = statistics.mean(own + logsumexp(-swapped, 1) - math.log(OTHER_CODES))
     loss, frequencies = float(own.sum()) / tokens, _frequency_loss(study, rows, counted) / tokens
-    uniform, advantage = math.log(study.model.token_space.size), statistics.mean(swapped.mean(1) - own)
+    uniform = math.log(study.model.token_space.size)
 
     fault = None
     if loss > uniform - UNIFORM_SLACK:
@@ -60,21 +58,16 @@ def _measure(study: Study) -> Fitness | None:
         )
     elif (harm.low or 0) > HARM * own.mean():
         fault = f"Its decoder does {harm.value:.1f} nats a document worse with z than without it."
-    return Fitness(fault, len(rows), loss, uniform, frequencies, advantage.high)
+    return Fitness(fault, len(rows), loss, uniform, frequencies)
 
 
-def _losses(study: Study, rows: list[Row]) -> Floats:
-    """[rows, 1 + others]: each row's loss with its own z, and then with those of the rows before it."""
-
-    def compute() -> cache.Arrays:
-        bank, losses = Bank(study, rows), np.zeros((len(rows), 1 + OTHER_CODES))
-        shifts = torch.tensor([0, *(1 + other % max(len(rows) - 1, 1) for other in range(OTHER_CODES))])
-        for indices, chunk in study.documents(rows).chunks("Checking the fit", len(shifts)):
-            chosen = (torch.tensor(indices)[:, None] - shifts) % len(rows)
-            losses[indices] = bank.losses_with(chosen, chunk).sum(2).numpy()
-        return {"losses": losses}
-
-    return study.cached(("fitness", study.use, study.signature(rows)), compute)["losses"]
+def _losses(study: Study, rows: list[Row], pool: list[Row]) -> Floats:
+    """[rows, 1 + others]: each row's loss with its own z, and then with those of other texts."""
+    others = any_other(study, rows, pool, OTHER_CODES)
+    swaps = [(row, text) for row, texts in zip(rows, others, strict=True) for text in (row.text, *texts)]
+    return np.reshape(
+        [each.sum() for each in losses_under(study, swaps, "Checking the fit")], (len(rows), -1)
+    )
 
 
 def _frequency_loss(study: Study, rows: list[Row], counted: list[Row]) -> float:

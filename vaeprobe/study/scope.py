@@ -13,6 +13,7 @@ class Scope:
     brief: Collection[str] = ()  # the probes of an overview that nobody named, which do less still
     verdict_only: bool = False  # nothing is shown of those, so they measure only what the verdict needs
     earlier: Run | None = None  # what the numbers will be compared with, so its rows and samples are taken
+    least_rows: int = 0  # that a verdict must rest on, where the data has them
 
     def only_decides(self, probe: str) -> bool:
         return self.verdict_only and probe in self.brief

@@ -1,6 +1,5 @@
 """The rows that gains are measured on, and the choice of the baseline that they are measured against."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Row
@@ -9,13 +8,12 @@ from vaeprobe.results.methods import Baseline, BaselineKind
 from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
 from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
+from vaeprobe.study.typical import is_overlong
 from vaeprobe.study.word_losses import WordLosses, word_losses
 from vaeprobe.utils.errors import CannotRunError, InputError
 
 OPERATIONS = 3e12  # about half a minute on two cores
 MIN_DEFAULT_ROWS = 100
-FIRST_DECIDING_ROWS = 250
-ROUGH_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -26,41 +24,17 @@ class ScoredRows:
     warnings: list[str]
 
 
-def scored_rows(study: Study, count: int | None = None) -> ScoredRows:
-    """The first `count` rows, or by default as many as the study scores."""
-    count = count or row_count(study)
-    return study.shared(f"scored rows {count}", lambda: _score(study, count))
+def scored_rows(study: Study) -> ScoredRows:
+    return study.shared("scored rows", lambda: _score(study, row_count(study)))
 
 
 def row_count(study: Study) -> int:
-    return study.shared("row count", lambda: _looks(study)[-1])
-
-
-def score_until(study: Study, settled: Callable[[int], bool]) -> None:
-    """Let the study score only as many rows as settle a question. It must be called before they are scored."""
-    *early, most = _looks(study, early=True)
-    study.shared("row count", lambda: next(filter(settled, early), most))
-
-
-def score_roughly(study: Study) -> None:
-    """For gains that decide nothing: few samples, however few of them are effective. It must be called first."""
-    study.shared("marginal samples", lambda: ROUGH_SAMPLES)
-    study.shared("least effective samples", lambda: 0.0)
-
-
-def _looks(study: Study, early: bool = False) -> list[int]:
-    """The numbers of rows at which scoring may stop."""
-    rows = study.read().shuffled
-    if study.settings.limit or study.settings.full:
-        return [len(study.rows())]
-    earlier = study.scope.earlier_row_count("position.total_loss", rows)
-    earlier = earlier or study.scope.earlier_row_count("budget.total", rows)
-    if earlier and not early:
-        return [earlier]
-    most = min(max(default_row_count(study), earlier or 0), len(rows))
-    first = _affordable(study, OPERATIONS / 4)
-    first = earlier or (min(first, FIRST_DECIDING_ROWS) if study.scope.verdict_only else first)
-    return [*(count for count in (first, 2 * first) if count < 0.75 * most), most]
+    rows, scope = study.read().shuffled, study.scope
+    earlier = scope.earlier_row_count("position.total_loss", rows) or scope.earlier_row_count(
+        "budget.total", rows
+    )
+    brief = all(name in scope.brief for name in ("budget", "position"))
+    return len(study.rows(earlier or _affordable(study, OPERATIONS / (4 if brief else 1))))
 
 
 def _affordable(study: Study, operations: float) -> int:
@@ -72,13 +46,13 @@ def default_row_count(study: Study) -> int:
 
 
 def whole_length(study: Study, row: Row) -> int:
-    """A row's words, or 0 if the model cuts it short: its end cannot be scored then."""
+    """A row's words, or 0 if it is overlong, or the model cuts it short: its end cannot be scored then."""
     tokens = study.target(row)
-    return 0 if tokens.truncated else len(tokens.words)
+    return 0 if tokens.truncated or is_overlong(study, row) else len(tokens.words)
 
 
 def _score(study: Study, count: int) -> ScoredRows:
-    asked = study.read().shuffled[:count]
+    asked = [row for row in study.read().shuffled[:count] if not is_overlong(study, row)]
     rows, warnings = [row for row in asked if whole_length(study, row)], []
     if not rows:
         raise CannotRunError("every row is longer than the model's limit", "Give shorter documents.")
@@ -116,7 +90,7 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
     # Without a KL term, the prior says nothing about the codes.
     if info.prior is not None and info.regularised and study.has_density:
         effective = word_losses(study, rows[: study.pilot_rows], "self").effective_samples.mean()
-        if effective >= study.shared("least effective samples", lambda: MIN_EFFECTIVE_SAMPLES):
+        if effective >= MIN_EFFECTIVE_SAMPLES:
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
 

@@ -7,7 +7,7 @@ from vaeprobe.protocols import needs
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.methods import Baseline
-from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, Meaning
+from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, Meaning, retired
 
 _LEAN = "0 if z helps everywhere alike, and 1 if only on the opening and the length"
 _from_z_alone = needs.declared(
@@ -19,12 +19,6 @@ _from_z_alone = needs.declared(
 @dataclass(kw_only=True)
 class Details(Baseline):
     baseline_loss: float
-    one_code: bool  # every text has the same mean
-    has_slots: bool = False  # their number varies with the text
-    fix: str | None = None  # for a gain that cannot be divided
-    tied_to_opening: bool | None = None
-    peak: str | None = None  # the later place with the highest excess
-    tied_to_peak: bool | None = None
 
 
 class Budget(Probe[Details]):
@@ -42,9 +36,11 @@ class Budget(Probe[Details]):
         "length": Meaning("Nats on the length", NOT_NEGATIVE, "lower", note="Beyond label and opening"),
         "rest": Meaning("Nats on everything else", ANY),
         "removed": Meaning("Share of the loss removed", LOOSE_SHARE, note="1 if z holds the whole text"),
-        "local_excess": Meaning("Local excess", LOOSE_SHARE, "lower", note=_LEAN, role="headline"),
-        "gross_excess": Meaning("Gross excess", LOOSE_SHARE, "lower", note="With label and topic left in"),
-        "peak_excess": Meaning("Peak excess", LOOSE_SHARE, "lower", note="Of the worst three later words"),
+        "local_excess": Meaning("Local excess", LOOSE_SHARE, "lower", note=_LEAN),
+    }
+    retired = {
+        "gross_excess": retired("Gross excess", "verdict.local_share", "lower"),
+        "peak_excess": retired("Peak excess", "verdict.places", "lower"),
     }
 
     def baseline_of(self, run: Run) -> str | None:

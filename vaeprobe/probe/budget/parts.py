@@ -75,14 +75,6 @@ def local_excess(rows: Columns) -> Estimate:
     )
 
 
-def gross_excess(rows: Columns) -> Estimate:
-    """The local excess if the opening keeps the label's and the topic's nats."""
-    return _estimate(
-        lambda means, parts: excess(means.opening_gain + parts["length"], means.even_gain, means.gain),
-        rows,
-    )
-
-
 def removed(rows: Columns) -> Estimate:
     return statistics.ratio(rows.gain, rows.loss)
 

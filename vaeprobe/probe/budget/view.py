@@ -12,7 +12,8 @@ PARTS = {
     "rest": "everything else",
 }
 _SHARES = [
-    *(line(PROBE, f"{kind}_excess") for kind in ("local", "gross", "peak")),
+    line(PROBE, "local_excess"),
+    *(line(PROBE, name) for name in PROBE.retired),
     line(PROBE, "removed", ".0%"),
 ]
 
@@ -57,9 +58,7 @@ def method(run: Run) -> str:
 def _meaning(run: Run) -> str:
     if "budget.local_excess" not in run.metrics:
         return f"There is no local excess: {run.why_missing('budget.local_excess')}."
-    details = PROBE.details_of(run)
-    tied = ", and the code is tied to that place" if details.tied_to_peak else ""
     return (
-        "An excess is 0 where z helps everywhere alike, and 1 where it helps only there. The local one is that of "
-        "the opening and the length, and the gross one leaves the label and the topic in the opening."
-    ) + (f" The peak is at {details.peak}{tied}." if details.peak else "")
+        "The local excess is 0 where z helps everywhere alike, and 1 where it helps only on the opening and the "
+        "length. It looks at no other place: the verdict does."
+    )

@@ -7,7 +7,7 @@ from vaeprobe.corpus import Split
 from vaeprobe.probe import Probe, budget
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
-from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, SHARE, SIGNED_SHARE, Meaning, background
+from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, SHARE, Meaning, background, retired
 
 TARGETS = {
     "first_word": "the first word",
@@ -59,10 +59,12 @@ class Content(Probe[Details]):
         "label_left_accuracy": Meaning("Label accuracy of z, opening and length", SHARE, "higher"),
         "label_left_opening_accuracy": Meaning("Label accuracy of opening and length", SHARE),
         "label_left_control_accuracy": Meaning("Label accuracy with the control's z", SHARE),
-        "edge_share": Meaning("Share that z tells of first word and length", LOOSE_SHARE),
-        "inner_share": Meaning("Share that z tells of the other words", LOOSE_SHARE),
-        "edge_lean": Meaning("Edge lean", SIGNED_SHARE, "lower", note="0 if those two shares are equal"),
         "upper_bound": Meaning("The most nats that z can tell", NOT_NEGATIVE, note="The rate"),
+    }
+    retired = {
+        "edge_share": retired("Share that z tells of first word and length", "content.first_word_share"),
+        "inner_share": retired("Share that z tells of the other words", "content.bag_share"),
+        "edge_lean": retired("Edge lean", "verdict.local_share", "lower"),
     }
 
     # Where the model has no marginal of its own, the budget and the classifiers of z go together.

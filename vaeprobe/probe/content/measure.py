@@ -2,7 +2,6 @@ from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,8 +11,7 @@ from vaeprobe.probe.content.label_left import label_left
 from vaeprobe.protocols import why_not
 from vaeprobe.protocols.slots import filled, resized, slot_mean
 from vaeprobe.results import Findings, statistics
-from vaeprobe.results.statistics import Estimate, Floats
-from vaeprobe.results.thresholds import MIN_CONTENT_SHARE, OPENING_WORDS
+from vaeprobe.results.statistics import Estimate
 from vaeprobe.study import Study
 from vaeprobe.study.readout import dimensions
 from vaeprobe.study.readout.combined import MAX_FEATURES, read_out
@@ -48,12 +46,6 @@ def measure(study: Study) -> Findings[Details]:
         _add_target(findings, arrays, name, data)
     _add_positions(findings, arrays, data.test)
     _add_label_left(findings, arrays, data)
-    if study.has_slots:
-        findings.skipped["content.edge_lean"] = (
-            "a later word has no fixed slot, so it is harder to read than the first"
-        )
-    else:
-        _add_lean(findings, arrays, data.test)
     _add_rate(findings, study, data.test)
     if training < FEW_TRAINING_ROWS:
         findings.warnings.append(
@@ -175,37 +167,6 @@ def _add_label_left(findings: Findings, arrays: cache.Arrays, data: Division) ->
             findings.add(f"content.label_left{suffix}", estimator(arrays[source]), data.test)
         else:
             findings.skipped[f"content.label_left{suffix}"] = "saved outputs cannot encode new texts"
-
-
-def _add_lean(findings: Findings, arrays: cache.Arrays, rows: list[Row]) -> None:
-    """Compares the share that z tells of the first word and the length with its share of the other words."""
-
-    def pooled(*names: str) -> list[list[Floats]]:
-        known = [name for name in names if f"{name}/nats" in arrays]
-        sums = [np.sum([arrays[f"{name}/{part}"] for name in known], axis=0) for part in ("nats", "ceiling")]
-        return [sums] if known else []
-
-    def share(columns: list[Floats]) -> float:
-        return float(columns[0].sum() / columns[1].sum())
-
-    # An encoder may keep the later words in order or as a bag, so the better of the two readings counts.
-    edges = pooled("first_word", "length")
-    others = pooled("bag") + pooled(*(f"word_{at + 1}" for at in range(OPENING_WORDS, POSITIONS)))
-    if not edges or not others:
-        findings.skipped["content.edge_lean"] = "the documents are too short or too alike"
-        return
-    edge, other = edges[0], max(others, key=share)
-    findings.add("content.edge_share", statistics.ratio(*edge), rows)
-    findings.add("content.inner_share", statistics.ratio(*other), rows)
-    if max(share(edge), share(other)) < MIN_CONTENT_SHARE:
-        findings.skipped["content.edge_lean"] = "the classifiers find next to nothing about the words in z"
-        return
-    findings.add("content.edge_lean", statistics.of_means(_lean, *edge, *other).within(-1, 1), rows)
-
-
-def _lean(edge_nats: float, edge_ceiling: float, other_nats: float, other_ceiling: float) -> float:
-    edge, other = max(edge_nats, 0) / edge_ceiling, max(other_nats, 0) / other_ceiling
-    return (edge - other) / (edge + other)
 
 
 def _add_rate(findings: Findings, study: Study, rows: list[Row]) -> None:

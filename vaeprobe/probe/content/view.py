@@ -27,8 +27,7 @@ _SUMMARY = [
     line(PROBE, "label_left", ".3f", control="label_left_control", most="label_left_ceiling"),
     line(PROBE, "label_left_accuracy", ".1%", control="label_left_control_accuracy"),
     line(PROBE, "label_left_opening_accuracy", ".1%"),
-    *(line(PROBE, name, ".0%") for name in ("edge_share", "inner_share")),
-    *(line(PROBE, name) for name in ("edge_lean", "upper_bound")),
+    *(line(PROBE, name) for name in (*PROBE.retired, "upper_bound")),
 ]
 
 

@@ -7,7 +7,7 @@ from vaeprobe.protocols import needs
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.methods import Baseline
-from vaeprobe.results.metrics import ANY, AT_LEAST_ONE, LOOSE_SHARE, NOT_NEGATIVE, Meaning, background
+from vaeprobe.results.metrics import ANY, AT_LEAST_ONE, NOT_NEGATIVE, Meaning, background, retired
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,17 @@ class Position(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "first_word_gain": Meaning("Nats saved on the first word", ANY, "lower"),
+        "first_word_gain": Meaning("Nats saved on the first word", ANY, "lower", role="headline"),
         "end_gain": Meaning("Nats saved on the last word and the end token", ANY, "lower"),
         "total_gain": Meaning("Nats saved on a document", ANY),
         "total_loss": Meaning("Loss of a document, in nats", NOT_NEGATIVE, "lower"),
-        "edge_excess": Meaning("Edge excess", LOOSE_SHARE, "lower", note="0 if even", role="headline"),
-        "budget_opening": background("Share of the gain on the first three words", LOOSE_SHARE),
-        "budget_length": background("Share of the gain on the last word and the end token", LOOSE_SHARE),
-        "budget_rest": background("Share of the gain on all other words", LOOSE_SHARE),
         "effective_samples": background("Effective samples of the marginal", AT_LEAST_ONE, "Per prefix"),
+    }
+    retired = {
+        "edge_excess": retired("Edge excess", "verdict.local_share", "lower"),
+        "budget_opening": retired("Share of the gain on the first three words", "budget.opening"),
+        "budget_length": retired("Share of the gain on the last word and the end token", "budget.length"),
+        "budget_rest": retired("Share of the gain on all other words", "budget.rest"),
     }
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from vaeprobe.probe.position import PROBE
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Table
 from vaeprobe.reporting.tables import about, from_both_edges, line, method_notes, metric_tables, number
-from vaeprobe.results import Results, Run, thresholds as limits
+from vaeprobe.results import Results, Run
 
 ALIGNED = 5
 _CHARTS = {
@@ -12,8 +12,7 @@ _CHARTS = {
     "relative_improvement": ("Relative improvement", "share of the baseline's loss"),
 }
 _LINES = [
-    *(line(PROBE, name) for name in ("total_gain", "first_word_gain", "end_gain", "edge_excess")),
-    *(line(PROBE, f"budget_{part}", ".0%") for part in ("opening", "length", "rest")),
+    *(line(PROBE, name) for name in ("total_gain", "first_word_gain", "end_gain", *PROBE.retired)),
     line(PROBE, "total_loss"),
 ]
 
@@ -22,7 +21,7 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     alone = len(report.probes) == 1
     for length in dict.fromkeys(PROBE.details_of(run).length for run in runs):
         yield from _one_length([run for run in runs if PROBE.details_of(run).length == length], report, alone)
-    yield from metric_tables(runs, _LINES if alone else _LINES[:4])
+    yield from metric_tables(runs, _LINES if alone else _LINES[:-1])
     if alone:
         yield from _aligned(runs)
     if alone and len(runs) == 1 and PROBE.details_of(runs[0]).by_length:
@@ -99,16 +98,10 @@ def _breakdowns(run: Run) -> Iterator[Block]:
 
 
 def _meaning(run: Run) -> str:
-    total, edge = run.value("position.total_gain"), run.value("position.edge_excess")
+    total, first = run.value("position.total_gain"), run.value("position.first_word_gain")
     if total is None:
         return f"Only the loss is shown. {run.skipped['position.total_gain']}"
-    if edge is None:
-        return f"The latent saves {number(total)} nats a document, and {run.why_missing('position.edge_excess')}."
-    if edge > limits.LOCAL_EXCESS:
-        spread = "piles up on the first word and the end"
-    else:
-        spread = "does not favour the edges" if edge < limits.GLOBAL_EXCESS else "leans somewhat to the edges"
-    return f"The gain {spread} (edge excess {number(edge)}: 0 is even, 1 is edges only)."
+    return f"The latent saves {number(total)} nats a document, and {number(first)} on the first word."
 
 
 def _baseline_note(run: Run) -> str | None:

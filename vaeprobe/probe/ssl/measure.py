@@ -23,11 +23,12 @@ OVERVIEW_ENCODER_OPERATIONS = 4e12
 BRIEF_ENCODER_OPERATIONS = 2e12
 POOL_OPERATIONS = 3.5e11
 OVERVIEW_FIT_SIZE = 4e6  # rows × features × classes of one subsample
+LEAST_TEST_ROWS = 500
 OVERVIEW_ALWAYS = 50  # labels a class
 
 
 def measure(study: Study) -> Findings[Details]:
-    data = labelled(study)
+    data = labelled(study, _test_rows(study))
     uses = ("z", "mu") if study.scope.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
     if deciding := study.scope.only_decides("ssl"):
@@ -55,6 +56,13 @@ def measure(study: Study) -> Findings[Details]:
     findings.add_value("ssl.chance", chance.even_level(data.codes(data.test)), data.test)
     _warn_of_gap(findings, regimes)
     return findings
+
+
+def _test_rows(study: Study) -> int | None:
+    """None for all. Beside a verdict, a large encoder reads only as many as it needs to place an F1."""
+    if "ssl" not in study.scope.brief or study.scope.earlier or not study.has_large_encoder:
+        return None
+    return max(study.affordable(POOL_OPERATIONS, "encoder"), LEAST_TEST_ROWS, 2 * study.scope.least_rows)
 
 
 def subsamples(data: Labelled, per_class: int, seed: int) -> list[list[Row]]:

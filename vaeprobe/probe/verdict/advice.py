@@ -9,6 +9,7 @@ _CHANGES: dict[Remedy, str] = {
     "bag of words": "take word order away from the encoder, by max-pooling its word embeddings",
     "language model": "freeze a language model as the encoder, and average its states",
 }
+TARGET_RATES = (2, 8)  # nats
 _POOLED = {"first": "the first token's state", "last": "the last state", "mean": "the mean"}
 
 
@@ -25,10 +26,18 @@ def against_memorising(design: Design) -> list[str]:
     return [changes[0][0].upper() + changes[0][1:], *(f"Or {change}" for change in changes[1:])]
 
 
-def against_collapse(design: Design) -> list[str]:
-    advice = "Give the KL term free bits (a target rate of 2 to 8 nats)"
-    if design.network == "recurrent" and not design.remedies:
-        advice += f" and pretrain the encoder{_preset(design, 'unigram decoder')}"
+def against_collapse(design: Design, rate: float | None) -> list[str]:
+    pretrain = f"pretrain the encoder{_preset(design, 'unigram decoder')}"
+    if rate is not None and rate < TARGET_RATES[0] / 2:
+        advice = "Give the KL term free bits (a target rate of {} to {} nats)".format(*TARGET_RATES)
+        advice += f" and {pretrain}" * (design.network == "recurrent" and not design.remedies)
+    else:
+        spent = (
+            "" if rate is None else f"The rate of {rate:.1f} nats is high enough, but the decoder ignores z. "
+        )
+        advice = (
+            f"{spent}Feed z to the decoder at every step, drop some of its input words, or train it longer"
+        )
     return [
         f"{advice}.",
         "Do not judge this model by μ: it can predict the label while the decoder gets nothing.",

@@ -1,48 +1,166 @@
-"""How much must be measured before the verdict is certain.
+"""What the rule is given: from the decoder's losses, from the encoder's codes alone, or from saved codes."""
 
-Rows are added in up to three looks. An early look ends the measurement only if the verdict would be the same
-with any one figure moved by three standard errors. That is the rule of Haybittle and Peto: each early look
-errs on about 0.1% of the figures that lie on a limit, so the last look keeps its 95% interval.
-"""
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import numpy as np
+import torch
 
-from vaeprobe.probe.budget import PROBE as BUDGET, measure as budget
-from vaeprobe.protocols import ModelInfo, needs, why_not
-from vaeprobe.results import Findings, Metric, Run
+from vaeprobe.corpus import Row, hash64
+from vaeprobe.engine import noise
+from vaeprobe.engine.encoding import encode
+from vaeprobe.probe.verdict import Route, saved, shares
+from vaeprobe.probe.verdict.shares import Costs
+from vaeprobe.probe.verdict.sources import Sources, joined, pieces, sources_of
+from vaeprobe.protocols import why_not
+from vaeprobe.results import statistics
+from vaeprobe.results.statistics import Estimate, Floats
+from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import Study
-from vaeprobe.study.fitness import measure_fitness
-from vaeprobe.study.scored_rows import score_roughly, score_until
+from vaeprobe.study.swaps import losses_under
+from vaeprobe.utils import cache
+from vaeprobe.utils.progress import stage
 
-Judge = Callable[[Run, ModelInfo], Findings[None]]
+SURE_LOSS = math.log(2)  # a word with less is likelier than all others together
+PLACE_REACHED_BY = 0.1  # of the texts
+LEAST_WORDS_AT_PLACE = 10
+LEAST_KEPT_AT_PLACE = 0.25
+COPY_NATS_A_WORD = 2.5  # under what a language model needs on the simplest of our corpora
+DISTINCT_CODES = 0.9  # of the texts; with fewer, the codes cannot hold them
+BLOCK_ROWS = 64
 
-REACH = 3 / 1.96  # of a 95% interval's half
+
+@dataclass(frozen=True)
+class Evidence:
+    route: Route
+    rows: list[Row]
+    rate: float | None
+    one_code: bool
+    may_hide_copy: bool  # there is no decoder to ask, and z has room for the whole text
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # by metric
+    proven: Estimate | None = None  # the local share without what could have another cause
+    misses_a_place: bool = False  # z does not give away the words at some place
+
+    def moved(self, reach: float) -> "Evidence":
+        """As if each figure were known to lie `reach` times as far up as its interval goes, or down."""
+
+        def move(found: Estimate) -> Estimate:
+            end = found.high if reach > 0 else found.low
+            value = found.value + abs(reach) * ((found.value if end is None else end) - found.value)
+            return replace(found, value=value, low=value, high=value)
+
+        estimates = {name: move(found) for name, found in self.estimates.items()}
+        return replace(self, estimates=estimates, proven=self.proven and move(self.proven))
 
 
-def stop_when_settled(study: Study, judge: Judge) -> None:
-    def settled(count: int) -> bool:
-        run = Run()
-        run.record(BUDGET.name, budget.on_rows(study, count))
-        verdicts = {judge(each, study.info).verdict for each in (run, *_moved(run))}
-        return len(verdicts) == 1 and "inconclusive" not in verdicts
+def route_of(study: Study) -> Route:
+    return "saved" if study.info.recorded else "encoder" if why_not(study.model, "score") else "decoder"
 
-    needs.require(study.model, *BUDGET.needs)
-    if why_not(study.model, "score") is not None:
-        return
-    if not (study.scope.earlier or study.settings.samples) and (fit := measure_fitness(study)) and fit.fault:
-        score_roughly(study)  # the verdict is `unfit`, whatever the gains
-        score_until(study, lambda count: True)
+
+def gather(study: Study, rows: list[Row], draws: int) -> Evidence:
+    """Each row is set against its five sources `draws` times, with other noise and other partners."""
+    found = _of_codes(study, rows)
+    if found.route == "saved":
+        return replace(found, proven=saved.least_local_share(study, rows))
+    repeated = [_redrawn(row, draw) for row in rows for draw in range(draws)]
+    sources = sources_of(study, repeated)
+    if found.route == "decoder":
+        swaps = [(row, text) for row, five in zip(repeated, sources, strict=True) for text in five]
+        flat, count = losses_under(study, swaps, "Swapping codes"), len(Sources._fields)
+        losses = [np.stack(flat[first : first + count]) for first in range(0, len(flat), count)]
+        each = np.array([shares.of_losses(row) for row in losses])
     else:
-        score_until(study, settled)
+        each = _distances(study, repeated, sources)
+    costs = Costs(*each.reshape(len(rows), draws, -1).mean(1).T)
+
+    parts = {"length": shares.length, "places": shares.places, "opening": shares.opening}
+    every = {"local_share": shares.local_share(), **parts}
+    estimates = {name: shares.estimate(share, costs) for name, share in every.items()}
+    # A label that the opening gives away would explain `opening`, and a copy of the text `places`.
+    without = [shares.places] * (rows[0].label is None) + [shares.opening] * found.may_hide_copy
+    proven = [shares.estimate(shares.local_share([part]), costs) for part in without]
+    found = replace(
+        found, estimates=estimates, proven=min([estimates["local_share"], *proven], key=lambda x: x.value)
+    )
+    if found.route == "decoder":
+        estimates["swap_cost"] = statistics.mean(costs.other)
+        estimates["words_kept"], misses_a_place = _words_kept(losses, draws)
+        return replace(found, misses_a_place=misses_a_place)
+    return found
 
 
-def _moved(run: Run) -> Iterator[Run]:
-    """Copies of the run, each with one figure at one end of its widened interval."""
-    for name, metric in run.metrics.items():
-        if metric.low is None or metric.high is None:
-            continue
-        for end in (metric.low, metric.high):
-            step = REACH * (end - metric.value)
-            moved = Metric(metric.value + step, metric.low + step, metric.high + step, metric.n)
-            yield replace(run, metrics=run.metrics | {name: moved})
+def _redrawn(row: Row, draw: int) -> Row:
+    return row._replace(key=hash64(f"{row.key}/{draw}")) if draw else row
+
+
+def _of_codes(study: Study, rows: list[Row]) -> Evidence:
+    posterior, prior, route = study.posterior(rows), study.info.prior, route_of(study)
+    rate = None
+    if posterior.has_rate and prior is not None and prior.log_density is None:
+        rate = float(posterior.double().rate(prior).sum(1).mean())
+    means = posterior.units.mean.flatten(1)
+    if route == "decoder":
+        roomy = False
+    elif rate is None:
+        roomy = len(means.round(decimals=4).unique(dim=0)) > DISTINCT_CODES * len(rows)
+    else:
+        roomy = rate > COPY_NATS_A_WORD * study.typical_length
+    one_code = route != "decoder" and len(rows) > 1 and torch.allclose(means, means[:1], atol=1e-6)
+    return Evidence(route, rows, rate, one_code, roomy)
+
+
+def _words_kept(losses: Sequence[Floats], draws: int) -> tuple[Estimate, bool]:
+    """Of the words that the z of another text of that length leaves open, those that a text's own z settles.
+
+    The first words of short texts are most of them, so each place is checked too, from the start and the end.
+    """
+    unsettled = [row[Sources._fields.index("as_long"), :-1] > SURE_LOSS for row in losses]
+    kept = [words & (row[0, :-1] < SURE_LOSS) for words, row in zip(unsettled, losses, strict=True)]
+    counts = [np.reshape([row.sum() for row in words], (-1, draws)).mean(1) for words in (kept, unsettled)]
+    share = statistics.of_means(lambda part, whole: part / max(whole, shares.TINY), *counts).within(0, 1)
+    misses_a_place = False
+    for step in (1, -1):
+        place = np.concatenate([np.arange(len(row))[::step] for row in kept])
+        hits, chances = (np.bincount(place, np.concatenate(words)) for words in (kept, unsettled))
+        telling = (np.bincount(place) >= PLACE_REACHED_BY * len(kept)) & (chances >= LEAST_WORDS_AT_PLACE)
+        misses_a_place |= bool((hits < LEAST_KEPT_AT_PLACE * chances)[telling].any())
+    return share, misses_a_place
+
+
+def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
+    """[rows, costs], where a source costs its code's distance from the row's own.
+
+    A distance cannot be divided by place. So the opening is replaced by that of the row's kin, and what it would
+    cost anyway is found by replacing as many later words.
+    """
+    draws = noise.uniform(noise.streams(rows, study.settings.seed, "later words"), 1)[:, 0].tolist()
+    texts = []
+    for five, draw in zip(sources, draws, strict=True):
+        own, kin = pieces(study, five.own), pieces(study, five.kin)
+        later = OPENING_WORDS + int(draw * (len(own) - 2 * OPENING_WORDS + 1))
+        replaced = [
+            joined([*own[:at], *kin[at : at + OPENING_WORDS], *own[at + OPENING_WORDS :]])
+            for at in (0, later)
+        ]
+        texts.append([five.own, five.other, five.as_long, five.moved, *replaced])
+        if not shares.is_long(len(own)):
+            texts[-1][-2:] = five.own, five.own
+
+    def compute() -> cache.Arrays:
+        blocks = []
+        with stage("Comparing codes", len(texts)) as advance:
+            for first in range(0, len(texts), BLOCK_ROWS):
+                block = texts[first : first + BLOCK_ROWS]
+                places = {text: at for at, text in enumerate(dict.fromkeys(x for row in block for x in row))}
+                codes = encode(study.model, list(places)).double()
+                own, *others = (
+                    codes.take([places[text] for text in kind]) for kind in zip(*block, strict=True)
+                )
+                blocks.append(torch.stack([own.distance(other) for other in others]))
+                advance(len(block))
+        return {"distances": torch.cat(blocks, 1).numpy()}
+
+    other, as_long, moved, opening, elsewhere = study.cached(("distances", texts), compute)["distances"]
+    long = as_long * [shares.is_long(len(pieces(study, row.text))) for row in rows]
+    return np.stack(Costs(other, as_long, moved, as_long, long, opening, elsewhere, long), 1)
