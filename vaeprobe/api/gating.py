@@ -12,6 +12,7 @@ from vaeprobe.api.job import Job, as_model
 from vaeprobe.api.named_metrics import measure_metrics
 from vaeprobe.api.options import Options
 from vaeprobe.api.reports import GateReport, Report
+from vaeprobe.api.runner import Purpose
 from vaeprobe.gate.judge import judge
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.seeds import require_distinct, seed_warnings, subjects
@@ -20,6 +21,7 @@ from vaeprobe.results import Checkpoint, Run
 from vaeprobe.results.comparable import require_same_settings
 from vaeprobe.results.comparison import fairness_warnings, seeds_by_model
 from vaeprobe.results.fitness import fitness_of, unfit_because
+from vaeprobe.results.methods import baseline_of
 from vaeprobe.settings import Settings
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CheckFailedError, InputError
@@ -100,7 +102,7 @@ def gate_job(
             result.warnings += _unused_settings(job, report)
         else:
             try:
-                report = _measure(job, source, rules)
+                report = _measure(job, source, rules, [*earlier, *result.runs])
             except CheckFailedError as error:
                 report, fault = _unmeasured(result, source, rules), str(error)
         if not result.runs:
@@ -167,19 +169,19 @@ def _check_no_saved_limits(saved: list[Report | None]) -> None:
         )
 
 
-def _measure(job: Job, model: Any, rules: Rules) -> Report:
+def _measure(job: Job, model: Any, rules: Rules, beside: Sequence[Run]) -> Report:
+    """Its gains get the kind of baseline that the runs `beside` it have."""
     alone = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
-    return measure_metrics(
-        alone, rules.metrics, bool(rules.verdicts), verdict_only=True, least_rows=rules.min_rows
-    )
+    purpose = Purpose(True, rules.min_rows, next(filter(None, map(baseline_of, beside)), None))
+    return measure_metrics(alone, rules.metrics, bool(rules.verdicts), purpose)
 
 
 def _earlier(job: Job, against: list[Any], rules: Rules, candidate_is_live: bool) -> list[Run]:
     """One run, or the seeds of one model."""
-    runs = []
+    runs: list[Run] = []
     for number, source in enumerate(against, 1):
         name = source if isinstance(source, str) else "the earlier run" + f" #{number}" * (len(against) > 1)
-        own = _runs_of(job, source, name, rules)
+        own = _runs_of(job, source, name, rules, runs)
         for run in own:
             shown = f"{run.checkpoint.name} in {name}" if len(own) > 1 else name
             if rules.limits and (fault := unfit_because(run)):  # any model would pass beside it
@@ -197,12 +199,12 @@ def _earlier(job: Job, against: list[Any], rules: Rules, candidate_is_live: bool
     return runs
 
 
-def _runs_of(job: Job, against: Any, name: str, rules: Rules) -> list[Run]:
+def _runs_of(job: Job, against: Any, name: str, rules: Rules, beside: list[Run]) -> list[Run]:
     if isinstance(against, str):
         job.protect([Path(against)])
     if (report := as_report(against, job)) is None:
         try:
-            report = _measure(job, as_model(against), rules)
+            report = _measure(job, as_model(against), rules, beside)
         except CheckFailedError as error:  # no fault of the checkpoint that is being judged
             raise InputError(
                 f"--against {name} is broken. {error.cause}", "Give a good checkpoint."

@@ -7,13 +7,13 @@ from typing import Any
 from vaeprobe.api.catalogue import VERDICT, installed
 from vaeprobe.api.job import Job
 from vaeprobe.api.reports import Report
-from vaeprobe.api.runner import run
+from vaeprobe.api.runner import Purpose, run
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 
 
 def measure_metrics(
-    job: Job, metrics: Sequence[str], verdict: bool, verdict_only: bool = False, least_rows: int = 0
+    job: Job, metrics: Sequence[str], verdict: bool, purpose: Purpose | None = None
 ) -> Report:
     """For a job of one checkpoint. What cannot be measured is in the run's `skipped`."""
     installed().require_measurable(metrics)
@@ -22,9 +22,7 @@ def measure_metrics(
     for probe in () if verdict else probes:  # a verdict must be that of `probe report`, so its settings stay
         settings = probe.settings_for(metrics, settings, alone=False)
     names = [*(probe.name for probe in probes), *[VERDICT] * verdict]
-    report = run(
-        replace(job, settings=settings), names, strict=False, verdict_only=verdict_only, least_rows=least_rows
-    )
+    report = run(replace(job, settings=settings), names, strict=False, purpose=purpose)
 
     measured = report.runs[0]
     for probe in (probe for probe in probes if probe.name not in measured.skipped):

@@ -1,13 +1,12 @@
 """Run probes on each study of a job and gather one report."""
 
 import platform
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from vaeprobe.api import report_cache
 from vaeprobe.api.catalogue import VERDICT, installed, module_of, with_foundations
@@ -18,6 +17,7 @@ from vaeprobe.protocols import needs
 from vaeprobe.results import Checkpoint, Data, Findings, Run, fitness
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.groups import grouping_warnings, summarise
+from vaeprobe.results.methods import baseline_of
 from vaeprobe.utils.errors import CannotRunError, InputError
 from vaeprobe.utils.version import __version__
 
@@ -29,54 +29,51 @@ PREFLIGHT_ROWS = 256
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
 
+class Purpose(NamedTuple):
+    """What a gate asks beyond the probes' names. `Scope` explains each."""
+
+    verdict_only: bool = False
+    least_rows: int = 0
+    baseline: str | None = None
+
+
 def run(
-    job: Job,
-    names: Sequence[str] | None = None,
-    *,
-    strict: bool = True,
-    verdict_only: bool = False,
-    least_rows: int = 0,
+    job: Job, names: Sequence[str] | None = None, *, strict: bool = True, purpose: Purpose | None = None
 ) -> Report:
     """Run the named probes and those that they rest on, or with None everything that applies.
 
-    With `strict`, it is an error when nothing could run on any checkpoint. With `verdict_only`, what the verdict
-    rests on is measured only as far as it needs. It rests on `least_rows` or more.
+    With `strict`, it is an error when nothing could run on any checkpoint.
     """
     probes = with_foundations([probe.name for probe in installed()] if names is None else names)
     for probe in probes:
         probe.options_of(job.settings)
-    scope = partial(_scope, job, probes, names, verdict_only, least_rows)
-    asked = (names, strict, verdict_only, least_rows)
-    return report_cache.fetch(job, probes, asked, lambda: _run(job, probes, names, strict, scope))
+    purpose = purpose or Purpose()
+    return report_cache.fetch(
+        job, probes, (names, strict, *purpose), lambda: _run(job, probes, names, strict, purpose)
+    )
 
 
-def _scope(
-    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, verdict_only: bool, least_rows: int
-) -> "Scope":
+def _scope(job: Job, probes: Sequence[Probe], names: Sequence[str] | None, purpose: Purpose) -> "Scope":
     from vaeprobe.study.scope import Scope
 
     overview = any(probe.name == VERDICT for probe in probes)
     # Several checkpoints are set side by side, so they must all get the same rows.
     may_save = overview and len(job.checkpoints) == 1 and not job.settings.full
     brief = [probe.name for probe in probes if may_save and probe.name not in (names or ())]
-    return Scope(overview, brief, verdict_only and may_save, job.earlier, least_rows)
+    baseline = purpose.baseline or (baseline_of(job.earlier) if job.earlier else None)
+    return Scope(
+        overview, brief, purpose.verdict_only and may_save, job.earlier, purpose.least_rows, baseline
+    )
 
 
 def _run(
-    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, scope: Callable[[], "Scope"]
+    job: Job, probes: Sequence[Probe], names: Sequence[str] | None, strict: bool, purpose: Purpose
 ) -> Report:
     job.locate(job.checkpoints)  # before the slow imports
-    from vaeprobe.engine.devices import true_float32
-    from vaeprobe.engine.threads import is_small, one_thread
-
-    runs: list[Run] = []
-    outcomes: list[dict[str, CannotRunError | None]] = []
-    for index, study in enumerate(job.studies(scope())):
-        result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
-        with true_float32(), one_thread(is_small(study.info)):
-            outcomes.append(_measure_all(probes, study, result, only_if_in_report=names is None))
-        result.data, result.notes = describe_data(study), picked(study, job)
-        runs.append(result)
+    scope = _scope(job, probes, names, purpose)
+    runs, outcomes = _measure_each(job, probes, names is None, scope)
+    if {"self", "fitted"} <= {*map(baseline_of, runs)}:  # gains side by side need one kind of baseline
+        runs, outcomes = _measure_each(job, probes, names is None, replace(scope, baseline="fitted"))
     measuring = {name: None for each in outcomes for name in each if installed()[name].metrics}
     if names is None or VERDICT in names:  # a probe may lead a report although it ran last
         measuring = {probe.name: None for probe in installed() if probe.name in measuring}
@@ -90,6 +87,22 @@ def _run(
     versions |= {name: version(name) for name in _LIBRARIES}
     groups, warnings = summarise(runs, installed()), _cross_warnings(runs, probes)
     return Report(list(measuring), runs, job.settings.as_dict(), versions, groups, job.notes, warnings)
+
+
+def _measure_each(
+    job: Job, probes: Sequence[Probe], only_if_in_report: bool, scope: "Scope"
+) -> tuple[list[Run], list[dict[str, CannotRunError | None]]]:
+    from vaeprobe.engine.devices import true_float32
+    from vaeprobe.engine.threads import is_small, one_thread
+
+    runs, outcomes = [], []
+    for index, study in enumerate(job.studies(scope)):
+        result = Run(checkpoint=_identify(study, job.settings.group[index : index + 1]))
+        with true_float32(), one_thread(is_small(study.info)):
+            outcomes.append(_measure_all(probes, study, result, only_if_in_report))
+        result.data, result.notes = describe_data(study), picked(study, job)
+        runs.append(result)
+    return runs, outcomes
 
 
 def _measure_all(

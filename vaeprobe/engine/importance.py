@@ -20,6 +20,8 @@ from vaeprobe.utils.progress import stage
 
 CHUNK_TOKENS = 2**15
 CHUNK_LATENT_FLOATS = 2**21
+LEAST_ROUNDS = 4  # each half is jackknifed
+FURTHER_DOUBLINGS = 3
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ class Documents:
 
 @dataclass(frozen=True)
 class Marginal:
-    loss: Tensor  # [documents, steps]: -log p(token | earlier tokens, z), averaged over the posterior
-    baseline: Tensor  # [documents, steps]: -log p(token | earlier tokens), z integrated out
+    """-log p(token | earlier tokens), with z integrated out."""
+
+    losses: Tensor  # [documents, steps]
+    far_losses: Tensor  # the same at the far end of what the method may have missed
     effective_samples: Tensor  # [documents]: averaged over the prefixes
 
 
@@ -77,25 +81,47 @@ def log_weights(model: Scorer, documents: Documents, samples: int) -> Tensor:
     return log_prior(model, z, posterior) - log_q - documents.score(model, z).sum(-1)
 
 
-def own_marginal(model: Scorer, documents: Documents, samples: int) -> Marginal:
-    """p(x_i | x_<i) = p(x_≤i) / p(x_<i), with every prefix estimated from one set of samples."""
-    prior, posterior = info_of(model).prior, documents.posterior.double()
-    assert prior is not None
-    proposals, uniform = posterior.bridge(prior), noise.source(documents.streams)
-    each = math.ceil(samples / len(proposals))
-    z = torch.cat([proposal.sample(uniform, each) for proposal in proposals], dim=1)
+def own_marginal(
+    model: Scorer, documents: Documents, proposals: Sequence[Distribution], rounds: int
+) -> tuple[Tensor, Marginal]:
+    """p(x_i | x_<i) = p(x_≤i) / p(x_<i), with every prefix estimated from one set of samples.
+
+    With it come the losses [documents, steps] under the last proposal, which is the posterior.
+    """
+    uniform = noise.source(documents.streams)
+    z = torch.cat([proposal.sample(uniform, rounds) for proposal in proposals], dim=1)
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
-    losses = documents.score(model, z)  # [documents, samples, steps]; the last draws are the posterior's
+    losses = documents.score(model, z)  # [documents, samples, steps]
+    weights = prefix_weights(losses, log_prior(model, z, proposals[-1]) - mixture)
+    found, far = (-totals.diff(dim=-1) for totals in log_prefixes(weights, len(proposals)))
+    return losses[:, -rounds:].mean(1), Marginal(found, far, effective_by_document(weights, documents))
 
-    weights = prefix_weights(losses, log_prior(model, z, posterior) - mixture)
-    baseline = marginal_losses(weights, len(proposals))
-    return Marginal(losses[:, -each:].mean(1), baseline, effective_by_document(weights, documents))
 
+def log_prefixes(weights: Tensor, proposals: int) -> tuple[Tensor, Tensor]:
+    """log p(prefix), [documents, steps + 1], from `prefix_weights` of as many draws from each proposal in turn.
 
-def marginal_losses(weights: Tensor, proposals: int) -> Tensor:
-    """Token losses [documents, steps] from `prefix_weights` of as many draws from each proposal in turn."""
+    The second tensor says where more samples may lead. Too few miss the codes that explain a prefix best, so what
+    all of them find beyond each half of them is taken to go on for some doublings.
+    """
     rounds = weights.unflatten(1, (proposals, -1)).logsumexp(1)  # each has one draw from every proposal
-    return -_jackknifed_log_total(rounds).diff(dim=-1)
+    totals = map(_jackknifed_log_total, (rounds, rounds[:, ::2], rounds[:, 1::2]))
+    whole, even, odd = (total - total[:, :1] for total in totals)
+    return whole, whole + FURTHER_DOUBLINGS * (whole - (even + odd) / 2)
+
+
+def rounds_of(samples: int, proposals: int) -> int:
+    return max(math.ceil(samples / proposals), LEAST_ROUNDS)
+
+
+def with_own_code(log_prefixes: Tensor, own_losses: Tensor, others: Tensor) -> Tensor:
+    """The mixture over `others` codes of other texts, joined by the text's own.
+
+    Without it a gain is too high, as the others may all miss the text. With it, a gain is too low, and cannot pass
+    the log of their number (Poole et al. 2019).
+    """
+    own = -functional.pad(own_losses.cumsum(-1), (1, 0))
+    others = others.reshape(-1, 1)
+    return torch.logaddexp(log_prefixes + others.log(), own) - (others + 1).log()
 
 
 def effective_by_document(weights: Tensor, documents: Documents) -> Tensor:

@@ -8,6 +8,7 @@ from vaeprobe.results.report import Run
 
 # The own marginal, one over other texts' codes, a language model, other rows' z, and counts without a decoder.
 BaselineKind = Literal["self", "fitted", "model", "others", "stand-in"]
+MARGINAL_SAMPLES = 64
 
 
 @dataclass(kw_only=True)
@@ -39,7 +40,7 @@ class Baseline:
                     f"word counts in {self.codes:,} texts. There is no decoder, so counts in the texts with the "
                     "nearest codes stand in for one, and the total is a lower bound"
                 )
-        return "a mixture of other rows' latents, with the source held fixed; this overstates what z carries"
+        return "a mixture of other rows' latents, with the source held fixed. The truth lies towards the low end of each interval"
 
     @classmethod
     def compared(cls, probe: str, *runs: Run) -> Fields:
@@ -48,11 +49,22 @@ class Baseline:
             for run in runs
         )
         names = ["baseline_sha256" if one.baseline_sha256 and other.baseline_sha256 else "baseline_path"]
-        if all(run.verdict != "unfit" for run in runs):  # whose report takes fewer
-            names.append("samples")
-        if not {one.baseline, other.baseline} <= {"self", "fitted"}:  # both estimate the loss without z
-            names.insert(0, "baseline")
-        return [(name, getattr(one, name), getattr(other, name)) for name in names]
+        fields = [(name, getattr(one, name), getattr(other, name)) for name in ("baseline", *names)]
+        # What was asked for, since a model may need more. Other kinds of baseline draw none.
+        first, second = (run.settings.get("samples") or MARGINAL_SAMPLES for run in runs)
+        return [*fields, ("samples", first, second)] if one.samples else fields
+
+
+def baselines_differ(*runs: Run) -> bool:
+    """Whether the models, and no setting, led to different kinds. Their gains cannot be set side by side."""
+    kinds = {*map(baseline_of, runs)} - {None}
+    return len(kinds) > 1 and ("stand-in" in kinds or kinds == {"self", "fitted"})
+
+
+def baseline_of(run: Run) -> str | None:
+    """The kind behind a run's gains."""
+    kinds = (details.get("baseline") for details in map(run.details.get, ("position", "budget")) if details)
+    return next(kinds, None)
 
 
 @dataclass(kw_only=True)

@@ -53,6 +53,18 @@ class Estimate:
         bounds = max(least, self.bounds[0]), min(most, self.bounds[1])
         return replace(self, low=low, high=high, bounds=bounds)
 
+    def reaching(self, other: float) -> "Estimate":
+        """With an interval that would also cover the value if a method's own error had made it `other`."""
+        if self.low is None or self.high is None:
+            return self
+        down, up, plain = min(other - self.value, 0), max(other - self.value, 0), self.interval
+
+        def interval(value: float, data: Floats, texts: Texts) -> Ends:
+            low, high = plain(value, data, texts)
+            return (None, None) if low is None or high is None else (low + down, high + up)
+
+        return replace(self, low=self.low + down, high=self.high + up, interval=interval)
+
     def by_text(self, rows: Sequence[Row]) -> "Estimate":
         """The same value, with an interval that repeating a text does not narrow."""
         texts = texts_of(rows)

@@ -15,8 +15,7 @@ LABEL_MARGIN = 0.05  # z predicts the label when its F1's whole interval is this
 MISLEADING_GAP = 0.1  # μ's F1 exceeds z's by this much
 GIVEAWAY_RATIO = 0.75  # the first three words reach this share of the F1 of all words
 LABEL_NATS = 0.02  # z tells about the label when the bound's whole interval is above this
-# Measured with 64 samples: rates of 8 nats leave 8 or more and give the right gains; a rate of 26 leaves 3, and
-# the first word's gain is a quarter too high.
+# Rates of 8 nats leave 8 or more. With 3, the error that a gain's interval takes in is about a tenth of the gain.
 MIN_EFFECTIVE_SAMPLES = 3.5
 LOW_EFFECTIVE_SAMPLES = 6.0
 SEED_SLACK = 0.03  # a proposed limit on a share lies this far beyond its interval: room for another seed

@@ -20,7 +20,7 @@ from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
 from vaeprobe.protocols.shortcuts import Shortcuts, shortcuts_of
 from vaeprobe.protocols.slots import slot_mean
 from vaeprobe.protocols.units import UNITS, Unit
-from vaeprobe.results.methods import Decoding
+from vaeprobe.results.methods import MARGINAL_SAMPLES as MARGINAL_SAMPLES, Decoding
 from vaeprobe.settings import Settings
 from vaeprobe.study.scope import Scope
 from vaeprobe.utils import cache
@@ -31,7 +31,6 @@ ENCODED_ROWS = 10_000
 PILOT_ROWS = (4, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
 PILOT_OPERATIONS = 2.5e11
 BLOCK_ROWS = 256  # that are filled up to the same number of slots
-MARGINAL_SAMPLES = 64
 FULL_MARGINAL_SAMPLES = 256
 PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
 LARGE_ENCODER = 8_000_000  # weights that multiply each token; the smallest pretrained transformers have more

@@ -12,13 +12,21 @@ import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.engine.importance import Documents, effective_by_document, marginal_losses, prefix_weights
+from vaeprobe.engine.importance import (
+    Documents,
+    Marginal,
+    effective_by_document,
+    log_prefixes,
+    prefix_weights,
+    rounds_of,
+    with_own_code,
+)
 from vaeprobe.engine.ngrams import KneserNey
-from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import MIN_EFFECTIVE_SAMPLES
 from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of, text_ids
@@ -53,18 +61,22 @@ class FittedBaseline:
             "Add --train FILE, or give --baseline."
         ]
 
-    def losses(self, rows: Sequence[Row], documents: Documents) -> tuple[Tensor, Floats]:
-        """Token losses [rows, steps], and each row's effective samples."""
+    def marginal(self, rows: Sequence[Row], documents: Documents, own_losses: Tensor) -> Marginal:
         weights = self._code_weights(rows, documents)
-        effective = effective_by_document(weights, documents).numpy()
-        if not self._ngram_share:
-            return marginal_losses(weights, STRATA), effective
-        return _interpolated(self._both(rows, weights), self._ngram_share), effective
+        found, far = log_prefixes(weights, STRATA)
+        losses = -found.diff(dim=-1)
+        if self._ngram_share:
+            both = self._both(rows, weights)
+            losses = _interpolated(both, self._ngram_share)
+            lower = _interpolated(torch.stack([(-far.diff(dim=-1)).clamp(min=0), both[1]]), self._ngram_share)
+            far = -functional.pad(lower.cumsum(-1), (1, 0))
+        far = with_own_code(far, own_losses, torch.tensor(len(self._bank.rows)))
+        return Marginal(losses, -far.diff(dim=-1), effective_by_document(weights, documents))
 
     def _code_weights(self, rows: Sequence[Row], documents: Documents) -> Tensor:
         """`prefix_weights` of other texts' codes. Near codes explain a text best and are few, so the bank is
         ranked by nearness and cut into strata of growing size, which each get as many draws."""
-        each = max(2, -(-self._study.marginal_samples // STRATA))
+        each = rounds_of(self._study.marginal_samples, STRATA)
         others = len(self._bank.rows) - self._bank.same_text(rows).sum(1)
         ends = torch.from_numpy(np.geomspace(np.minimum(each, others / STRATA), others, STRATA, axis=1))
         sizes = ends.diff(dim=1, prepend=torch.zeros(len(rows), 1))[..., None]  # [rows, strata, 1]

@@ -14,6 +14,7 @@ class Scope:
     verdict_only: bool = False  # nothing is shown of those, so they measure only what the verdict needs
     earlier: Run | None = None  # what the numbers will be compared with, so its rows and samples are taken
     least_rows: int = 0  # that a verdict must rest on, where the data has them
+    baseline: str | None = None  # the kind that the other runs of a comparison have
 
     def only_decides(self, probe: str) -> bool:
         return self.verdict_only and probe in self.brief

@@ -9,7 +9,7 @@ from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAM
 from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
 from vaeprobe.study.typical import is_overlong
-from vaeprobe.study.word_losses import WordLosses, word_losses
+from vaeprobe.study.word_losses import WordLosses, samples_of, word_losses
 from vaeprobe.utils.errors import CannotRunError, InputError
 
 OPERATIONS = 3e12  # about half a minute on two cores
@@ -67,15 +67,15 @@ def _score(study: Study, count: int) -> ScoredRows:
         info = info_of(study.baseline)
         method.baseline_path, method.baseline_sha256 = info.path, info.sha256
     if baseline in ("self", "fitted"):
-        method.samples = study.marginal_samples
+        method.samples = samples_of(study, baseline)
     if baseline == "fitted":
         fitted = fitted_baseline(study)
         method.codes, method.ngram_share, method.ngram_rows = fitted.sizes
         warnings += fitted.warnings
     if baseline == "self" and (effective := losses.effective_samples.mean()) < LOW_EFFECTIVE_SAMPLES:
         warnings.append(
-            f"The own marginal rests on {effective:.1f} effective samples of {study.marginal_samples}, which pushes "
-            "gain towards early positions. Raise --samples, or give --baseline."
+            f"The own marginal rests on {effective:.1f} effective samples of {method.samples}, which widens the "
+            "intervals of the gains. Raise --samples, or give --baseline."
         )
     return ScoredRows(rows, losses, method, warnings)
 
@@ -88,9 +88,9 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
     if not info.has_latent:
         return None
     # Without a KL term, the prior says nothing about the codes.
-    if info.prior is not None and info.regularised and study.has_density:
+    if info.prior is not None and info.regularised and study.has_density and study.scope.baseline != "fitted":
         effective = word_losses(study, rows[: study.pilot_rows], "self").effective_samples.mean()
-        if effective >= MIN_EFFECTIVE_SAMPLES:
+        if effective >= MIN_EFFECTIVE_SAMPLES or study.scope.baseline == "self":
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
 

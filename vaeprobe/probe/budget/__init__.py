@@ -6,7 +6,7 @@ from vaeprobe.probe import Probe
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Fields
-from vaeprobe.results.methods import Baseline
+from vaeprobe.results.methods import Baseline, baselines_differ
 from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, Meaning, retired
 
 _LEAN = "0 if z helps everywhere alike, and 1 if only on the opening and the length"
@@ -43,11 +43,8 @@ class Budget(Probe[Details]):
         "peak_excess": retired("Peak excess", "verdict.places", "lower"),
     }
 
-    def baseline_of(self, run: Run) -> str | None:
-        return self.details_of(run).baseline if self.name in run.details else None
-
     def leaves_out(self, metric: str, before: Run, after: Run) -> bool:
-        return len({self.baseline_of(run) == "stand-in" for run in (before, after)}) > 1
+        return baselines_differ(before, after)
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
         return Baseline.compared(self.name, before, after)

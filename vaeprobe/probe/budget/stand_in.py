@@ -58,7 +58,7 @@ def scored_rows(study: Study, rows: list[Row], reading: Reading) -> ScoredRows:
         )
     )
     method = Baseline(baseline="stand-in", use=study.use, codes=len(bank.rows))
-    return ScoredRows(rows, WordLosses(loss, baseline, np.zeros(len(rows))), method, [])
+    return ScoredRows(rows, WordLosses(loss, baseline, baseline, np.zeros(len(rows))), method, [])
 
 
 def _word_losses(bank: Bank, rows: list[Row]) -> cache.Arrays:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Split
-from vaeprobe.probe import Probe, budget
+from vaeprobe.probe import Probe
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
+from vaeprobe.results.methods import baseline_of
 from vaeprobe.results.metrics import ANY, LOOSE_SHARE, NOT_NEGATIVE, SHARE, Meaning, background, retired
 
 TARGETS = {
@@ -69,7 +70,7 @@ class Content(Probe[Details]):
 
     # Where the model has no marginal of its own, the budget and the classifiers of z go together.
     def in_report(self, run: Run, evaluated: Split) -> bool:
-        return budget.PROBE.baseline_of(run) in ("fitted", "stand-in")
+        return "budget" in run.details and baseline_of(run) in ("fitted", "stand-in")
 
     def follow_ups(self, run: Run) -> Sequence[str]:
         return ("budget", "verdict") if self.details_of(run).gives_verdict else ()

@@ -1,12 +1,13 @@
 """Where in the sentence the latent lowers the loss (Bosc & Vincent, Figure 1)."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vaeprobe.probe import Probe
 from vaeprobe.protocols import needs
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Fields
-from vaeprobe.results.methods import Baseline
+from vaeprobe.results.methods import Baseline, baselines_differ
 from vaeprobe.results.metrics import ANY, AT_LEAST_ONE, NOT_NEGATIVE, Meaning, background, retired
 
 
@@ -60,6 +61,13 @@ class Position(Probe[Details]):
         "budget_length": retired("Share of the gain on the last word and the end token", "budget.length"),
         "budget_rest": retired("Share of the gain on all other words", "budget.rest"),
     }
+
+    def leaves_out(self, metric: str, before: Run, after: Run) -> bool:
+        return metric != "position.total_loss" and baselines_differ(before, after)
+
+    def caveats(self, runs: Sequence[Run]) -> Iterator[str]:
+        if baselines_differ(*runs):
+            yield "Gains against different kinds of baseline are left out. Give the checkpoints, or one --baseline."
 
     def compared_methods(self, metric: str, before: Run, after: Run) -> Fields:
         return () if metric == "position.total_loss" else Baseline.compared(self.name, before, after)

@@ -18,9 +18,9 @@ METRICS = ("position.first_word_gain", "position.end_gain", "position.total_gain
 
 def add_gains(findings: Findings[Details], study: Study, rows: list[Row], losses: WordLosses) -> None:
     gains = losses.gains
-    findings.add("position.first_word_gain", statistics.mean([gain[0] for gain in gains]), rows)
-    findings.add("position.end_gain", statistics.mean([gain[1:][-2:].sum() for gain in gains]), rows)
-    findings.add("position.total_gain", statistics.mean([gain.sum() for gain in gains]), rows)
+    findings.add("position.first_word_gain", losses.gain(lambda gain: gain[0]), rows)
+    findings.add("position.end_gain", losses.gain(lambda gain: gain[1:][-2:].sum()), rows)
+    findings.add("position.total_gain", losses.gain(np.sum), rows)
     findings.details.by_length = _by_length(gains)
     findings.details.by_frequency = _by_frequency(study, rows, gains, losses.baseline)
 

@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def _add_curve(findings: Findings, curve: WordLosses, rows: list[Row], has_end: 
     add("loss", loss.mean(0).tolist())
     if not curve.baseline:
         return
-    estimates = [statistics.mean(column).by_text(rows) for column in (baseline - loss).T]
+    estimates = [curve.gain(itemgetter(at)).by_text(rows) for at in range(loss.shape[1])]
     levels = baseline.mean(0).tolist()
     add("baseline_loss", levels)
     add("gain", [estimate.value for estimate in estimates])
