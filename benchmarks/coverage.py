@@ -46,11 +46,9 @@ def first_word_match(channel: Channel, openers: int) -> float:
 def coverage(runs: int, rows: int, own_marginal: bool = True) -> dict[str, Check]:
     mix, opener, exact = planted_mix(**MIX), planted_mix(**SHARES), grammar_language_model()
     channel = choice_part("first_word", 0).blurred_to(SHARES["first_word"]).channel
-    # Neither the length nor the label shows in the first three words.
     gains = {
         "position.first_word_gain": mix.truth.gains["first_word"],
         "position.total_gain": mix.truth.gain,
-        "position.budget_opening": mix.truth.gains["first_word"] / mix.truth.gain,
     }
     shares = {
         "memorization.first_word": first_word_match(channel, len(frames()[0].choices[0])),

@@ -33,9 +33,9 @@ STEPS = 1200
 BATCH_SIZE = 64
 LEARNING_RATE = 0.005
 MAX_WORDS = 30
-PROBES = ("verdict", "memorization")
-SETTINGS = {"limit": 1000, "per_class": 500, "use": "z", "samples": 64, "cache": False}
-METRICS = ("budget.local_excess", "memorization.first_word", "ssl.z.f1_500", "likelihood.rate")
+PROBES = ("verdict", "memorization", "likelihood")
+SETTINGS = {"limit": 1000, "per_class": 500, "use": "z", "cache": False}
+METRICS = ("verdict.local_share", "memorization.first_word", "ssl.z.f1_500", "likelihood.rate")
 
 
 class Recipe(NamedTuple):

@@ -59,10 +59,8 @@ def _verdicts(parts: Sequence[Part]) -> tuple[str, ...]:
     stored = {part.name for part in parts}
     if not stored:
         return ("collapsed",)
-    if stored <= {"first_word", "length"}:
-        return ("local",)
     if "label" not in stored:
-        return ("local", "mixed")
+        return ("local",)
     if stored == {"label"}:
         return ("global",)
     return ("local", "mixed", "global")  # a matter of proportion

@@ -111,13 +111,15 @@ class Catalogue(Generic[Declared]):
             raise InputError(f"There is no metric named {metric!r}.", suggest(metric, self.metrics))
         return found
 
+    def successor(self, metric: str) -> str | None:
+        return found.successor if (found := self.find(metric)) else None
+
     def require_measurable(self, metrics: Iterable[str]) -> None:
-        for metric in metrics:
-            if (found := self.find(metric)) and found.successor:
-                raise InputError(
-                    f"{metric} is no longer measured, though saved results still hold it.",
-                    f"Use {found.successor}, with a limit of its own.",
-                )
+        for metric in filter(self.successor, metrics):
+            raise InputError(
+                f"{metric} is no longer measured, though saved results still hold it.",
+                f"Use {self.successor(metric)} in its place. Its values differ, so choose any limit anew.",
+            )
 
     @property
     def example_rules(self) -> list[str]:

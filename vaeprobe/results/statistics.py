@@ -53,11 +53,12 @@ class Estimate:
         bounds = max(least, self.bounds[0]), min(most, self.bounds[1])
         return replace(self, low=low, high=high, bounds=bounds)
 
-    def reaching(self, other: float) -> "Estimate":
-        """With an interval that would also cover the value if a method's own error had made it `other`."""
+    def reaching(self, *others: float) -> "Estimate":
+        """With an interval that would also cover the value if a method's own error had made it one of `others`."""
         if self.low is None or self.high is None:
             return self
-        down, up, plain = min(other - self.value, 0), max(other - self.value, 0), self.interval
+        shifts, plain = [0, *(other - self.value for other in others if math.isfinite(other))], self.interval
+        down, up = min(shifts), max(shifts)
 
         def interval(value: float, data: Floats, texts: Texts) -> Ends:
             low, high = plain(value, data, texts)

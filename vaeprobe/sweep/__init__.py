@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vaeprobe.api import loading
-from vaeprobe.api.catalogue import own_options
+from vaeprobe.api.catalogue import installed, own_options
 from vaeprobe.reporting.blocks import Block, Heading, Paragraph
 from vaeprobe.reporting.formats import BY_SUFFIX, blocks_as_text
 from vaeprobe.settings import Settings
@@ -67,6 +67,7 @@ def run_sweep(
         outcome.waiting = [work.cell.name for work in todo]
         return outcome
 
+    installed().require_measurable(name for work in todo for name in work.wanted)
     check_data(work.cell for work in todo)
     for work in todo:
         check_writable(work.result_path)

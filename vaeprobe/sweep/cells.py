@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.api.catalogue import VERDICT
+from vaeprobe.api.catalogue import VERDICT, installed
 from vaeprobe.api.reports import Report, read_report
 from vaeprobe.corpus import NAMED_CORPORA, read_corpus
 from vaeprobe.results import Run
@@ -90,7 +90,8 @@ class Work:
 
         cell, earlier = self.cell, self.result()
         # One table's job must not drop what another table asked for.
-        wanted = sorted({*self.wanted, *(earlier.details["sweep"]["wanted"] if earlier else ())})
+        before = earlier.details["sweep"]["wanted"] if earlier else ()
+        wanted = sorted({*self.wanted, *(name for name in before if not installed().successor(name))})
         checkpoint = self._train() if cell.preset else cell.checkpoint
         # A trained checkpoint records its data, with the rows that were held out from one file.
         settings = {**self.settings, "data": None if cell.preset else cell.data}

@@ -22,9 +22,10 @@ from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import expanded
 
 MAX_RUNS = 100_000
+SHARE = "verdict.local_share"
 DEFAULT_COLUMNS = {
     "Verdict": VERDICT,
-    "Edge excess": "position.edge_excess",
+    "Local share": SHARE,
     "1st word": "memorization.first_word",
     "Rate": "likelihood.rate",
 }
@@ -58,7 +59,12 @@ class Table:
 
     @property
     def wanted(self) -> list[str]:
-        return [CURVE] if self.curves_against else list(self.columns.values())
+        if self.curves_against:
+            return [CURVE]
+        # A verdict brings its share along, and a stored result that is older than the share stays finished.
+        return [
+            name for name in self.columns.values() if self.columns is not DEFAULT_COLUMNS or name != SHARE
+        ]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from vaeprobe.reporting.tables import MISSING, number
 from vaeprobe.results import Run
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
 from vaeprobe.sweep.cells import CURVE
-from vaeprobe.sweep.grid import Grid, Point, Table
+from vaeprobe.sweep.grid import DEFAULT_COLUMNS, SHARE, Grid, Point, Table
 
 WAITING = "not run"
+_EARLIER_SHARE = "position.edge_excess"
 
 Variants = dict[str, list[Run]]  # the seeds of each setting that a row chooses among
 
@@ -31,7 +33,9 @@ def blocks(grid: Grid) -> Iterator[Block]:
                 results[cell.name] = run
         warned |= {name for name, run in results.items() if run.details["sweep"]["warnings"]}
         yield Heading(table.title)
-        yield from (_curves if table.curves_against else _table)(table, results)
+        yield from (
+            _curves(table, results) if table.curves_against else _table(_as_stored(table, results), results)
+        )
         if missing := len({cell.name for _, cell in table.points}) - len(results):
             yield Paragraph(f"{missing} of its {missing + len(results)} runs have no result yet.", "warning")
     if warned:
@@ -40,6 +44,17 @@ def blocks(grid: Grid) -> Iterator[Block]:
             "They are in the .report.json beside each checkpoint.",
             "note",
         )
+
+
+def _as_stored(table: Table, results: dict[str, Run]) -> Table:
+    """Default columns are those that the results were measured for, where none of them has a local share."""
+    asked = [run.details["sweep"]["wanted"] for run in results.values()]
+    if table.columns is DEFAULT_COLUMNS and asked and all(_EARLIER_SHARE in wanted for wanted in asked):
+        earlier = installed().label(_EARLIER_SHARE), _EARLIER_SHARE
+        return replace(
+            table, columns=dict(earlier if item[1] == SHARE else item for item in table.columns.items())
+        )
+    return table
 
 
 def _label(point: Point, axes: Sequence[str]) -> tuple[str, ...]:

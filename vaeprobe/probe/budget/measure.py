@@ -1,8 +1,12 @@
+from collections.abc import Callable
+from functools import partial
+
 from vaeprobe.corpus import Row
 from vaeprobe.probe.budget import Details, parts, stand_in, swaps
 from vaeprobe.probe.budget.reading import read_label_and_length
 from vaeprobe.protocols import why_not
 from vaeprobe.results import Findings
+from vaeprobe.results.statistics import Estimate
 from vaeprobe.results.thresholds import COLLAPSED_NATS, OPENING_WORDS
 from vaeprobe.study import Study
 from vaeprobe.study.bank import bank_of
@@ -24,20 +28,24 @@ def measure(study: Study) -> Findings[Details]:
     else:
         scored = stand_in.scored_rows(study, rows, reading)
 
-    columns = parts.columns(scored.losses, reading)
+    columns, far = (parts.columns(losses, reading) for losses in (scored.losses, scored.losses.far))
+
+    def estimated(figure: Callable[[parts.Columns], Estimate]) -> Estimate:
+        return figure(columns).reaching(figure(far).value)
+
     details = Details(**vars(scored.method), baseline_loss=float(columns.loss.mean()))
     findings = Findings(warnings=list(scored.warnings), details=details)
-    estimates = parts.divided(columns)
-    if why_no_labels:
-        del estimates["label"]
-        findings.skipped["budget.label"] = why_no_labels
-    for name, estimate in estimates.items():
-        findings.add(f"budget.{name}", estimate, rows)
-    findings.add("budget.removed", parts.removed(columns), rows)
+    findings.add("budget.total", estimated(parts.total), rows)
+    for name in parts.PARTS:
+        if name == "label" and why_no_labels:
+            findings.skipped["budget.label"] = why_no_labels
+        else:
+            findings.add(f"budget.{name}", estimated(partial(parts.part, name)), rows)
+    findings.add("budget.removed", estimated(parts.removed), rows)
     if reason := _why_no_excess(study, rows, columns):
         findings.skipped["budget.local_excess"] = reason
     else:
-        findings.add("budget.local_excess", parts.local_excess(columns), rows)
+        findings.add("budget.local_excess", estimated(parts.local_excess), rows)
     return findings
 
 

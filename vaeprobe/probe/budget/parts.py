@@ -21,6 +21,8 @@ from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study.word_losses import WordLosses
 
 LEAST_ROOM = 0.05
+# The classifiers' own error, which no number of evaluated rows shrinks. It was measured on the planted models.
+READING_NATS, READING_SHARE = 0.02, 0.015
 PARTS = ("label", "opening", "length", "rest")
 
 
@@ -61,11 +63,16 @@ def columns(losses: WordLosses, reading: Reading) -> Columns:
     )
 
 
-def divided(rows: Columns) -> dict[str, Estimate]:
-    def part(name: str) -> Estimate:
-        return _estimate(lambda means, parts: parts[name], rows)
+def total(rows: Columns) -> Estimate:
+    return statistics.mean(rows.gain)
 
-    return {"total": statistics.mean(rows.gain), **{name: part(name) for name in PARTS}}
+
+def part(name: str, rows: Columns) -> Estimate:
+    found = _estimate(lambda means, parts: parts[name], rows)
+    if name not in ("label", "length"):
+        return found
+    error = READING_NATS + READING_SHARE * found.value
+    return found.reaching(found.value - error, found.value + error).within(0)
 
 
 def local_excess(rows: Columns) -> Estimate:

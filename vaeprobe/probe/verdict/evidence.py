@@ -12,7 +12,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.encoding import encode
 from vaeprobe.probe.verdict import Route, saved, shares
 from vaeprobe.probe.verdict.shares import Costs
-from vaeprobe.probe.verdict.sources import Sources, joined, pieces, sources_of
+from vaeprobe.probe.verdict.sources import Sources, joined, pieces, rotated, sources_of, turns_of
 from vaeprobe.protocols import why_not
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
@@ -62,7 +62,7 @@ def gather(study: Study, rows: list[Row], draws: int) -> Evidence:
     """Each row is set against its five sources `draws` times, with other noise and other partners."""
     found = _of_codes(study, rows)
     if found.route == "saved":
-        return replace(found, proven=saved.least_local_share(study, rows))
+        return replace(found, proven=saved.explained_by_places(study, rows))
     repeated = [_redrawn(row, draw) for row in rows for draw in range(draws)]
     sources = sources_of(study, repeated)
     if found.route == "decoder":
@@ -132,18 +132,21 @@ def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
     """[rows, costs], where a source costs its code's distance from the row's own.
 
     A distance cannot be divided by place. So the opening is replaced by that of the row's kin, and what it would
-    cost anyway is found by replacing as many later words.
+    cost anyway is found by replacing as many later words. And a code that only fades when its words move would
+    seem to keep half. So what it keeps is how much nearer it stays than the code of another rotated text.
     """
     draws = noise.uniform(noise.streams(rows, study.settings.seed, "later words"), 1)[:, 0].tolist()
     texts = []
-    for five, draw in zip(sources, draws, strict=True):
+    for five, draw, turn in zip(sources, draws, turns_of(study, rows), strict=True):
         own, kin = pieces(study, five.own), pieces(study, five.kin)
         later = OPENING_WORDS + int(draw * (len(own) - 2 * OPENING_WORDS + 1))
         replaced = [
             joined([*own[:at], *kin[at : at + OPENING_WORDS], *own[at + OPENING_WORDS :]])
             for at in (0, later)
         ]
-        texts.append([five.own, five.other, five.as_long, five.moved, *replaced])
+        texts.append(
+            [five.own, five.other, five.as_long, five.moved, rotated(study, five.as_long, turn), *replaced]
+        )
         if not shares.is_long(len(own)):
             texts[-1][-2:] = five.own, five.own
 
@@ -161,6 +164,9 @@ def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
                 advance(len(block))
         return {"distances": torch.cat(blocks, 1).numpy()}
 
-    other, as_long, moved, opening, elsewhere = study.cached(("distances", texts), compute)["distances"]
+    found = study.cached(("distances", texts), compute)["distances"]
+    other, as_long, moved, other_moved, opening, elsewhere = found
     long = as_long * [shares.is_long(len(pieces(study, row.text))) for row in rows]
-    return np.stack(Costs(other, as_long, moved, as_long, long, opening, elsewhere, long), 1)
+    return np.stack(
+        Costs(other, as_long, as_long - (other_moved - moved), as_long, long, opening, elsewhere, long), 1
+    )

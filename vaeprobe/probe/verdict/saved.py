@@ -14,10 +14,11 @@ FOLDS = 4
 DIRECTIONS = 16
 FEATURES = 1500
 PENALTY = 0.3
+LEAST_EXPLAINED = 0.1  # of the variance; a share of less is noise
 
 
-def least_local_share(study: Study, rows: Sequence[Row]) -> Estimate | None:
-    """The share of the codes' variance that the length and the words' places explain beyond the bag of words."""
+def explained_by_places(study: Study, rows: Sequence[Row]) -> Estimate | None:
+    """Of the codes' variance that the words explain, the share that takes their places or the length."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
     from sklearn.model_selection import cross_val_predict
@@ -35,14 +36,17 @@ def least_local_share(study: Study, rows: Sequence[Row]) -> Estimate | None:
             for step in (1, -1)
         ),
     )
-    counter = TfidfVectorizer(analyzer=list, use_idf=False, norm=None, max_features=FEATURES)
+    counter = TfidfVectorizer(analyzer=list, use_idf=False, max_features=FEATURES)
     bag, *placed = map(counter.fit_transform, kinds)
 
     def errors(features: object) -> statistics.Floats:
-        guess = cross_val_predict(Ridge(PENALTY * study.typical_length), features, codes, cv=FOLDS)
+        guess = cross_val_predict(Ridge(PENALTY), features, codes, cv=FOLDS)
         squares: statistics.Floats = np.square(guess.reshape(codes.shape) - codes).sum(1)
         return squares
 
     spread = np.square(codes).sum(1)
     without = min(errors(bag), spread, key=np.sum)
-    return statistics.ratio(without - errors(hstack([bag, *placed], format="csr")), spread)
+    best = errors(hstack([bag, *placed], format="csr"))
+    if best.sum() > (1 - LEAST_EXPLAINED) * spread.sum():
+        return None
+    return statistics.ratio(without - best, spread - best).within(0, 1)

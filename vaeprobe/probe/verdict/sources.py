@@ -25,20 +25,27 @@ class Sources(NamedTuple):
 
 def sources_of(study: Study, rows: Sequence[Row]) -> list[Sources]:
     pool = study.shared("partners", lambda: _Partners(study))
-    draws = noise.uniform(noise.streams(rows, study.settings.seed, "sources"), 3).tolist()
-    found = []
-    for row, (cut, first, second), (other,) in zip(
-        rows, draws, any_other(study, rows, pool.rows), strict=True
-    ):
-        words = pieces(study, row.text)
-        turn = 1 + int(cut * (len(words) - 1))
+    draws = noise.uniform(noise.streams(rows, study.settings.seed, "partners"), 2).tolist()
+    others, found = any_other(study, rows, pool.rows), []
+    for row, turn, (first, second), (other,) in zip(rows, turns_of(study, rows), draws, others, strict=True):
         as_long = pool.partner(row.text, None, first)
         kin = as_long if row.label is None else pool.partner(row.text, row.label, second)
         # A decoder that is told the length cannot be misled about it.
         other = as_long if study.info.told_length or study.has_slots else other
-        moved = joined(words[turn:] + words[:turn]) if len(words) > 1 else row.text
-        found.append(Sources(row.text, moved, kin, as_long, other))
+        found.append(Sources(row.text, rotated(study, row.text, turn), kin, as_long, other))
     return found
+
+
+def turns_of(study: Study, rows: Sequence[Row]) -> list[float]:
+    turns: list[float] = noise.uniform(noise.streams(rows, study.settings.seed, "turns"), 1)[:, 0].tolist()
+    return turns
+
+
+def rotated(study: Study, text: str, turn: float) -> str:
+    """`turn`, from 0 to 1, picks the word that comes first. No word stays in its place."""
+    words = pieces(study, text)
+    cut = 1 + int(turn * (len(words) - 1))
+    return joined(words[cut:] + words[:cut]) if len(words) > 1 else text
 
 
 def as_read(study: Study, row: Row) -> Row:

@@ -76,8 +76,8 @@ def _share(found: Evidence) -> str:
     if found.route == "saved":
         assert found.proven is not None
         return (
-            f"Of what sets the saved codes apart, at least {found.proven.value:.0%} is the length or tied to where "
-            f"words stand. Over {limits.LOCAL_SHARE:.0%} is local."
+            f"Of what the words tell about the saved codes, {_with_interval(found.proven)} is the length or tied "
+            f"to where they stand. Over {limits.LOCAL_SHARE:.0%} is local."
         )
     whole = "the decoder takes from z" if found.route == "decoder" else "sets two texts' codes apart"
     share = _with_interval(found.estimates["local_share"])
