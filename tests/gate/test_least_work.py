@@ -6,48 +6,45 @@ import pytest
 import torch
 
 import vaeprobe
+from tests.support.routes import altered
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import planted, planted_mix
 from vaeprobe.probe.ssl import PROBE as SSL
-from vaeprobe.probe.verdict.evidence import _moved
-from vaeprobe.results import Metric, Run
 
 CORPUS = generated_corpus(train=1500, valid=0, test=420)
 SETTINGS = {"data": CORPUS, "samples": 16}
 
 
-def paper_sized(model):
-    """Its rows are then 100, 200 and about 400."""
-    model.info = replace(model.info, decoder_parameters=5_800_000)
+def large(model):
+    """The first look then takes 100 rows."""
+    model.info = replace(model.info, decoder_parameters=20_000_000)
     return model
 
 
-def rows_of(run, metric="budget.total"):
+def rows_of(run, metric="verdict.swap_cost"):
     return len(run.per_document[metric].values)
 
 
-def test_a_clear_verdict_takes_the_first_look_and_nothing_that_it_does_not_need():
-    gate = vaeprobe.run_gate(paper_sized(planted("first_word")), **SETTINGS)
+def test_a_clear_verdict_takes_five_passes_over_the_first_look_and_nothing_else():
+    model, scored = large(planted("first_word")), []
+    counting = altered(model, score=lambda z, targets: scored.append(len(z)) or model.score(z, targets))
+    gate = vaeprobe.run_gate(counting, **SETTINGS)
     (run,) = gate.runs
-    assert (gate.passed, run.verdict) == (False, "local")
-    assert rows_of(run) < 130
-    assert {name.partition(".")[0] for name in run.metrics} == {"budget", "likelihood"}
-    assert "does not need it" in run.why_missing("likelihood.iw_nll")
-    assert "first three words" in gate.as_text("markdown") and "<table" in gate.as_text("html")
+    assert (gate.passed, run.verdict, rows_of(run)) == (False, "local", 100)
+    assert {name.partition(".")[0] for name in run.metrics} == {"verdict"}
+    assert sum(scored) < 8 * 100  # the checks and the fitness take a few more
+    assert "where words stand" in gate.as_text("markdown") and "<table" in gate.as_text("html")
 
 
 def test_global_still_rests_on_the_label():
-    (run,) = vaeprobe.run_gate(paper_sized(planted("label")), **SETTINGS).runs
+    (run,) = vaeprobe.run_gate(large(planted("label")), **SETTINGS).runs
     assert run.verdict == "global" and run.value(SSL.best_score(run)) > 0.9
     assert "ssl.z.f1_all" not in run.metrics
 
 
-def test_a_close_call_takes_every_row_and_the_verdict_of_the_probes_own_command():
-    model = paper_sized(planted_mix(first_word=0.1))  # a gain on the limit of collapse
-    (run,) = vaeprobe.run_gate(model, **SETTINGS).runs
-    (whole,) = vaeprobe.budget(model, **SETTINGS).runs
-    assert rows_of(run) == rows_of(whole) > 300
-    assert run.value("budget.total") == pytest.approx(whole.value("budget.total"), abs=1e-6)
+def test_a_close_call_takes_every_row_and_then_more_partners():
+    (run,) = vaeprobe.run_gate(large(planted_mix(length=0.33, label=0.5)), **SETTINGS).runs
+    assert rows_of(run) > 400 and run.details["verdict"]["draws"] > 1
 
 
 @pytest.mark.parametrize(
@@ -55,17 +52,11 @@ def test_a_close_call_takes_every_row_and_the_verdict_of_the_probes_own_command(
     [
         (None, {"limit": 300}, 300),
         ({"min_rows": 300}, {}, 300),
-        ({"verdict": "local", "budget.total": {"min": 1}}, {}, 300),
     ],
 )
 def test_rows_that_are_asked_for_are_all_taken(rules, settings, least):
-    (run,) = vaeprobe.run_gate(paper_sized(planted("first_word")), rules, **SETTINGS, **settings).runs
+    (run,) = vaeprobe.run_gate(large(planted("first_word")), rules, **SETTINGS, **settings).runs
     assert run.verdict == "local" and rows_of(run) >= least
-
-
-def test_an_early_look_moves_each_figure_by_three_standard_errors():
-    run = Run({"a": Metric(1.0, 1 - 0.196, 1 + 0.196, 9), "count": Metric(4)})
-    assert [each.value("a") for each in _moved(run)] == pytest.approx([0.7, 1.3])
 
 
 def test_a_gate_takes_the_rows_and_samples_of_the_report_that_it_is_against():
@@ -79,9 +70,9 @@ def test_a_gate_takes_the_rows_and_samples_of_the_report_that_it_is_against():
 
 
 def test_a_report_that_stopped_early_is_paired_row_by_row():
-    model = paper_sized(planted("first_word"))
+    model = large(planted("first_word"))
     earlier = vaeprobe.report(model, **SETTINGS)
-    gate = vaeprobe.run_gate(model, {"budget.local_excess": {"max_rise": 1e-4}}, against=earlier, **SETTINGS)
+    gate = vaeprobe.run_gate(model, {"verdict.local_share": {"max_rise": 1e-4}}, against=earlier, **SETTINGS)
     assert gate.passed and rows_of(gate.runs[0]) == rows_of(earlier.runs[0]) < 130
 
 
@@ -98,14 +89,10 @@ def test_a_report_spares_a_large_encoder_what_the_probes_own_commands_give_it():
     assert "content.label_left" in vaeprobe.content(model, data=data).runs[0].metrics
 
 
-def test_an_unfit_model_gets_few_samples_and_can_still_be_compared():
+def test_an_unfit_model_has_no_share_and_can_still_be_compared():
     model, data = vaeprobe.load("ref:LSTM-max-LSTM-PreAE"), {"data": CORPUS, "limit": 60, "per_class": "5"}
     fit = vaeprobe.report(model, **data)
-    model = vaeprobe.load("ref:LSTM-max-LSTM-PreAE")
     model.score = lambda z, targets: torch.full(targets.ids.shape, 20.0)
     unfit = vaeprobe.report(model, **data)
-    assert [each.runs[0].details["budget"]["samples"] for each in (fit, unfit)] == [64, 16]
-    assert unfit.runs[0].verdict == "unfit" and unfit.runs[0].value("budget.total") == pytest.approx(
-        0, abs=0.5
-    )
-    assert "budget.total" in next(iter(vaeprobe.compare([fit, unfit]).changes.values()))
+    assert unfit.runs[0].verdict == "unfit" and "uniform" in unfit.runs[0].why_missing("verdict.local_share")
+    assert "ssl.z.f1_5" in next(iter(vaeprobe.compare([fit, unfit]).changes.values()))

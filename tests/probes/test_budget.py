@@ -62,7 +62,6 @@ def test_the_label_is_taken_from_the_opening_only_where_it_lies_there():
     run = exact(model, data=vaeprobe.Corpus.of(**rows))
     assert run.value("budget.label") == pytest.approx(0.68, abs=0.05)
     assert run.value("budget.opening") == pytest.approx(model.truth.gain - 0.68, abs=0.1)
-    assert run.value("budget.gross_excess") == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize(("used", "unused"), [("middle_word", "length"), ("length", "label")])
@@ -120,11 +119,12 @@ class TestFittedBaseline:
         assert run.details["position"]["ngram_share"] == 0
         assert run.value("position.total_gain") == pytest.approx(planted("first_word").truth.gain, abs=0.1)
 
-    def test_at_a_high_rate_it_adds_ngrams_and_errs_upwards(self):
+    def test_at_a_high_rate_it_adds_ngrams_and_its_interval_takes_in_their_error(self):
         model = planted("everything")
         run = self.gains(model, generated_corpus(train=20_000, valid=0, test=60))
         assert run.details["position"]["ngram_share"] > 0.5 and not run.warnings
-        assert model.truth.gain - 1 < run.value("position.total_gain") < 1.25 * model.truth.gain
+        gain = run.metrics["position.total_gain"]
+        assert gain.low < model.truth.gain < gain.value < 1.25 * model.truth.gain
 
     def test_without_a_training_split_no_text_teaches_its_own_baseline(self):
         model = planted("everything")

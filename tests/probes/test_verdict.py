@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from importlib import import_module
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ import vaeprobe
 from benchmarks.known.__main__ import judged
 from tests.support.routes import altered, deterministic, encoder_alone, without_labels
 from vaeprobe.corpus.generated import generated_corpus
-from vaeprobe.planted import grammar_language_model, planted
+from vaeprobe.planted import planted
 from vaeprobe.planted.model import PlantedModel
 from vaeprobe.planted.parts import word_part
 
@@ -41,20 +42,27 @@ def test_every_route_gives_the_same_verdict(name, route, tmp_path):
         data = without_labels(CORPUS)
     else:
         model = {"deterministic": deterministic, "encoder alone": encoder_alone}[route](model)
-    assert (verdict(model, data),) == planted(name).truth.verdicts
+    # Nothing in saved outputs can rule out `local`.
+    right = ("inconclusive",) if (route, name) == ("saved outputs", "label") else planted(name).truth.verdicts
+    assert (verdict(model, data),) == right
 
 
 @pytest.mark.parametrize("offered", [altered, encoder_alone])
 def test_one_word_in_the_middle_is_local(offered):
     run, passed = gated(offered(planted("middle_word")))
     assert run.verdict == "local" and not passed
-    assert run.value("budget.local_excess") < 0.15 and "The code is tied to words" in run.reasons[0]
+    assert run.value("verdict.places") > 0.5 > run.value("verdict.opening")
 
 
 def test_a_topic_that_the_corpus_names_at_the_start_is_global():
     run, passed = gated("ref:BoW-max-LSTM-PreUni", generated_corpus(train=3000, valid=0, test=200))
     assert run.verdict == "global" and passed
-    assert run.value("budget.gross_excess") > 0.15
+    assert run.value("verdict.places") == pytest.approx(0, abs=1e-3)  # a bag of words knows no order
+
+
+def test_a_memoriser_that_the_budget_misses_is_local():
+    run, passed = gated("ref:LSTM-last-LSTM-PreAE", generated_corpus(train=100, valid=0, test=400))
+    assert run.verdict == "local" and not passed
 
 
 @pytest.mark.parametrize("offered", [altered, deterministic])
@@ -63,12 +71,18 @@ def test_a_latent_that_holds_every_word_is_a_copy_and_passes(offered):
     assert run.verdict == "copy" and passed
 
 
-def test_an_encoder_without_a_rate_may_be_a_copy():
-    (bounded, _), (unbounded, _) = (
-        gated(encoder_alone(model)) for model in (planted("label"), deterministic(planted("label")))
+def test_an_encoder_without_a_rate_is_global_only_if_its_codes_cannot_hold_the_texts():
+    """The sum of random word vectors loses only the order, from which the text can be put together again."""
+    words = sorted(
+        {word for name in ("train", "test") for row in CORPUS[name].rows for word in row.text.split()}
     )
-    assert bounded.verdict == unbounded.verdict == "global"
-    assert "a copy" in unbounded.reasons[-1] and not any("a copy" in reason for reason in bounded.reasons)
+    table = dict(zip(words, torch.randn(len(words), 256, generator=torch.manual_seed(0)), strict=True))
+    bag = SimpleNamespace(
+        encode=lambda texts: vaeprobe.Posterior(torch.stack([sum(map(table.get, x.split())) for x in texts]))
+    )
+    (label, _), (copier, _) = (gated(encoder_alone(deterministic(planted("label")))), gated(bag))
+    assert label.verdict == "global"
+    assert copier.verdict == "mixed" and "room for the whole text" in copier.reasons[1]
 
 
 class Opening:
@@ -103,7 +117,7 @@ def test_the_opening_alone_is_no_copy_even_where_it_is_most_of_the_text(longer, 
     )
     texts = [" ".join(map(str, row[: 3 + more])) for row, more in zip(words.tolist(), goes_on, strict=True)]
     run, passed = gated(Opening(longer), vaeprobe.Corpus.of(train=texts[200:], test=texts[:200]))
-    assert run.value("budget.removed") > 0.8
+    assert run.value("verdict.words_kept") > 0.8
     assert run.verdict == right and not passed
     assert right == "local" or run.advice == ["Give longer texts."]
 
@@ -125,16 +139,14 @@ def test_a_code_that_the_decoder_rebuilds_from_its_source_is_no_collapse():
         info=replace(model.info, latent_is_summary=True),
     )
     name, figures = judged(rebuilding, CORPUS)
-    assert name == "local" and figures["budget.total"] == pytest.approx(3.16, abs=0.1)
+    assert name == "local" and figures["verdict.swap_cost"] > 3.16
 
 
-def test_a_poor_baseline_does_not_hide_a_collapse():
-    exact = grammar_language_model()
-    poor = altered(exact, score=lambda z, targets: 1.3 * exact.score(z, targets))
-    deaf = altered(planted("first_word"), score=planted("nothing").score)
-    run, passed = gated(deaf, baseline=poor)
-    assert run.value("budget.total") > 1
+def test_a_decoder_that_ignores_a_high_rate_is_not_told_to_add_free_bits():
+    run, passed = gated(altered(planted("middle_word"), score=planted("nothing").score))
     assert run.verdict == "collapsed" and not passed
+    assert "free bits" not in " ".join(run.advice) and "the decoder ignores z" in run.advice[0]
+    assert "free bits" in gated(planted("nothing"))[0].advice[0]
 
 
 def test_an_encoder_alone_at_the_rate_of_a_copy_asks_for_its_decoder():

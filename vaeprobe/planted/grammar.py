@@ -34,6 +34,8 @@ class Grammar:
         self.lengths -= 1
         # [STEPS, vocabulary, frames]: p(token | step, frame)
         self.emission = rows[slots].permute(1, 2, 0).contiguous()
+        in_place = self.emission > 0
+        self._fits = (in_place + (STEPS + 1) * in_place.any(0)).short()
 
     def tokenize(self, text: str) -> Tokens:
         words = text.lower().split()
@@ -43,16 +45,16 @@ class Grammar:
     def read(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Each text's first ids, [batch, STEPS], and how well it fits each frame, [batch, frames].
 
-        The fit is a whole number, so that ties are exact: the words in place, less a penalty for the wrong
-        length that no words can make up for.
+        The fit is a whole number, so that ties are exact: first the right length, then the words that the frame
+        has anywhere, then those in place. So the label is read wherever its words stand.
         """
         rows = [self.tokenize(text).ids for text in texts]
         ids = torch.tensor([[*row, *[END_ID] * STEPS][:STEPS] for row in rows], dtype=torch.long)
         ids = ids.view(len(rows), STEPS)
         word_counts = torch.tensor([len(row) - 1 for row in rows], dtype=torch.long)
-        fit = -2 * STEPS * (word_counts[:, None] - self.lengths).abs()
+        fit = -STEPS * (STEPS + 3) * (word_counts[:, None] - self.lengths).abs()
         for step in range(STEPS):
-            fit += self.emission[step, ids[:, step]] > 0
+            fit += self._fits[step, ids[:, step]]
         return ids, fit
 
 

@@ -17,6 +17,7 @@ LEAST_TIMED_SHARE = 0.1  # of the work; the longest texts come first, and would 
 class ProgressBars:
     def __init__(self) -> None:
         self._console = make_console(stderr=True)
+        self._next_line = 0.0
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -53,11 +54,11 @@ class ProgressBars:
         finished = 0
 
         def advance(done: int) -> None:
-            nonlocal finished, due, first
+            nonlocal finished, first
             finished, now = finished + done, time.monotonic()
             first = first or (now, finished)
-            if total and 0 < finished < total and now > due:
-                due, timed = now + LOG_EVERY_SECONDS, finished - first[1]
+            if total and 0 < finished < total and now > max(due, self._next_line):
+                self._next_line, timed = now + LOG_EVERY_SECONDS, finished - first[1]
                 line = f"{description}: {finished / total:.0%}"
                 if timed >= LEAST_TIMED_SHARE * total:
                     line += f", about {(now - first[0]) * (total - finished) / timed:.0f} s left"

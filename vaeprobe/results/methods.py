@@ -40,7 +40,7 @@ class Baseline:
                     f"word counts in {self.codes:,} texts. There is no decoder, so counts in the texts with the "
                     "nearest codes stand in for one, and the total is a lower bound"
                 )
-        return "a mixture of other rows' latents, with the source held fixed. The truth lies towards the low end of each interval"
+        return "a mixture of other rows' latents, with the source held fixed, which errs upwards"
 
     @classmethod
     def compared(cls, probe: str, *runs: Run) -> Fields:

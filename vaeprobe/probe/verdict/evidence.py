@@ -41,6 +41,7 @@ class Evidence:
     estimates: dict[str, Estimate] = field(default_factory=dict)  # by metric
     proven: Estimate | None = None  # the local share without what could have another cause
     misses_a_place: bool = False  # z does not give away the words at some place
+    too_short: bool = False  # the opening is the whole text, so to memorise it is to copy
 
     def moved(self, reach: float) -> "Evidence":
         """As if each figure were known to lie `reach` times as far up as its interval goes, or down."""
@@ -61,33 +62,34 @@ def route_of(study: Study) -> Route:
 def gather(study: Study, rows: list[Row], draws: int) -> Evidence:
     """Each row is set against its five sources `draws` times, with other noise and other partners."""
     found = _of_codes(study, rows)
-    if found.route == "saved":
-        return replace(found, proven=saved.explained_by_places(study, rows))
     repeated = [_redrawn(row, draw) for row in rows for draw in range(draws)]
-    sources = sources_of(study, repeated)
-    if found.route == "decoder":
-        swaps = [(row, text) for row, five in zip(repeated, sources, strict=True) for text in five]
-        flat, count = losses_under(study, swaps, "Swapping codes"), len(Sources._fields)
-        losses = [np.stack(flat[first : first + count]) for first in range(0, len(flat), count)]
-        each = np.array([shares.of_losses(row) for row in losses])
+    if found.route == "saved":
+        if (each := saved.costs(study, rows)) is None:
+            return found
+    elif found.route == "encoder":
+        each = _distances(study, repeated, sources_of(study, repeated))
     else:
-        each = _distances(study, repeated, sources)
+        pairs = zip(repeated, sources_of(study, repeated), strict=True)
+        flat = losses_under(study, [(row, text) for row, five in pairs for text in five], "Swapping codes")
+        losses = [np.stack(five) for five in zip(*[iter(flat)] * len(Sources._fields), strict=True)]
+        each = np.array([shares.of_losses(row) for row in losses])
     costs = Costs(*each.reshape(len(rows), draws, -1).mean(1).T)
 
-    parts = {"length": shares.length, "places": shares.places, "opening": shares.opening}
-    every = {"local_share": shares.local_share(), **parts}
-    estimates = {name: shares.estimate(share, costs) for name, share in every.items()}
+    share = shares.estimate(shares.local_share(), costs)
     # A label that the opening gives away would explain `opening`, and a copy of the text `places`.
-    without = [shares.places] * (rows[0].label is None) + [shares.opening] * found.may_hide_copy
-    proven = [shares.estimate(shares.local_share([part]), costs) for part in without]
-    found = replace(
-        found, estimates=estimates, proven=min([estimates["local_share"], *proven], key=lambda x: x.value)
-    )
-    if found.route == "decoder":
-        estimates["swap_cost"] = statistics.mean(costs.other)
-        estimates["words_kept"], misses_a_place = _words_kept(losses, draws)
-        return replace(found, misses_a_place=misses_a_place)
-    return found
+    sure = [shares.places] * (rows[0].label is None) + [shares.opening] * found.may_hide_copy
+    proven = [share, *(shares.estimate(shares.local_share([part]), costs) for part in sure)]
+    found = replace(found, proven=min(proven, key=lambda estimate: estimate.value))
+    if found.route == "saved":
+        return found
+    parts = {"length": shares.length, "places": shares.places, "opening": shares.opening}
+    estimates = {"local_share": share} | {name: shares.estimate(part, costs) for name, part in parts.items()}
+    if found.route == "encoder":
+        return replace(found, estimates=estimates)
+    kept, misses_a_place = _words_kept(losses, draws)
+    estimates |= {"swap_cost": statistics.mean(costs.other), "words_kept": kept}
+    too_short = np.mean([len(row[0]) - 1 > OPENING_WORDS for row in losses]) < PLACE_REACHED_BY
+    return replace(found, estimates=estimates, misses_a_place=misses_a_place, too_short=bool(too_short))
 
 
 def _redrawn(row: Row, draw: int) -> Row:
@@ -145,7 +147,15 @@ def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
             for at in (0, later)
         ]
         texts.append(
-            [five.own, five.other, five.as_long, five.moved, rotated(study, five.as_long, turn), *replaced]
+            [
+                five.own,
+                five.other,
+                five.as_long,
+                five.kin,
+                five.moved,
+                rotated(study, five.as_long, turn),
+                *replaced,
+            ]
         )
         if not shares.is_long(len(own)):
             texts[-1][-2:] = five.own, five.own
@@ -165,8 +175,11 @@ def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
         return {"distances": torch.cat(blocks, 1).numpy()}
 
     found = study.cached(("distances", texts), compute)["distances"]
-    other, as_long, moved, other_moved, opening, elsewhere = found
+    other, as_long, of_kin, moved, other_moved, opening, elsewhere = found
     long = as_long * [shares.is_long(len(pieces(study, row.text))) for row in rows]
     return np.stack(
-        Costs(other, as_long, as_long - (other_moved - moved), as_long, long, opening, elsewhere, long), 1
+        Costs(
+            other, as_long, as_long - (other_moved - moved), of_kin, as_long, long, opening, elsewhere, long
+        ),
+        1,
     )

@@ -27,7 +27,7 @@ def decide(found: Evidence) -> str:
     if len(found.rows) < limits.MIN_VERDICT_ROWS:
         return "inconclusive"
     if not found.misses_a_place and _may_exceed(kept, limits.COPY_SHARE):
-        return "copy" if _exceeds(kept, limits.COPY_SHARE) else "inconclusive"
+        return "copy" if _exceeds(kept, limits.COPY_SHARE) and not found.too_short else "inconclusive"
     if cost and not _exceeds(cost, limits.COLLAPSED_SWAP_COST):
         return "inconclusive"
     if _exceeds(found.proven, limits.LOCAL_SHARE):

@@ -24,6 +24,7 @@ class Costs(NamedTuple):
     as_long: Any
     # Word by word, and only the rises: a word that moves makes one place dearer and another cheaper.
     moved_rises: Any
+    kin_rises: Any
     as_long_rises: Any
     # The rest is 0 for a text that is hardly longer than its opening, where a topic lies in the opening too.
     long_as_long: Any
@@ -40,13 +41,8 @@ def of_losses(losses: Floats) -> Costs:
     """From one row's losses [sources, words + 1]."""
     own, (moved, kin, as_long, other) = losses[0], losses[1:] - losses[0]
     opening = np.array([as_long.sum(), kin[:OPENING_WORDS].sum(), own[:OPENING_WORDS].sum(), own.sum()])
-    return Costs(
-        other.sum(),
-        as_long.sum(),
-        moved.clip(0).sum(),
-        as_long.clip(0).sum(),
-        *opening * is_long(len(own) - 1),
-    )
+    rises = (each.clip(0).sum() for each in (moved, kin, as_long))
+    return Costs(other.sum(), as_long.sum(), *rises, *opening * is_long(len(own) - 1))
 
 
 def length(costs: Costs) -> Any:
@@ -54,7 +50,8 @@ def length(costs: Costs) -> Any:
 
 
 def places(costs: Costs) -> Any:
-    return _share(costs.moved_rises, costs.as_long_rises)
+    """An encoder may read the label from the order of the words. Losing that costs no more than the kin's z does."""
+    return _share(np.minimum(costs.moved_rises, costs.kin_rises), costs.as_long_rises)
 
 
 def opening(costs: Costs) -> Any:

@@ -61,6 +61,8 @@ def _doubt(found: Evidence, study: Study) -> tuple[list[str], list[str]]:
         return [reason], [more]
     kept = estimates.get("words_kept")
     if kept and not found.misses_a_place and (kept.high or 0) > limits.COPY_SHARE:
+        if found.too_short:
+            return ["The texts are so short that their first words are all of them."], ["Give longer texts."]
         return [f"{count:,} rows cannot tell whether this is a copy.", _words_kept(found)], [more]
     share = estimates["local_share"]
     if found.proven is not share and (share.low or 0) > limits.LOCAL_SHARE:
