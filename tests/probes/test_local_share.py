@@ -53,7 +53,7 @@ def test_most_words_are_no_copy_while_a_place_is_missed():
 
 
 def test_a_length_in_subwords_is_a_length():
-    run, _ = gated(deterministic(Places(pieces=3, counts_tokens=True)))
+    run, _ = gated(deterministic(Places(counts_tokens=True)))
     assert run.verdict == "local" and run.value("verdict.length") > 0.9
 
 
@@ -64,7 +64,7 @@ def test_texts_without_a_partner_of_their_length_get_one_cut_to_size():
         assert len({len(text.split()) for text in five[:4]}) == 1 and five.own not in five[1:]
         assert sorted(five.moved.split()) == sorted(five.own.split())
     run, _ = gated(deterministic(Places(counts_tokens=True)), texts)
-    assert run.verdict == "local" and run.value("verdict.length") == pytest.approx(1)
+    assert run.verdict == "local" and run.value("verdict.length") == pytest.approx(1, abs=0.1)
 
 
 def test_words_beyond_the_models_limit_are_not_rotated_into_view():

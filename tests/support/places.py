@@ -24,18 +24,18 @@ def random_texts(count, lengths=range(8, 17), seed=0):
 class Places:
     """`places` maps a text's number of words to those that z holds, each in a dimension of its own.
 
-    With `pieces`, an odd word takes that many tokens. With `counts_tokens`, z holds their number too.
+    With `counts_tokens`, an odd word takes two tokens, and z holds only the number of tokens.
     """
 
     token_space = vaeprobe.TokenSpace(10 * KINDS, end_id=KINDS)
     info = vaeprobe.ModelInfo(encoder_parameters=1, decoder_parameters=1)
 
-    def __init__(self, places=lambda words: [], pieces=1, counts_tokens=False):
-        self.places, self.pieces, self.counts_tokens = places, pieces, counts_tokens
+    def __init__(self, places=lambda words: [], counts_tokens=False):
+        self.places, self.counts_tokens = places, counts_tokens
 
     def tokenize(self, text):
         words = text.split()
-        parts = [[int(word)] + [KINDS + 1] * (self.pieces - 1) * (int(word) % 2) for word in words]
+        parts = [[int(word)] + [KINDS + 1] * self.counts_tokens * (int(word) % 2) for word in words]
         index = [at for at, ids in enumerate(parts) for _ in ids]
         return vaeprobe.Tokens(words, [*(x for ids in parts for x in ids), KINDS], [*index, vaeprobe.END])
 
@@ -49,11 +49,13 @@ class Places:
 
     def score(self, z, targets):
         ids, go_on = targets.ids, 0.9
-        chances = torch.where(ids == KINDS, 1 - go_on, torch.where(ids > KINDS, 1.0, go_on / KINDS))
+        chances = torch.where(ids == KINDS, 1 - go_on, go_on / KINDS)
         if self.counts_tokens:
             ends = torch.arange(1, ids.shape[1] + 1) == z.round()
-            chances = torch.where(ids < KINDS, 1 / KINDS, 1.0)
-            return -(chances * torch.where(ends == (ids == KINDS), SURE, 1 - SURE)).log()
+            first = torch.where(ends == (ids == KINDS), SURE, 1 - SURE) / torch.where(ids == KINDS, 1, KINDS)
+            before = torch.nn.functional.pad(ids[:, :-1], (1, 0))
+            second = (before < KINDS) & (before % 2 == 1)
+            return -torch.where(second == (ids > KINDS), torch.where(second, 1, first), 1e-6).log()
         held = torch.bucketize(z.double().contiguous(), EDGES)
         for row, length in enumerate(targets.lengths.tolist()):
             for word, at in zip(held[row].tolist(), self.places(length - 1), strict=True):
