@@ -146,3 +146,9 @@ def test_saved_outputs_that_lack_the_training_rows_learn_from_their_own(tmp_path
     run = budget(tmp_path / "rows.npz")
     assert run.details["budget"]["codes"] == 300
     assert run.value("budget.length") == pytest.approx(planted("length").truth.gain, rel=0.2)
+
+
+def test_a_large_latent_is_held_for_few_texts(monkeypatch):
+    monkeypatch.setattr("vaeprobe.study.HELD_LATENT_FLOATS", 240 * 2)  # the planted latent has 2 floats
+    run = budget(deterministic(planted("length")))
+    assert run.details["budget"]["codes"] == 60 and run.metrics["budget.total"].n == 240

@@ -15,7 +15,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
-from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of
+from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of, why_not
 from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
 from vaeprobe.protocols.shortcuts import Shortcuts, shortcuts_of
 from vaeprobe.protocols.slots import slot_mean
@@ -28,6 +28,8 @@ from vaeprobe.utils.errors import CannotRunError
 
 DECODED_ROWS = 2000
 ENCODED_ROWS = 10_000
+HELD_LATENT_FLOATS = 2**27
+LEAST_HELD_ROWS = 200
 PILOT_ROWS = (4, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
 PILOT_OPERATIONS = 2.5e11
 BLOCK_ROWS = 256  # that are filled up to the same number of slots
@@ -112,7 +114,17 @@ class Study:
         return Corpus.of(test=self.settings.text)["test"].rows if self.settings.text else []
 
     def row_count(self, default: int | None) -> int | None:
-        return self.settings.limit or (None if self.settings.full else default)
+        if self.settings.limit or self.settings.full:
+            return self.settings.limit
+        return min(default or sys.maxsize, self.rows_in_memory)
+
+    @cached_property
+    def rows_in_memory(self) -> int:
+        """How many texts' codes a default may hold at once. Some latents take megabytes each."""
+        if self.adapter is None or self.info.recorded or why_not(self.model, "encode"):
+            return sys.maxsize
+        size = self.posterior(self.read().shuffled[:1]).latent.numel()
+        return max(HELD_LATENT_FLOATS // max(size, 1), LEAST_HELD_ROWS)
 
     def affordable(
         self, operations: float, half: Half, passes: int = 1, within: Span = (0, sys.maxsize)

@@ -21,6 +21,7 @@ from vaeprobe.utils.errors import CannotRunError
 
 ROWS = (2000, 8000)  # the least and the most, as the encoder's size allows
 ENCODER_OPERATIONS = 1e12
+COPIES_OF_CODES = 4  # in the size of float32: the search for neighbours holds two in float64
 BLOCK_ROWS = 256
 
 
@@ -96,6 +97,7 @@ def _gather(study: Study) -> Bank:
     count = (
         ROWS[0] if study.has_large_encoder else study.affordable(ENCODER_OPERATIONS, "encoder", within=ROWS)
     )
+    count = min(count, study.rows_in_memory // COPIES_OF_CODES)
     evaluated = study.read()
     rows = evaluated.shuffled[:count]
     if "train" in study.corpus and (study.read("train").labelled or not evaluated.labelled):
