@@ -83,15 +83,12 @@ def _require_words(study: Study) -> None:
 
 def _check_label(findings: Findings[Details], run: Run) -> None:
     """Where there are labels, `global` says that z predicts them."""
-    unchecked = run.skipped.get("ssl") or run.why_missing("content.label_lower_bound")
     if predicts_label(run) is False:
         findings.verdict = "mixed"
         findings.advice = ["z holds something other than the label: `probe content` shows what."]
-    elif predicts_label(run) is None and unchecked not in (None, NO_LABELS):
+    elif why := why_label_is_unchecked(run):
         findings.verdict = "inconclusive"
-        findings.reasons.insert(
-            0, f"Whether z predicts the label is not known: {str(unchecked).rstrip('.')}."
-        )
+        findings.reasons.insert(0, f"Whether z predicts the label is not known: {why.rstrip('.')}.")
         findings.advice = ["Mend the labels, or judge without them: --label-column none."]
 
 
@@ -101,3 +98,9 @@ def predicts_label(run: Run) -> bool | None:
     if (found := SSL.predicts_label(run)) is None and nats is not None:
         return (nats.low or 0) > limits.LABEL_NATS
     return found
+
+
+def why_label_is_unchecked(run: Run) -> str | None:
+    """None if it was checked, or if the rows have no labels."""
+    reason = run.skipped.get("ssl") or run.why_missing("content.label_lower_bound")
+    return None if predicts_label(run) is not None or reason == NO_LABELS else reason
