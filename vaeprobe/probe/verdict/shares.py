@@ -13,6 +13,7 @@ from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import OPENING_WORDS
 
+LONG_TEXTS_PART = 0.75  # of the cost; where they bear less, `opening` counts for less
 TINY = 1e-9
 SIMULATIONS = 4000
 
@@ -55,10 +56,9 @@ def places(costs: Costs) -> Any:
 
 
 def opening(costs: Costs) -> Any:
-    """A bag of words can hold the opening too, since some words stand only there. This counts in full where the
-    longer texts bear half of the cost."""
+    """A bag of words can hold the opening too, since some words stand only there."""
     even = _share(costs.even_part, costs.even_whole)
-    whole = np.maximum(costs.long_as_long, costs.as_long / 2)
+    whole = np.maximum(costs.long_as_long, LONG_TEXTS_PART * costs.as_long)
     return _share(costs.opening - even * costs.long_as_long, (1 - even) * whole)
 
 
