@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from vaeprobe.reporting.blocks import Block, Chart, Curve, Heading, MetricKey, Paragraph, Rich, Span, Table
+from vaeprobe.reporting.overview import rows_used
 from vaeprobe.reporting.tables import MISSING, number
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import Catalogue, probe_of
@@ -47,7 +48,7 @@ def view(report: ComparedResults, probes: Catalogue, lead: Iterable[Block] = ())
     if any(change.low is not None and not change.paired for change in changes):
         notes.append("Some intervals are not paired, because a report lacks its per-document values.")
     if first.data:
-        notes.append(f"On {first.data.source} ({first.data.split}, {first.data.rows:,} rows).")
+        notes.append(f"On {first.data.source} ({first.data.split}, {rows_used(first)}).")
     notes += [note for note in first.notes if all(note in run.notes for run in others)]  # those on the data
     notes.append("Changes are paired. Their intervals cover the choice of documents, not of training seeds.")
     notes += [*report.notes, "--csv and --json hold every metric."]

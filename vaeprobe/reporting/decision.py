@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vaeprobe.reporting.blocks import Banner, Block, MetricKey, Paragraph, Rich, Span, Table, Tone
+from vaeprobe.reporting.overview import rows_used
 from vaeprobe.reporting.tables import MISSING
 from vaeprobe.results.decision import GateResults, Outcome
 
@@ -34,7 +35,7 @@ def view(report: GateResults, with_remarks_of_runs: bool = True) -> Iterator[Blo
     yield from (Paragraph(warning, "warning") for warning in dict.fromkeys(warnings))
 
     notes = [
-        f"On {run.data.source} ({run.data.split}, {run.data.rows:,} rows)." for run in report.runs if run.data
+        f"On {run.data.source} ({run.data.split}, {rows_used(run)})." for run in report.runs if run.data
     ]
     if with_remarks_of_runs:
         notes += [f"{run.checkpoint.name}: " * several + line for run in report.runs for line in run.notes]

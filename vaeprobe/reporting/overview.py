@@ -50,11 +50,11 @@ def subject(runs: list[Run]) -> Iterator[Block]:
         if run.checkpoint.family:
             kind = ", ".join(filter(None, [run.checkpoint.model, run.checkpoint.family]))
             yield Paragraph(f"{run.checkpoint.path or run.checkpoint.name} ({kind})", "note")
-    for data in dict.fromkeys(f"{r.data.source} ({r.data.split}, {_rows_used(r)})" for r in runs if r.data):
+    for data in dict.fromkeys(f"{r.data.source} ({r.data.split}, {rows_used(r)})" for r in runs if r.data):
         yield Paragraph(f"on {data}", "note")
 
 
-def _rows_used(run: Run) -> str:
+def rows_used(run: Run) -> str:
     assert run.data is not None
     counts, rows = sorted(set(run.rows_by_probe.values())), run.data.rows
     if counts in ([], [rows]):

@@ -15,7 +15,16 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
-from vaeprobe.protocols import LatentSampler, Model, ModelInfo, StepDecoder, Tokenizer, Tokens, info_of, why_not
+from vaeprobe.protocols import (
+    LatentSampler,
+    Model,
+    ModelInfo,
+    StepDecoder,
+    Tokenizer,
+    Tokens,
+    info_of,
+    why_not,
+)
 from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
 from vaeprobe.protocols.shortcuts import Shortcuts, shortcuts_of
 from vaeprobe.protocols.slots import slot_mean
