@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from vaeprobe.utils import consent
+from vaeprobe.utils.files import file_sha256
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each took every core would only wait for one another
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -23,6 +26,28 @@ def shared():
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("VAEPROBE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def trusted_pickles(tmp_path_factory):
+    """The tests' own files open on any torch, and the user's memory of consent is left alone.
+
+    In this process every file opens. In one that a test starts, those open that `torch.save` wrote here.
+    """
+    import torch
+
+    save = torch.save
+
+    def save_and_vouch(content, file, *arguments, **options):
+        save(content, file, *arguments, **options)
+        if isinstance(file, str | Path):
+            consent.give(file_sha256(Path(file)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setattr("vaeprobe.engine.pickles.SAFE_TORCH", "0")
+        patch.setattr(torch, "save", save_and_vouch)
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

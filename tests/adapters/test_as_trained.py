@@ -13,7 +13,6 @@ from safetensors.torch import save_model
 
 import vaeprobe
 from tests.adapters.builders import TEXTS, assert_same, load, outputs, sentence_vae, shen
-from vaeprobe.adapters import tensor_files
 from vaeprobe.adapters.hub import Pretrained
 from vaeprobe.adapters.weights import read_weights
 from vaeprobe.utils.errors import InputError
@@ -127,14 +126,6 @@ def test_other_formats_are_named_with_the_next_step(tmp_path, file, message):
     for path in (tmp_path / "step", tmp_path / "step" / file):
         with pytest.raises(InputError, match=message):
             load(path)
-
-
-@pytest.mark.parametrize(("safe_from", "warnings"), [("2.0", 0), ("99", 1)])
-def test_an_old_torch_is_warned_of_once(run, monkeypatch, caplog, safe_from, warnings):
-    monkeypatch.setattr(tensor_files, "SAFE_TORCH", safe_from)
-    tensor_files._warn_of_old_torch.cache_clear()
-    load(run[0]), load(run[0])
-    assert caplog.text.count("CVE-2026-24747") == warnings
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from vaeprobe.adapters.size_limits import check_layers
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights, require_finite, some
 from vaeprobe.engine.as_saved import loading_options, restore_output_layer, restore_steps
+from vaeprobe.engine.pickles import checked_loading
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.utils.errors import InputError, ProbeError
 from vaeprobe.utils.files import digest, expanded, file_sha256
@@ -190,7 +191,7 @@ class Pretrained:
                 f"{self.name} comes with its own Python code, which loading it would run.",
                 "If you have read and trust that code, add --trust-remote-code.",
             )
-        with self._reading(what):
+        with checked_loading(), self._reading(what):
             return attrgetter(loader)(transformers).from_pretrained(
                 self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
             )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -18,6 +17,7 @@ from vaeprobe.adapters.source import Source
 from vaeprobe.adapters.tensor_files import read_object
 from vaeprobe.adapters.transformer.subwords import word_places
 from vaeprobe.adapters.weights import Weights, as_arguments, load_strictly
+from vaeprobe.engine.pickles import UntrustedError
 from vaeprobe.protocols import END, Posterior, Tokens
 from vaeprobe.utils.errors import InputError
 
@@ -126,11 +126,15 @@ def _name(recorded: object) -> str:
 def _find_config(source: Source, final_name: str) -> tuple[Path | None, dict[str, Any]]:
     """The user names the files, so a config is known by the model that it records."""
     for file in sorted({*source.folder.glob("*.pt"), *source.folder.glob("*config*")}):
-        with suppress(InputError):
-            if file.is_file() and file.stat().st_size <= MAX_CONFIG_BYTES:
+        if file.is_file() and file.stat().st_size <= MAX_CONFIG_BYTES:
+            try:
                 config = as_arguments(read_object(file))
-                if "q_cell" in config and _name(config.get("model_save")) == final_name:
-                    return file, config
+            except UntrustedError:  # it may be the config, without which the KL weight is unknown
+                raise
+            except InputError:
+                continue
+            if "q_cell" in config and _name(config.get("model_save")) == final_name:
+                return file, config
     return None, {}
 
 

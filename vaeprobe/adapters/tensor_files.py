@@ -1,13 +1,11 @@
 """Opening a PyTorch or safetensors file without running any code that it holds."""
 
 import argparse
-import logging
 import pickle
 import re
 import warnings
 import zipfile
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +14,9 @@ import torch
 
 from vaeprobe.adapters.hydra import STAND_INS
 from vaeprobe.adapters.size_limits import check_unpacked_size
+from vaeprobe.engine.pickles import load_plain
 from vaeprobe.utils.errors import InputError
 
-SAFE_TORCH = "2.10.0a0"  # torch compares its version with text as a version
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
 _INERT_TYPES: list[Any] = [
     argparse.Namespace,
@@ -69,14 +67,6 @@ def _read_safetensors(path: Path) -> dict[str, torch.Tensor]:
     return {alias: tensors[key] for alias, key in aliases.items() if key in tensors} | tensors
 
 
-@cache
-def _warn_of_old_torch() -> None:
-    logging.getLogger("vaeprobe").warning(
-        f"With torch {torch.__version__}, a crafted PyTorch file can run code as it loads (CVE-2026-24747). "
-        "For files that you do not trust, use safetensors or torch 2.10 or later."
-    )
-
-
 def _refuse_lookalikes(path: Path, head: bytes) -> None:
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the weights.", "Run `git lfs pull`.")
@@ -97,18 +87,12 @@ def _refuse_lookalikes(path: Path, head: bytes) -> None:
 
 
 def _unpickle(path: Path, head: bytes, allow_pickle: bool, classes: Sequence[str]) -> Any:
-    if torch.__version__ < SAFE_TORCH and not path.is_relative_to(Path(__file__).parents[1]):  # not our own
-        _warn_of_old_torch()
     inert = [*_INERT_TYPES, *STAND_INS, *((type("Fields", (), {}), name) for name in classes)]
     # On leaving, `safe_globals` forgets its entries, even those that the caller's program had allowed.
     allowed = torch.serialization.get_safe_globals()
     try:
-        # An open file, because some versions of torch.load choose a reader by the name.
-        with (
-            torch.serialization.safe_globals([entry for entry in inert if entry not in allowed]),
-            path.open("rb") as file,
-        ):
-            return torch.load(file, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([entry for entry in inert if entry not in allowed]):
+            return load_plain(path)
     except pickle.UnpicklingError as error:
         refused = _REFUSED_TYPE.search(str(error))
         newer_protocol = "operand 149" in str(error) and head.startswith((b"PK", b"\x80"))

@@ -24,6 +24,7 @@ class OptionsButData(TypedDict, total=False):
     adapter: str | None
     set: Pairs
     allow_pickle: bool
+    trust_checkpoint: bool
     trust_remote_code: bool
     use: Literal["z", "mu", "both"] | None
     decode: Literal["beam", "greedy", "sample"] | None
@@ -64,6 +65,7 @@ class TrainingOptions(TypedDict, total=False):
     adapter: str | None
     set: Pairs | None
     allow_pickle: bool
+    trust_checkpoint: bool
     size: Literal["tiny", "small", "paper"] | None
     seed: int | None
     rate: float | None

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vaeprobe.api.catalogue import VERDICT, installed, own_options
 from vaeprobe.api.comparing import as_report
@@ -12,17 +12,25 @@ from vaeprobe.api.loading import open_model, recorded_corpus
 from vaeprobe.api.runner import run
 from vaeprobe.gate import starter
 from vaeprobe.results import Run
-from vaeprobe.settings import NAMES, PATHS, Settings, with_code_moved
+from vaeprobe.settings import NAMES, PATHS, Settings, running_code, with_code_moved
 from vaeprobe.utils.errors import InputError
 
 _OF_THIS_RUN = ("device", "cache", "group", "text")
 
 
-def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[str]]:
-    """The text of a config for `place`, and warnings. A job without a checkpoint gets a template."""
+class Starter(NamedTuple):
+    text: str
+    warnings: list[str]
+    consented: bool = (
+        True  # False if it runs code that only a saved report named, which anyone may have written
+    )
+
+
+def starter_config(job: Job, place: Path, split_given: bool) -> Starter:
+    """A config for `place`. A job without a checkpoint gets a template."""
     if not job.checkpoints:
         settings = job.settings if split_given else _on_valid(job)
-        return starter.config_text(_lines(None, settings.as_dict(), place), None, installed()), []
+        return Starter(starter.config_text(_lines(None, settings.as_dict(), place), None, installed()), [])
     source = job.checkpoints[0]
     if (report := as_report(source, job)) is not None:
         if len(report.runs) > 1:
@@ -35,8 +43,10 @@ def starter_config(job: Job, place: Path, split_given: bool) -> tuple[str, list[
             probe.name for probe in installed() if any(each.example for each in probe.metrics.values())
         ]
         good = run(job, [*guarding, VERDICT]).standalone_runs()[0]
-    return starter.config_text(_lines(source, good.settings, place), good, installed()), list(
-        starter.doubts(good, installed())
+    return Starter(
+        starter.config_text(_lines(source, good.settings, place), good, installed()),
+        list(starter.doubts(good, installed())),
+        running_code(good.settings).items() <= running_code(job.settings.as_dict()).items(),
     )
 
 

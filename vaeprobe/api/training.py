@@ -31,6 +31,7 @@ _SETTINGS = (
     "adapter",
     "set",
     "allow_pickle",
+    "trust_checkpoint",
 )
 _OPTIONS = tuple(field.name for field in fields(TrainOptions) if field.name not in ("vocabulary", "extra"))
 
@@ -66,6 +67,8 @@ def train(
     corpus = data if data is None or isinstance(data, Corpus) else _read(str(data), columns)
     inputs = [Path(settings.vocab)] if settings.vocab else []
 
+    from vaeprobe.engine.pickles import trusting
+
     if like is not None:
         from vaeprobe.training.like import matching
 
@@ -75,7 +78,8 @@ def train(
         if corpus is None:
             columns = {**info.data_columns, **columns}
             corpus = _recorded(model, settings, columns)
-        chosen = matching(chosen, model, corpus, size_is_open="size" not in given)
+        with trusting(settings.trusts_pickles):
+            chosen = matching(chosen, model, corpus, size_is_open="size" not in given)
     elif corpus is None:
         raise InputError("No data was given.", f"Type: probe train {chosen.preset} --data FOLDER_OR_FILE")
     elif settings.model or settings.tokenizer:
@@ -88,17 +92,18 @@ def train(
     from vaeprobe.engine.devices import pick_device
     from vaeprobe.training import run
 
-    return run.train(
-        chosen,
-        corpus,
-        path,
-        device=pick_device(settings.device),
-        columns=columns,
-        phases=None if phases is None else expanded(phases),
-        overwrite=overwrite,
-        max_seconds=math.inf if max_minutes is None else 60 * max_minutes,
-        watch=watch or (lambda event: None),
-    )
+    with trusting(settings.trusts_pickles):
+        return run.train(
+            chosen,
+            corpus,
+            path,
+            device=pick_device(settings.device),
+            columns=columns,
+            phases=None if phases is None else expanded(phases),
+            overwrite=overwrite,
+            max_seconds=math.inf if max_minutes is None else 60 * max_minutes,
+            watch=watch or (lambda event: None),
+        )
 
 
 def _read(name: str, columns: dict[str, str]) -> Corpus:

@@ -1,12 +1,13 @@
 """`probe init`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from vaeprobe.api.catalogue import own_options, read_config
+from vaeprobe.api.catalogue import own_options
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.starting import starter_config
 from vaeprobe.commands.gate import NOT_FOR_RULES, PANEL
@@ -15,7 +16,8 @@ from vaeprobe.commands.options import add_command
 from vaeprobe.commands.probes import with_probe_options
 from vaeprobe.gate.starter import workflow_text
 from vaeprobe.reporting.terminal import print_notes
-from vaeprobe.settings.config import Config
+from vaeprobe.settings.config import Config, config_in, consent_mark
+from vaeprobe.utils import consent
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import check_writable, write_text
 
@@ -54,8 +56,12 @@ def init(
     notes: list[str] = []
     if not only_workflow:
         job = _job(checkpoint, given, targets)
-        texts[config], notes = starter_config(job, config, "split" in given)
-        notes = [*job.notes, *notes, *_shadowed(config)]
+        texts[config], warnings, consented = starter_config(job, config, "split" in given)
+        notes = [*job.notes, *warnings, *_shadowed(config)]
+        if consented:
+            consent.give(consent_mark(config, texts[config]))
+        else:
+            notes.append(f"The report names code to run. If you trust it, add --config {config} once.")
     for path in targets:
         write_text(path, texts[path])
     print_notes([*notes, *(f"Wrote {path}." for path in targets), "Read it over, then run `probe gate`."])
@@ -77,12 +83,9 @@ def _job(checkpoint: str | None, given: dict[str, Any], outputs: list[Path]) -> 
 
 
 def _shadowed(config: Path) -> list[str]:
-    if config != Path("probe.toml"):
-        return []
-    try:
-        read_config("pyproject.toml")
-    except InputError:
-        return []
-    return [
-        "From now on, probe.toml is read in place of [tool.probe] in pyproject.toml. Move any rules over."
-    ]
+    with suppress(InputError):
+        if config == Path("probe.toml") and config_in(Path("pyproject.toml"), own_options()):
+            return [
+                "From now on, probe.toml is read in place of [tool.probe] in pyproject.toml. Move any rules over."
+            ]
+    return []

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vaeprobe.commands.options import OPTIONS
 from vaeprobe.reporting import formats, terminal
 from vaeprobe.sweep import run_sweep
 from vaeprobe.utils.errors import InputError
@@ -28,6 +29,9 @@ def sweep(
     jobs: Annotated[int | None, _option("N", "Jobs at once (default: one a GPU, else one a core).")] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit the jobs as a Slurm array.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the jobs that are left.")] = False,
+    trust_checkpoint: Annotated[
+        bool, typer.Option("--trust-checkpoint", help=OPTIONS["trust_checkpoint"].help)
+    ] = False,
     markdown: Annotated[Path | None, _option("PATH", "Write the tables as Markdown.")] = None,
     latex: Annotated[Path | None, _option("PATH", "Write the tables as LaTeX.")] = None,
     html: Annotated[Path | None, _option("PATH", "Write one page, with the curves.")] = None,
@@ -48,6 +52,7 @@ def sweep(
         jobs=jobs,
         slurm=slurm,
         dry_run=dry_run,
+        trust_checkpoint=trust_checkpoint,
         watch=lambda note: terminal.print_notes([note]),
         outputs=list(files.values()),
     )

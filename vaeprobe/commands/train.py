@@ -35,6 +35,7 @@ _OPTIONS = {
     "tokenizer": Option(str, "PATH_OR_NAME", "The word list of --model.", "Model"),
     "adapter": Option(str, "NAME", "The family of the --like checkpoint.", "Model"),
     "allow_pickle": Option(bool, None, "Unpickle the --like checkpoint, which can run its code.", "Model"),
+    "trust_checkpoint": OPTIONS["trust_checkpoint"],
     "device": Option(str, "auto|cpu|cuda|mps", "Where it trains (default: auto).", "Run"),
     "phases": Option(Path, "FOLDER", "Where first phases are kept (default: pretraining/ by --out).", "Run"),
     "max_minutes": Option(float, "N", "Stop after this long; the same command goes on.", "Run"),
@@ -74,6 +75,7 @@ def _with_config(options: dict[str, Any]) -> dict[str, Any]:
     """A config's one data file is there to be evaluated on, so only its `train` or a folder is trained on."""
     configured = read_config(options.pop("config")).values
     options["device"] = options["device"] or configured.get("device")
+    options["trust_checkpoint"] |= configured.get("trust_checkpoint", False)
     data = configured.get("train") or configured.get("data")
     if options["data"] or options["like"] or not data or ("train" not in configured and Path(data).is_file()):
         return options

@@ -24,7 +24,7 @@ jobs:
       # Train or download the checkpoint here, unless it and the data are in the repository.
       - name: Gate
         run: |
-          probe gate {options}--json probe/report.json --html probe/report.html --junit probe/junit.xml
+          probe gate --config {config} --json probe/report.json --html probe/report.html --junit probe/junit.xml
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -1,5 +1,6 @@
 """The native checkpoint: one file of plain values and tensors that holds all a probe needs."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,6 +15,7 @@ from torch import Tensor
 from vaeprobe.reference_models.families import FAMILIES
 from vaeprobe.reference_models.tokenization import SPLITTERS
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils import consent
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import atomic_write
 
@@ -108,5 +110,6 @@ def damaged(path: Path, part: str) -> InputError:
 def save_plain(content: Mapping[str, Any], path: Path) -> None:
     buffer = BytesIO()  # torch's own writer turns a full disk into an error that names no cause
     torch.save(content, buffer)
+    consent.give(hashlib.sha256(buffer.getbuffer()).hexdigest())  # so that it opens on any torch
     with atomic_write(path) as file:
         file.write(buffer.getbuffer())

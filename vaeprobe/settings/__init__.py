@@ -92,6 +92,9 @@ class Settings:
     allow_pickle: Annotated[
         StrictBool, Help(None, "Unpickle the checkpoint, which can run its code.", "Model")
     ] = False
+    trust_checkpoint: Annotated[
+        StrictBool, Help(None, "Open pickled weights on a torch before 2.10.", "Model")
+    ] = False
     trust_remote_code: Annotated[
         StrictBool, Help(None, "Run the code that comes with a Hub model.", "Model")
     ] = False
@@ -162,10 +165,24 @@ class Settings:
             cls, {**given, "own": {name: given[name] for name in given if name not in NAMES}}, origin
         )
 
+    @property
+    def trusts_pickles(self) -> bool:
+        return self.trust_checkpoint or self.allow_pickle
+
     def as_dict(self) -> dict[str, Any]:
         """As a report holds them, and as `parse` takes them."""
         values = asdict(self)
         return {name: values[name] for name in NAMES} | dict(self.own)
+
+
+def running_code(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the settings that name code, as MODULE:NAME or FILE.py:NAME, or that let a file's own run."""
+    named = {name: values.get(name) for name in ("adapter", "model")}
+    named |= {f"set.{name}": value for name, value in values.get("set", {}).items()}
+    switches = ("allow_pickle", "trust_checkpoint", "trust_remote_code")
+    return {name: value for name, value in named.items() if ":" in str(value)} | {
+        name: True for name in switches if values.get(name)
+    }
 
 
 def with_code_moved(values: Mapping[str, Any], move: Callable[[str], str]) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.corpus import NAMED_CORPORA
-from vaeprobe.settings import NAMES, PATHS, Settings, with_code_moved
+from vaeprobe.settings import NAMES, PATHS, Settings, running_code, with_code_moved
+from vaeprobe.utils import consent
 from vaeprobe.utils.errors import InputError, suggest
-from vaeprobe.utils.files import decode_text, expanded
+from vaeprobe.utils.files import decode_text, digest, expanded
 
 FILE_NAMES = ("probe.toml", "pyproject.toml")  # the first that holds a config is read
 MAX_CONFIG_BYTES = 2**20
@@ -26,6 +27,7 @@ class Config:
     gate: dict[str, Any] | None = None  # the [gate] table, unchecked
     document: dict[str, Any] = field(default_factory=dict)  # the file, if the config is one table of it
     searched: bool = False  # the user named no config, so this may not be the one that was meant
+    mark: str = ""  # of its place and its text, by which consent is remembered
 
     def settings(self, given: dict[str, Any], own: Collection[str] = ()) -> Settings:
         """What was given, over what is configured. `own` are the probes' options."""
@@ -44,36 +46,56 @@ class Config:
 
 
 def read_config(path: str | Path | None = None, own: Collection[str] = ()) -> Config:
-    """The named config, else the current folder's, else an empty one. `own` are the probes' options."""
+    """The named config, else the current folder's, else an empty one. `own` are the probes' options.
+
+    To name a config is to consent to the code that it runs. One that is only found may have come with a download.
+    """
     if path is not None:
-        if (config := _config_in(Path(path), own)) is None:
+        if (config := config_in(Path(path), own)) is None:
             raise InputError(f"{path} has no [tool.probe] table.", "Add one, or run `probe init`.")
+        if running_code(config.values):
+            consent.give(config.mark)
         return config
     for candidate in map(Path, FILE_NAMES):
-        if os.path.lexists(candidate) and (config := _config_in(candidate, own)):  # a dead link is an error
+        if os.path.lexists(candidate) and (config := config_in(candidate, own)):  # a dead link is an error
+            if (code := running_code(config.values)) and not consent.holds(config.mark):
+                raise InputError(
+                    f"`{next(iter(code))}` in {candidate} lets code run, and that file is new or has changed.",
+                    f"If you have read and trust it, name it once: --config {candidate}",
+                )
             return replace(config, searched=True)
     return Config(searched=True)
 
 
+def consent_mark(path: Path, text: str) -> str:
+    """A link is not followed, since the code that a config names lies beside the link."""
+    return digest(path.parent.resolve() / path.name, text)
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    return _read(path)[1]
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise InputError(f"{path} is too large to be a config.", "Give a TOML file of settings.")
-        return tomllib.loads(decode_text(content))
+        return (text := decode_text(content)), tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.", "Check the path.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
-def _config_in(path: Path, own: Collection[str]) -> Config | None:
-    document = read_toml(path)
-    tool = document.get("tool")
+def config_in(path: Path, own: Collection[str]) -> Config | None:
+    """What the file holds, with no consent asked for or given."""
+    text, document = _read(path)
+    tool, mark = document.get("tool"), consent_mark(path, text)
     if isinstance(tool, dict) and isinstance(tool.get("probe"), dict):
-        return replace(parse_table(tool["probe"], path, own), document=document)
-    return None if path.name == "pyproject.toml" else parse_table(document, path, own)
+        return replace(parse_table(tool["probe"], path, own), document=document, mark=mark)
+    return None if path.name == "pyproject.toml" else replace(parse_table(document, path, own), mark=mark)
 
 
 def parse_table(table: dict[str, Any], path: Path, own: Collection[str] = ()) -> Config:

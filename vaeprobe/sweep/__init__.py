@@ -1,7 +1,7 @@
 """Train and probe a grid of models, on this machine or on Slurm, and gather the results as tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vaeprobe.api import loading
@@ -46,6 +46,7 @@ def run_sweep(
     jobs: int | None = None,
     slurm: bool = False,
     dry_run: bool = False,
+    trust_checkpoint: bool = False,
     watch: Callable[[str], None] = lambda note: None,
     outputs: Sequence[Path] = (),
 ) -> Sweep:
@@ -54,6 +55,8 @@ def run_sweep(
     `outputs` are files that the caller will write afterwards. They are checked before any job starts.
     """
     parsed = read_grid(Path(grid), data_folder=data, out=out, results=results, only=table)
+    if trust_checkpoint:
+        parsed = replace(parsed, settings={**parsed.settings, "trust_checkpoint": True})
     _protect(parsed, outputs)
     outcome = Sweep(parsed)
     todo: list[Work] = []

@@ -58,7 +58,7 @@ class Work:
         """What decides the numbers, apart from the data and this program's version."""
         cell = self.cell
         weights = inputs.contents(cell.checkpoint) if cell.checkpoint else None
-        neutral = ("device", "cache")
+        neutral = ("device", "cache", "trust_checkpoint")
         settings = {name: value for name, value in self.origin.items() if name not in neutral}
         return digest(cell.preset, dict(cell.options), weights, settings)
 
@@ -104,7 +104,8 @@ class Work:
 
         assert self.cell.preset is not None
         shared: dict[str, Any] = {
-            name: self.settings.get(name) for name in ("device", "text_column", "label_column")
+            name: self.settings.get(name)
+            for name in ("device", "text_column", "label_column", "trust_checkpoint")
         }
         # On SIGTERM the trainer saves and returns, and submitit lets the job live on until it is killed.
         while not train(

@@ -10,13 +10,15 @@ from typing import Any
 
 import torch
 
+from vaeprobe.engine.pickles import load_plain
 from vaeprobe.reference_models.native import NativeFile, save_plain
 from vaeprobe.training.data import TrainingData
 from vaeprobe.training.loop import DivergedError, Loop, Weights
 from vaeprobe.training.signals import deferred_signals
 from vaeprobe.training.task import Task
+from vaeprobe.utils import consent
 from vaeprobe.utils.errors import CheckFailedError, InputError
-from vaeprobe.utils.files import digest, write_text
+from vaeprobe.utils.files import digest, file_sha256, write_text
 from vaeprobe.utils.version import __version__
 
 SAVE_EVERY_SECONDS = 20.0
@@ -120,18 +122,18 @@ class Phase:
                     stop = bool(signals) or now >= deadline
                     if not loop.finished and (stop or now - last_saved >= SAVE_EVERY_SECONDS):
                         saved = {"identity": self.identity, "devices": sorted(devices), **loop.state()}
-                        save_plain(saved, resume_path(path))
+                        _replace_state(path, saved)
                         last_saved = time.monotonic()
                         if stop:
                             watch(f"Stopped at step {loop.step:,}. Run the same command again to go on.")
                             return None
                 result = file(loop.result, self.key, path)
                 result.save(path)
-                resume_path(path).unlink(missing_ok=True)
+                _replace_state(path, None)
         except DivergedError:
             kept = path.with_name(f"{path.stem}.last-good.pt")
             file(loop.last_good, "", kept).save(kept)
-            resume_path(path).unlink(missing_ok=True)  # the same steps would only diverge again
+            _replace_state(path, None)  # the same steps would only diverge again
             raise CheckFailedError(
                 f"The loss of {self.task.preset} stopped being finite by step {loop.step:,}. "
                 f"The last good weights are in {kept}.",
@@ -145,7 +147,7 @@ class Phase:
         if not saved.exists():
             return None
         try:
-            state: dict[str, Any] = torch.load(saved, map_location="cpu", weights_only=True)
+            state: dict[str, Any] = load_plain(saved)
             identity = dict(state["identity"])
         except Exception as error:  # damaged bytes surface as almost any exception type
             raise InputError(f"{saved} is damaged.", "Delete it to start this phase again.") from error
@@ -179,6 +181,18 @@ class Phase:
 
 def write_metrics(checkpoint: Path, history: list[dict[str, Any]]) -> None:
     write_text(metrics_path(checkpoint), "".join(json.dumps(entry) + "\n" for entry in history))
+
+
+def _replace_state(checkpoint: Path, state: Mapping[str, Any] | None) -> None:
+    """The earlier state is forgotten, or a long run would leave thousands of marks of consent."""
+    path = resume_path(checkpoint)
+    earlier = path.is_file() and file_sha256(path)
+    if state is None:
+        path.unlink(missing_ok=True)
+    else:
+        save_plain(state, path)
+    if earlier:
+        consent.withdraw(earlier)
 
 
 def _progress(loop: Loop, losses: Mapping[str, float]) -> Progress:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from vaeprobe.corpus import Corpus
+from vaeprobe.engine.pickles import require_trust, trusting
 from vaeprobe.reference_models.families import PARAPHRASER, preset_families
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.products import has_fast_bf16
@@ -20,7 +21,7 @@ from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
 from vaeprobe.utils.errors import InputError, is_out_of_memory
-from vaeprobe.utils.files import check_writable
+from vaeprobe.utils.files import check_writable, is_file
 
 FEW_STEPS = 500
 
@@ -53,6 +54,9 @@ def train(
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
     *first, last = _plan(options, corpus, out, columns, watch)
+    kept = [_kept_path(phase, folder) for phase in (*first, last, *_unrounded([*first, last]))]
+    for path in filter(is_file, [*[out] * (not overwrite), *kept, *map(resume_path, [out, *kept])]):
+        require_trust(path)  # now, since further on a file that cannot be read is replaced
     if options.bf16 and device == "cpu" and _begun(in_float32 := _unrounded([*first, last]), out, folder):
         watch("This run was begun in float32, and stays in it.")
         *first, last = in_float32
@@ -87,7 +91,9 @@ def train(
                 if not held:
                     watch(f"Time ran out while another process trained {path}. Run the same command again.")
                     return Trained(out, False)
-                found = _finished(phase, [path, *sorted(out.parent.glob("*.pt"))], watch)
+                found = _finished(phase, [path], watch)
+                with trusting(False):  # the user's word is not for whatever lies beside the run
+                    found = found or _finished(phase, sorted(out.parent.glob("*.pt")), watch)
                 earlier = found or run(phase, path, earlier)
             if earlier is None:
                 return Trained(out, False)
@@ -143,6 +149,7 @@ def _kept_path(phase: Phase, folder: Path) -> Path:
 
 def _read(path: Path) -> NativeFile | None:
     with suppress(Exception):  # anything may lie beside a run; mapping leaves large foreign files unread
+        require_trust(path)
         return NativeFile.parse(torch.load(path, map_location="cpu", weights_only=True, mmap=True), path)
     return None
 

@@ -1,5 +1,6 @@
 import numpy as np
 
+from vaeprobe.engine.pickles import checked_loading, trusting
 from vaeprobe.probe.agreement import Details
 from vaeprobe.results import Findings, chance, statistics
 from vaeprobe.study import DECODED_ROWS, Study
@@ -53,9 +54,10 @@ def measure(study: Study) -> Findings[Details]:
 
 def _pretrained(study: Study, name: str) -> Pretrained:
     classes, settings = classes_of(study.read().rows), study.settings
-    return study.shared(
-        "pretrained classifier",
-        lambda: load_pretrained(
-            name, classes, settings.label_map, study.info.device, settings.trust_remote_code
-        ),
-    )
+    with trusting(settings.trusts_pickles), checked_loading():
+        return study.shared(
+            "pretrained classifier",
+            lambda: load_pretrained(
+                name, classes, settings.label_map, study.info.device, settings.trust_remote_code
+            ),
+        )
