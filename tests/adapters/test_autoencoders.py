@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 
@@ -136,19 +137,74 @@ def test_cola_follows_its_maths(tmp_path, patch, switches):
     assert_same(outputs(load(tmp_path)), map(expected, TEXTS), atol=1e-3)
 
 
-def test_cola_is_fetched_from_a_repository_without_its_prior(tmp_path, monkeypatch):
-    build.cola(remote := tmp_path / "remote")
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the folder `remote`. Once that is gone, only what was cached can be had."""
+    remote, snapshot = tmp_path / "remote", tmp_path / "snapshots" / "commit"
 
     def download(repository, name, revision=None):
+        if (file := snapshot / name).is_file():
+            return file
+        if not remote.exists():
+            raise InputError("The Hub is out of reach.")
         if not (remote / name).is_file():
             return None
-        (file := tmp_path / "snapshots" / "commit" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         return shutil.copy(remote / name, file)
 
+    def cached(repository, name):
+        return str(snapshot / name) if (snapshot / name).is_file() else None
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
     for module in ("locating", "model_folder"):
         monkeypatch.setattr(f"vaeprobe.adapters.{module}.download", download)
-    assert_same(outputs(load("hf:owner/cola")), outputs(load(remote)))
+    return remote
+
+
+@pytest.mark.parametrize("family", ["cola", "calm"])
+def test_a_repository_is_fetched_without_its_prior_and_then_works_offline(hub, family, tmp_path):
+    build.BUILDERS[family](hub)
+    expected, options = outputs(load(hub)), {}
+    if family == "calm":
+        torch.save(load_file(hub / "model.safetensors"), hub / "pytorch_model.bin")
+        (hub / "model.safetensors").unlink()
+        options = {"tokenizer": str(shutil.copytree(hub, tmp_path / "tokenizer"))}
+    assert_same(outputs(load("hf:owner/model", options=options)), expected)
     assert not list((tmp_path / "snapshots").rglob("cola_dit"))
+    shutil.rmtree(hub)
+    assert_same(outputs(load("hf:owner/model", options=options)), expected)
+
+
+def test_a_repository_without_a_tokenizer_says_so(hub, tmp_path):
+    build.cola(tmp_path / "whole")
+    shutil.copytree(tmp_path / "whole/cola_dlm/cola_vae", hub)
+    with pytest.raises(InputError, match="--vocab"):
+        load("hf:owner/cola")
+
+
+@pytest.mark.parametrize("name", ["owner/model@main", "owner/a--b", "a/b/c"])
+def test_a_name_that_the_hub_cannot_have_is_refused(name):
+    with pytest.raises(InputError, match="hf:OWNER/NAME"):
+        load(f"hf:{name}")
+
+
+def test_calms_tied_weight_may_be_saved_under_the_decoders_name_alone(tmp_path):
+    build.calm(tmp_path)
+    expected, tensors = outputs(load(tmp_path)), load_file(tmp_path / "model.safetensors")
+    tensors["decoder.lm_head_weight"] = tensors.pop("encoder.embed_tokens.weight")
+    save_file({name: value.clone() for name, value in tensors.items()}, tmp_path / "model.safetensors")
+    assert_same(outputs(load(tmp_path)), expected)
+
+
+@pytest.mark.parametrize("family", ["bart", "t5"])
+def test_ld4lg_scores_the_labels_that_its_tokenizer_truncates(tmp_path, family):
+    tokenizer = getattr(tiny, f"{family}_tokenizer")()
+    build.ld4lg(tmp_path, getattr(tiny, family)(), tokenizer, max_seq_len=8)
+    model = load(tmp_path)
+    labels = [ids[family == "bart" :] for ids in tokenizer(TEXTS, truncation=True, max_length=8)["input_ids"]]
+    assert (
+        [model.tokenize(text).ids for text in TEXTS] == model.tokenizer_shortcuts.token_ids(TEXTS) == labels
+    )
 
 
 def test_cola_without_variation_is_deterministic(tmp_path):

@@ -184,3 +184,20 @@ def test_a_text_that_only_the_encoder_cuts_counts_as_cut():
     model = TransformerAdapter(encoder(), decoder)
     model.encoder.max_tokens = 5  # three words between [CLS] and [SEP]
     assert [model.tokenize("a " * words).truncated for words in (3, 4)] == [False, True]
+
+
+def test_a_tokenizer_that_is_only_a_sentencepiece_model_loads(tmp_path):
+    import sentencepiece
+
+    folder = tiny.saved(tmp_path, tiny.t5())
+    specials = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXTS),
+        model_prefix=str(folder / "spiece"),
+        vocab_size=32,
+        minloglevel=2,
+        **specials,
+    )
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "T5Tokenizer", "extra_ids": 0}')
+    pieces = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model"))
+    assert load(folder).tokenize(TEXTS[1]).ids == [*pieces.encode(TEXTS[1]), 1]

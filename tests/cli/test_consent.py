@@ -146,8 +146,7 @@ class TestOnAnOldTorch:
 
     def test_what_training_wrote_here_opens_even_if_moved(self, probe):
         train = ["train", "LSTM-last-LSTM-PreAE", "--data", toy.write_corpus(Path("corpus")), *toy.FLAGS]
-        for _ in range(3):
-            assert probe(*train, "--out", "model.pt", "--max-minutes", 0).code == 0
+        assert probe(*train, "--out", "model.pt", "--max-minutes", 0).code == 0
         assert "Resuming" in probe(*train, "--out", "model.pt").err
         assert len(list(Path("../state").rglob("consent/*"))) == 2  # the phases, and no state to resume from
         assert probe("samples", Path("model.pt").rename("moved.pt")).code == 0

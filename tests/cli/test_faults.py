@@ -6,12 +6,14 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 import vaeprobe
 from tests.support.reports import FIRST, report_of, share
+from vaeprobe.utils import process
 
 QUICK = ("likelihood", "ref:LSTM-LM", "--limit", 20)
 
@@ -152,3 +154,13 @@ def test_a_width_that_no_machine_holds(probe, tmp_path):
 def test_a_network_too_large_for_the_memory_is_not_called_damaged(probe, monkeypatch):
     monkeypatch.setattr(torch.nn.LSTM, "reset_parameters", lambda self: torch.zeros(2**60))
     probe(*QUICK).refused("The memory ran out")
+
+
+@pytest.mark.parametrize(("accepted", "options"), [(True, [-3, -1]), (False, [-3])])
+def test_freed_memory_is_kept_only_where_the_allocator_takes_both_settings(monkeypatch, accepted, options):
+    allocator = mock.Mock(**{"mallopt.return_value": accepted})
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", ""))
+    for name in ("ctypes", "gc", "atexit"):
+        monkeypatch.setattr(process, name, mock.Mock(**{"CDLL.return_value": allocator}))
+    process.prepare_process()
+    assert [call.args[0] for call in allocator.mallopt.call_args_list] == options

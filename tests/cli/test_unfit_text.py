@@ -96,18 +96,19 @@ def test_texts_of_one_word_matter_only_when_most_are():
 
 
 @pytest.mark.parametrize(
-    ("output", "hidden"),
+    ("output", "kept", "is_said"),
     [
-        ("Deck {} sank.", []),
-        ("deck {} sank.", ["first word"]),
-        ("Deck {} sank .", ["length"]),
-        ("<s> Deck {} sank. </s> <pad>", ["first word", "length"]),
-        ("a boat {} rose again", []),
+        ("Deck {} sank.", 1, False),
+        ("deck {} sank.", 1, True),
+        ("Deck {} sank .", 1, True),
+        ("<s> Deck {} sank. </s> <pad>", 1, False),
+        ("a boat {} rose again today", 0, False),
     ],
 )
-def test_saved_reconstructions_that_are_written_otherwise(tmp_path, output, hidden):
+def test_saved_reconstructions_that_are_written_otherwise(tmp_path, output, kept, is_said):
     saved = tmp_path / "outputs.tsv"
     rows = [f"Deck {at} sank.\t{output.format(at)}" for at in range(20)]
     saved.write_text("\n".join(["text\treconstruction", *rows]))
-    found = [line.partition(" apart")[0] for line in vaeprobe.memorization(saved).runs[0].warnings]
-    assert found == [f"The {name} is kept 0% of the time as written, but 100%" for name in hidden]
+    run = vaeprobe.memorization(saved).runs[0]
+    assert [run.value(f"memorization.{name}") for name in ("first_word", "length", "exact")] == [kept] * 3
+    assert any("lower case" in line for line in run.warnings) == is_said

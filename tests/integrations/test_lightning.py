@@ -36,6 +36,10 @@ def module_of(package):
             self.modes = [part.training for part in self.modules()]
             return self(batch)["loss"]
 
+        def forward(self, input_ids):
+            self.from_z(torch.zeros(3, dtype=self.dtype))  # Lightning keeps that type apart from the weights
+            return super().forward(input_ids)
+
         def validation_step(self, batch, index):
             self.log("val.loss", self(batch)["loss"])
 
@@ -71,7 +75,7 @@ def test_it_logs_float32_numbers_and_leaves_no_trace(package, precision, tmp_pat
         for row in csv.DictReader(Path(logger.log_dir, "metrics.csv").read_text().splitlines())
         if row[RATE]
     ]
-    assert [row["step"] for row in rows] == ["4", "8"]
+    assert [row["step"] for row in rows] == ["3", "7"]  # Lightning counts from 0
     assert float(rows[-1][RATE]) == pytest.approx(rate_of(probed.state_dict()), rel=1e-5)
 
 
@@ -106,13 +110,81 @@ def test_early_stopping_reads_it(options, epochs):
     assert trainer.current_epoch == epochs
 
 
+class Halving(lightning.pytorch.Callback):
+    """Saves other weights than it trains, by another factor after each batch and each epoch."""
+
+    factor = 1
+
+    def on_train_batch_end(self, *_):
+        self.factor *= 0.9
+
+    on_train_epoch_end = on_train_batch_end
+
+    def on_save_checkpoint(self, trainer, module, checkpoint):
+        checkpoint["state_dict"] = {name: self.factor * value for name, value in module.state_dict().items()}
+
+
+@pytest.mark.parametrize(
+    "averaging", [Halving, *filter(None, [getattr(lightning.pytorch.callbacks, "WeightAveraging", None)])]
+)
+@pytest.mark.parametrize(
+    "saving",
+    [{}, {"save_on_train_epoch_end": False}, {"every_n_train_steps": 3}, {"save_weights_only": True}],
+)
+def test_averaged_weights_are_probed_where_they_are_saved(averaging, saving, tmp_path):
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, monitor=RATE, save_top_k=-1, **saving)
+    _, probed = fit([ProbeCallback(TEXTS, WORDS, every_n_steps=STEPS, **QUICK), averaging(), saver])
+    assert len(saver.best_k_models) == 2
+    for path, score in saver.best_k_models.items():
+        assert score.item() == pytest.approx(rate_of(torch.load(path)["state_dict"]), rel=1e-5)
+    torch.testing.assert_close(probed.state_dict(), fit([averaging()])[1].state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("interval", "frequency", "reads"), [("epoch", 1, 2), ("step", 2, 4)])
+def test_a_plateau_scheduler_reads_the_present_weights(interval, frequency, reads):
+    module, errors = module_of(lightning.pytorch), []
+    optimizer = module.configure_optimizers()
+    schedule = {"monitor": RATE, "interval": interval, "frequency": frequency}
+    schedule["scheduler"] = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max")
+    module.configure_optimizers = lambda: {"optimizer": optimizer, "lr_scheduler": schedule}
+    schedule["scheduler"].step = lambda value: errors.append(value.item() - rate_of(module.state_dict()))
+    fit([ProbeCallback(TEXTS, WORDS, every_n_epochs=9, **QUICK)], module=module)
+    assert errors == pytest.approx([0] * reads, abs=1e-4)
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_manual_optimisation_is_logged_on_lightnings_own_axis(wrapped, tmp_path):
+    class Manual(Vae, lightning.pytorch.LightningModule):
+        def training_step(self, batch, index):
+            self.manual_backward(self(batch)["loss"])
+            for optimizer in self.optimizers(use_pl_optimizer=wrapped):
+                optimizer.step()
+                optimizer.zero_grad()
+            self.log("true", rate_of(self.state_dict()))
+
+        def configure_optimizers(self):
+            return [torch.optim.Adam(part.parameters(), 0.01) for part in (self.gaussian, self.out)]
+
+    module, logger = Manual(), lightning.pytorch.loggers.CSVLogger(tmp_path)
+    module.automatic_optimization = False
+    fit(
+        [ProbeCallback(TEXTS, WORDS, every_n_steps=3, **QUICK)],
+        module=module,
+        logger=logger,
+        log_every_n_steps=3,
+    )
+    rows = list(csv.DictReader(Path(logger.log_dir, "metrics.csv").read_text().splitlines()))
+    ours, true = ({row["step"]: float(row[name]) for row in rows if row[name]} for name in (RATE, "true"))
+    assert len(true) == 2 and ours == pytest.approx(true, rel=1e-5)
+
+
 def test_a_model_that_diverges_gives_nan_and_no_earlier_number():
     class Diverge(lightning.pytorch.Callback):
         def on_train_epoch_start(self, trainer, module):
             if trainer.current_epoch:
                 module.gaussian.bias.data.fill_(math.nan)
 
-    with pytest.warns(UserWarning, match="Nothing was measured at step 8"):
+    with pytest.warns(UserWarning, match="Nothing was measured at step 7"):
         trainer, _ = fit([Diverge(), ProbeCallback(TEXTS, WORDS, **QUICK)])
     assert trainer.callback_metrics[RATE].isnan()
 

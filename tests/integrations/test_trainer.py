@@ -1,6 +1,8 @@
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_utils import default_compute_objective
 
 from tests.integrations.model import (
     IDS,
@@ -67,6 +69,51 @@ def test_the_best_model_is_kept_and_training_stops_early(tmp_path):
     assert trainer.state.best_metric == best and trainer.evaluate()[f"eval_{RATE}"] == best
     trainer.model.load_state_dict(untrained := Vae().state_dict())
     assert trainer.evaluate()[f"eval_{RATE}"] == pytest.approx(rate_of(untrained), rel=1e-5)
+
+
+class Swapping(torch.optim.SGD):
+    """Like a schedule-free optimiser, it keeps other weights for evaluation."""
+
+    factor = 1
+
+    def train(self, factor=1):
+        for weight in self.param_groups[0]["params"]:
+            weight.data *= factor / self.factor
+        self.factor = factor
+
+    def eval(self):
+        self.train(0.5)
+
+
+@pytest.mark.parametrize("monitored", [None, RATE])
+@pytest.mark.parametrize("turns", [{}, {"every_n_steps": 4}])
+def test_the_weights_that_an_optimiser_swaps_in_are_probed(monitored, turns, tmp_path):
+    trainer = trainer_of(
+        tmp_path, eval_strategy="epoch", save_strategy="epoch", metric_for_best_model=monitored
+    )
+    trainer.optimizer = Swapping(trainer.model.parameters(), 0.01)
+    ProbeCallback(TEXTS, WORDS, **turns, **QUICK).attach(trainer)
+    trainer.train()
+    logged = {
+        line["step"]: line[f"eval_{RATE}"] for line in trainer.state.log_history if f"eval_{RATE}" in line
+    }
+    saved = {step: rate_of(load_file(tmp_path / f"checkpoint-{step}/model.safetensors")) for step in (4, 8)}
+    assert logged == pytest.approx(saved, rel=1e-5)
+
+
+def test_a_hyperparameter_search_keeps_its_objective(tmp_path):
+    trainer = trainer_of(tmp_path, label_names=["input_ids"], eval_strategy="epoch")
+    ProbeCallback(TEXTS, WORDS, **QUICK).attach(trainer)
+    trainer.train()
+    metrics = trainer.evaluate()
+    assert default_compute_objective(metrics) == metrics["eval_loss"]
+
+
+def test_an_evaluation_before_training_has_the_monitored_metric_and_no_other(tmp_path):
+    trainer = trainer_of(tmp_path, metric_for_best_model=RATE)
+    ProbeCallback(TEXTS, WORDS, **QUICK).attach(trainer)
+    ours = {name: value for name, value in trainer.evaluate().items() if "." in name}
+    assert ours == {f"eval_{RATE}": pytest.approx(rate_of(trainer.model.state_dict()), rel=1e-5)}
 
 
 def test_a_compiled_model_is_unwrapped_and_epochs_are_counted(tmp_path):

@@ -64,3 +64,8 @@ def test_rouge_gives_each_reference_its_row_of_kinds():
 
 def test_rouge_counts_letters_beyond_ascii():
     assert rouge(["кот", "спит"], [["Кот", "ест"]]).tolist() == [[50, 0, 50]]
+
+
+def test_rouge_keeps_a_words_vowel_signs():
+    book, scribe, good = "किताब", "कातिब", "अच्छी"  # the first two differ only in those
+    assert rouge([good, book], [[good, scribe]])[0].tolist() == [50, 0, 50]

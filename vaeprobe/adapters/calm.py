@@ -15,6 +15,7 @@ from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
 
 FAMILY = "calm"
+_TIED = ("encoder.embed_tokens.weight", "decoder.lm_head_weight")  # one tensor, saved under either or both
 _DEFAULTS = {
     "vocab_size": 32000,
     "patch_size": 4,
@@ -109,8 +110,10 @@ def load(source: Source) -> ParallelAdapter:
     config.require("pretraining_tp", config.pretraining_tp == 1 or not config.mlp_bias)  # it dropped biases
     with built_for(weights.path):
         network = _Network(config)
-    tied = {"decoder.output.": "encoder.embed_tokens."}
-    load_strictly(network, weights, tied, ignored=["decoder.lm_head_weight"])
+    saved_as = next((name for name in _TIED if name in weights.tensors), _TIED[0])
+    load_strictly(
+        network, weights, dict.fromkeys([_TIED[0], "decoder.output.weight"], saved_as), ignored=_TIED
+    )
     named = "tokenizer" in source.options
     files = Pretrained.find(None, source, "tokenizer") if named else Pretrained.named_by(source)
     tokenizer = files.tokenizer()

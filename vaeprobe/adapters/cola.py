@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vaeprobe.adapters.model_folder import Config, folder_file, folder_weights
+from vaeprobe.adapters.model_folder import Config, first_file, folder_weights
 from vaeprobe.adapters.parallel import MAX_TOKENS, ParallelAdapter, ParallelNetwork
 from vaeprobe.adapters.provenance import provenance
 from vaeprobe.adapters.size_limits import built_for
@@ -216,9 +216,9 @@ def _find_tokenizer(source: Source) -> tuple[Path, Any]:
     from transformers import PreTrainedTokenizerFast
 
     folder = source.folder.absolute()
-    nearby = (folder_file(source, place / "tokenizer.json") for place in (folder, *folder.parents[:2]))
+    nearby = [place / "tokenizer.json" for place in (folder, *folder.parents[:2])]
     fix = "Give the run's tokenizer.json with --vocab FILE."
-    if not (file := source.vocab or next(filter(None, nearby), None)):
+    if not (file := source.vocab or first_file(source, nearby)):
         raise InputError(f"There is no tokenizer.json in {source.folder} or the two folders above it.", fix)
     try:
         return file, PreTrainedTokenizerFast(tokenizer_file=str(file))

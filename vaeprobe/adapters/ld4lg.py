@@ -138,7 +138,8 @@ def load(source: Source) -> TransformerAdapter:
         notes=[*weights.notes, f"The config and the tokenizer are those of {base}."],
     )
     encoder = _Encoder(model.get_encoder(), tokenizer, compressor, max_tokens)
-    adapter = TransformerAdapter(encoder, LatentDecoder(model, tokenizer, memory=expander), info)
+    decoder = LatentDecoder(model, tokenizer, memory=expander, max_length=encoder.max_tokens)
+    adapter = TransformerAdapter(encoder, decoder, info)
     adapter.info = replace(
         adapter.info, design=Design("transformer")
     )  # it attends to the states, and pools none

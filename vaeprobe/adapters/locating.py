@@ -132,11 +132,16 @@ def _repository(name: str, path: Path) -> str | None:
 
 def _fetch(repository: str) -> Path:
     """The cached folder. `transformers` fetches a plain model's other files itself."""
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import errors, try_to_load_from_cache
 
     marks = ["config.json", LANGVAE_FILES[0], "cola_dlm/cola_vae/config.json"]
-    # A cached one comes first, so that this works offline.
-    marks.sort(key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str))
+    try:  # a cached one comes first, so that this works offline
+        marks.sort(key=lambda name: not isinstance(try_to_load_from_cache(repository, name), str))
+    except errors.HFValidationError as error:
+        raise InputError(
+            f"{repository} is not the name of a Hub repository.",
+            "Write hf:OWNER/NAME. For another revision, download it and name its folder.",
+        ) from error
     for mark in marks:
         if file := download(repository, mark):
             for name in LANGVAE_FILES[1:] if mark in LANGVAE_FILES else ():

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +12,7 @@ from vaeprobe.adapters.size_limits import MAX_LAYERS
 from vaeprobe.adapters.source import Source, read_json
 from vaeprobe.adapters.weights import Weights
 from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.files import is_file
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -51,18 +52,18 @@ def _is_like(value: object, default: object) -> bool:
 def folder_weights(source: Source) -> Weights:
     if source.path.is_file() and source.path.name != "config.json":
         return source.weights
-    for name in _WEIGHT_FILES:
-        if file := folder_file(source, source.folder / name):
-            return source.read(file)
+    if file := first_file(source, [source.folder / name for name in _WEIGHT_FILES]):
+        return source.read(file)
     raise InputError(
         f"{source.folder} holds neither {' nor '.join(_WEIGHT_FILES)}.",
         "Use the complete folder. Save weights that are in several shards again as one file.",
     )
 
 
-def folder_file(source: Source, path: Path) -> Path | None:
-    """`path` if it exists. A file of a Hub repository is fetched first."""
-    if source.repository and not path.is_file():
-        snapshot = next(folder for folder in path.parents if folder.parent.name == "snapshots")
-        return download(source.repository, path.relative_to(snapshot).as_posix(), snapshot.name)
-    return path if path.is_file() else None
+def first_file(source: Source, paths: Sequence[Path]) -> Path | None:
+    """The first that exists. A Hub repository is asked only if none is cached, so that this works offline."""
+    if (found := next(filter(is_file, paths), None)) or not source.repository:
+        return found
+    snapshot = next(folder for folder in paths[0].parents if folder.parent.name == "snapshots")
+    names = (path.relative_to(snapshot).as_posix() for path in paths if path.is_relative_to(snapshot))
+    return next(filter(None, (download(source.repository, name, snapshot.name) for name in names)), None)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -152,11 +151,21 @@ def _listed_files(config: Mapping[str, Any], files: Sequence[str], source: str) 
     for entry in entries:
         if split := SPLIT_WORDS.get(entry["split"].lower()):
             patterns = [entry["path"]] if isinstance(entry["path"], str) else entry["path"]
-            matched = [file for file in files if any(fnmatchcase(file, str(folder / p)) for p in patterns)]
+            matched = [file for file in files if any(_matches(file, str(folder / p)) for p in patterns)]
             if matched := sorted(file for file in matched if is_data(PurePosixPath(file))):
                 check_shards(list(map(PurePosixPath, matched)), split, source)
                 splits[split] = matched
     return splits
+
+
+def _matches(file: str, pattern: str) -> bool:
+    """As in `datasets`: `*` stops at a slash, and a hidden or special folder counts only where it is spelt out."""
+    from fsspec.utils import glob_translate
+
+    def hidden(path: str) -> int:
+        return sum(part.startswith((".", "__")) for part in PurePosixPath(path).parent.parts)
+
+    return bool(re.match(glob_translate(pattern), file)) and hidden(file) == hidden(pattern)
 
 
 def _files_by_folder(

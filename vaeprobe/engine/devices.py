@@ -8,6 +8,12 @@ import torch
 
 from vaeprobe.utils.errors import InputError
 
+_SWITCHES = (
+    ("cuda", "matmul"),
+    *(("cudnn", name) for name in ("conv", "rnn")),
+    *(("mkldnn", name) for name in ("matmul", "conv", "rnn")),
+)
+
 
 def pick_device(name: str) -> str:
     """`auto` takes CUDA where there is one. Apple's `mps` is used only on request."""
@@ -27,16 +33,13 @@ def true_float32() -> Iterator[None]:
     torch 2.9 added a second set of switches. Both are set, since it refuses to read one that the other contradicts.
     """
     backends: Any = torch.backends
-    parts = [
-        (backends.cuda, "matmul"),
-        (backends.mkldnn, "matmul"),
-        (backends.cudnn, "conv"),
-        (backends.cudnn, "rnn"),
+    newer = [
+        getattr(getattr(backends, owner), name)
+        for owner, name in _SWITCHES * hasattr(backends, "fp32_precision")
     ]
-    newer = [getattr(owner, name) for owner, name in parts] if hasattr(backends, "fp32_precision") else []
     with ExitStack() as restore:
         for switch in newer:
-            restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            restore.callback(_put_back, switch, _state_of(switch))
         with suppress(RuntimeError):
             restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
@@ -44,5 +47,34 @@ def true_float32() -> Iterator[None]:
             restore.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
             backends.cudnn.allow_tf32 = False
         for switch in newer:
-            switch.fp32_precision = "ieee"
+            if switch.fp32_precision != "ieee":
+                switch.fp32_precision = "ieee"
         yield
+
+
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """Not by `cudnn.flags`, which also sets TF32, and raises where torch's two sets of switches differ."""
+    with ExitStack() as restore:
+        restore.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+        torch.backends.cudnn.enabled = False
+        yield
+
+
+def _state_of(switch: Any) -> tuple[str, bool]:
+    """Its value, and whether that is inherited, which shows only when the switches above it are turned."""
+    backends: Any = torch.backends
+    value, seen = switch.fp32_precision, set()
+    top, backends.fp32_precision = backends.fp32_precision, "none"
+    cuda = backends.cudnn.fp32_precision
+    for trial in ("ieee", "tf32"):
+        backends.fp32_precision = backends.cudnn.fp32_precision = trial
+        seen.add(switch.fp32_precision)
+    backends.fp32_precision, backends.cudnn.fp32_precision = top, cuda
+    return value, len(seen) > 1
+
+
+def _put_back(switch: Any, state: tuple[str, bool]) -> None:
+    for value in ("none", state[0]):  # the first makes it inherit
+        if _state_of(switch) != state:
+            switch.fp32_precision = value

@@ -4,8 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from vaeprobe.integrations.prober import Prober, is_due, is_metric
+from vaeprobe.api.live import undisturbed
+from vaeprobe.integrations.prober import Prober, holding, is_due, is_metric
 from vaeprobe.utils.errors import InputError, needs_extra
 
 # Lightning is published under two names, and each one's trainer wants its own base class.
@@ -33,13 +35,24 @@ class ProbeCallback(Prober, *_bases):  # type: ignore[misc]
                 "A checkpoint that is saved by the clock cannot monitor a probe.",
                 "Use `every_n_train_steps` in place of `train_time_interval`.",
             )
-        monitors = _ours([*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks])
-        self.rehearse(pl_module, {each.monitor: each.mode == "max" for each in monitors})
+        # After the callbacks that average or swap weights, and before the checkpoints, which Lightning puts last.
+        savers = trainer.checkpoint_callbacks
+        others = [each for each in trainer.callbacks if each is not self and each not in savers]
+        trainer.callbacks = [*others, self, *savers]
+        modes = {each.monitor: each.mode for each in _ours([*savers, *trainer.early_stopping_callbacks])}
+        modes |= {each.monitor: getattr(each.scheduler, "mode", None) for each in _plateaus(trainer)}
+        self.rehearse(pl_module, {name: mode == "max" for name, mode in modes.items()})
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any, **__: Any) -> None:
-        savers = _ours(trainer.checkpoint_callbacks)
-        intervals = [self.every_n_steps, *(saver._every_n_train_steps for saver in savers)]
-        if any(is_due(trainer.global_step, interval) for interval in intervals):
+        loop = trainer.fit_loop.epoch_loop
+        # `global_step` counts each wrapped optimiser's steps, and no others. Checkpoints go by it all the same.
+        turns = [
+            (trainer.global_step, each._every_n_train_steps) for each in _ours(trainer.checkpoint_callbacks)
+        ]
+        if not loop._should_accumulate():
+            turns.append((loop._batches_that_stepped + 1, self.every_n_steps))
+            turns += [(loop.batch_idx + 1, each.frequency) for each in _plateaus(trainer, "step")]
+        if any(is_due(*turn) for turn in turns):
             self._log(trainer, pl_module)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
@@ -51,17 +64,45 @@ class ProbeCallback(Prober, *_bases):  # type: ignore[misc]
             self._log(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        if is_due(trainer.current_epoch + 1, self.every_n_epochs) or _is_read(trainer, at_epoch_end=True):
-            self._log(trainer, pl_module)
+        intervals = [self.every_n_epochs, *(each.frequency for each in _plateaus(trainer, "epoch"))]
+        if any(is_due(trainer.current_epoch + 1, each) for each in intervals) or _is_read(
+            trainer, at_epoch_end=True
+        ):
+            self._log(trainer, pl_module, is_counted=True)
 
-    def _log(self, trainer: Any, module: Any) -> None:
-        """Not by `module.log`, which would average the values of an epoch."""
-        if self.probed_step == trainer.global_step:
-            return
-        self.probe(module, trainer.global_step)
+    def _log(self, trainer: Any, module: Any, is_counted: bool = False) -> None:
+        """Not by `module.log`, which would average the values of an epoch.
+
+        The step is that of Lightning's own lines for the latest batch, which by an epoch's end `is_counted`.
+        """
+        step = trainer.fit_loop.epoch_loop._batches_that_stepped - is_counted
+        with holding(_as_saved(trainer, module)):
+            if not self.probe(module, step):
+                return
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self.metrics.items()})
         for logger in trainer.loggers:
-            logger.log_metrics(self.metrics | {"epoch": trainer.current_epoch}, step=trainer.global_step)
+            logger.log_metrics(self.metrics | {"epoch": trainer.current_epoch}, step=step)
+
+
+def _as_saved(trainer: Any, module: Any) -> dict[Tensor, Tensor]:
+    """Each weight's values in a checkpoint made now, where weight averaging, say, puts its own."""
+    savers = _ours(trainer.checkpoint_callbacks) or trainer.checkpoint_callbacks
+    weights_only = {getattr(each, "save_weights_only", False) for each in savers} == {True}
+    with undisturbed(module):
+        saved = trainer._checkpoint_connector.dump_checkpoint(weights_only).get("state_dict", {})
+    return {
+        tensor: saved[name].to(tensor)
+        for name, tensor in module.state_dict(keep_vars=True).items()
+        if isinstance(tensor, Tensor) and name in saved
+    }
+
+
+def _plateaus(trainer: Any, *intervals: str) -> list[Any]:
+    """The schedulers that read one of our metrics."""
+    found = _ours(trainer.lr_scheduler_configs)
+    return [
+        each for each in found if each.reduce_on_plateau and (not intervals or each.interval in intervals)
+    ]
 
 
 def _ours(monitors: list[Any]) -> list[Any]:

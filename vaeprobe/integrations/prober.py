@@ -1,5 +1,6 @@
 """What the trainers' callbacks share: when a probe is due, and how it runs on a module that is being trained."""
 
+import hashlib
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, Unpack
 from unittest.mock import patch
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 from vaeprobe.adapters.wrapping import unwrapped, wrap
 from vaeprobe.api.catalogue import installed, probe_names
@@ -61,7 +62,7 @@ class Prober:
         self.every_n_epochs, self.every_n_steps = every_n_epochs if intervals else 1, every_n_steps
         self.settings = {"split": "valid", **settings, "data": data, "cache": False}
         self.monitored: list[str] = []
-        self.probed_step: int | None = None
+        self._probed: tuple[int, str] | None = None  # the step, and a hash of the weights
         self.metrics: dict[str, float] = {}  # the latest
 
     def rehearse(self, module: nn.Module, monitored: Mapping[str, bool]) -> None:
@@ -73,14 +74,22 @@ class Prober:
             raise InputError(
                 "The model's weights are sharded over processes.", "Probe its saved checkpoints."
             )
-        self.monitored, self.probed_step, self.metrics = list(monitored), None, {}
+        self.monitored, self._probed, self.metrics = list(monitored), None, {}
         _on_first_process(lambda: self._rehearse(module))
 
-    def probe(self, module: nn.Module, step: int) -> None:
-        """Set `metrics` in every process. One that cannot be measured now is NaN, and never an earlier value."""
+    def probe(self, module: nn.Module, step: int) -> bool:
+        """Set `metrics` in every process. One that cannot be measured now is NaN, and never an earlier value.
+
+        False if they were of this step and these weights already. The step alone would not tell, since
+        averaged weights are swapped in and out between steps.
+        """
+        now = step, _on_first_process(lambda: _hash_of_weights(module))
+        if now == self._probed:
+            return False
         found = _on_first_process(lambda: self._measure(module, step))
         self.metrics = dict.fromkeys([*self.metrics, *self.monitored], math.nan) | found
-        self.probed_step = step
+        self._probed = now
+        return True
 
     def _rehearse(self, module: nn.Module) -> None:
         with self._job(module) as job:
@@ -149,23 +158,42 @@ def _is_sharded(module: nn.Module) -> bool:
     return any(hasattr(part, mark) for part in (*module.parameters(), *module.modules()) for mark in marks)
 
 
+def _hash_of_weights(module: nn.Module) -> str:
+    content = hashlib.sha256()
+    for tensor in (*module.parameters(), *module.buffers()):
+        content.update(tensor.detach().to_dense().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()
+
+
+@contextmanager
+def holding(values: Mapping[Tensor, Tensor]) -> Iterator[None]:
+    """Each weight with other values for a while. Its own are not written to, so they come back bit for bit."""
+    own = {tensor: tensor.data for tensor in values}
+    try:
+        for tensor, value in values.items():
+            tensor.data = value
+        yield
+    finally:
+        for tensor, value in own.items():
+            tensor.data = value
+
+
 @contextmanager
 def _plain_float32(module: nn.Module) -> Iterator[None]:
     """Without the 16-bit weights, compiled code and autocast that a trainer may have put on the module."""
-    stored = [
-        (each, each.data) for each in (*module.parameters(), *module.buffers()) if each.is_floating_point()
-    ]
-    with torch.compiler.set_stance("force_eager"), ExitStack() as stack:
+    floats = filter(torch.is_floating_point, (*module.parameters(), *module.buffers()))
+    with (
+        torch.compiler.set_stance("force_eager"),
+        holding({tensor: tensor.data.float() for tensor in floats}),
+        ExitStack() as stack,
+    ):
         # accelerate's `forward` turns autocast on by itself. A compiled wrapper passes only the original down.
         if {"forward", "_original_forward"} <= vars(module).keys():
             stack.enter_context(patch.object(module, "forward", module._original_forward))
-        try:
-            for tensor, data in stored:
-                tensor.data = data.float()
-            yield
-        finally:
-            for tensor, data in stored:
-                tensor.data = data
+        for part in module.modules():
+            if isinstance(vars(part).get("_dtype"), torch.dtype):  # behind Lightning's `self.dtype`
+                stack.enter_context(patch.object(part, "_dtype", torch.float32))
+        yield
 
 
 def _on_first_process(work: Callable[[], Any]) -> Any:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import DefaultFlowCallback, TrainerCallback
 
 from vaeprobe.integrations.prober import Prober, is_due, is_metric
 from vaeprobe.utils.errors import InputError, needs_extra
@@ -21,51 +21,58 @@ class ProbeCallback(Prober, TrainerCallback):
     """
 
     _trainer: Any = None
-    _training = False
+    _due_at: int | None = None  # the step of its latest turn
 
     def attach(self, trainer: Any) -> "ProbeCallback":
         self._trainer = trainer
         trainer.pop_callback(self)
-        trainer.callback_handler.callbacks.insert(0, self)  # early stopping reads what it adds
+        # After the callback that schedules evaluations, and before early stopping, which reads what this adds.
+        others = trainer.callback_handler.callbacks
+        others.insert(sum(isinstance(each, DefaultFlowCallback) for each in others[:1]), self)
         return self
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._due_at = None
+        self.rehearse(self._model, _monitored(args))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if is_due(state.global_step, self.every_n_steps):
+            self._take_turn(state, control)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if is_due(math.ceil(state.epoch), self.every_n_epochs):
+            self._take_turn(state, control)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if list(monitored := _monitored(args)) != self.monitored:  # `evaluate` may come before `train`
+            self.rehearse(self._model, monitored)
+        if monitored or self._due_at == state.global_step:
+            self._log(state, control)
+        # No others, since a hyperparameter search by default optimises the sum of all that it finds here.
+        given["metrics"].update({PREFIX + name: self.metrics[name] for name in monitored})
+
+    @property
+    def _model(self) -> Any:
         if self._trainer is None:
             raise InputError(
                 "The callback cannot reach the trainer's loggers from `callbacks=`.",
                 "Use: ProbeCallback(data, tokenizer).attach(trainer)",
             )
-        name = (args.metric_for_best_model or "").removeprefix(PREFIX)
-        self.rehearse(self._trainer.model, {name: args.greater_is_better} if is_metric(name) else {})
-        self._training = True
+        return self._trainer.model
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if is_due(state.global_step, self.every_n_steps):
+    def _take_turn(self, state: Any, control: Any) -> None:
+        """An evaluation comes first: for it, a schedule-free optimiser swaps in the weights that are then saved."""
+        self._due_at = state.global_step
+        if not control.should_evaluate:
             self._log(state, control)
-
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if is_due(math.ceil(state.epoch), self.every_n_epochs):
-            self._log(state, control)
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if not self._training:  # other weights may have been loaded, at the same step
-            self.probed_step = None
-        if self.monitored:
-            self._log(state, control)
-        if self.probed_step == state.global_step:
-            given["metrics"].update(self._prefixed)
-
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._training = False
-
-    @property
-    def _prefixed(self) -> dict[str, float]:
-        return {PREFIX + name: value for name, value in self.metrics.items()}
 
     def _log(self, state: Any, control: Any) -> None:
-        if self.probed_step == state.global_step:
-            return
-        self.probe(self._trainer.model, state.global_step)
-        loss_is_due = control.should_log  # any logging clears it
-        self._trainer.log(self._prefixed)
-        control.should_log = loss_is_due
+        if self.probe(self._model, state.global_step):
+            loss_is_due = control.should_log  # any logging clears it
+            self._trainer.log({PREFIX + name: value for name, value in self.metrics.items()})
+            control.should_log = loss_is_due
+
+
+def _monitored(args: Any) -> dict[str, bool]:
+    name = (args.metric_for_best_model or "").removeprefix(PREFIX)
+    return {name: args.greater_is_better} if is_metric(name) else {}

@@ -15,6 +15,6 @@ def prepare_process() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     # Each batch frees its logits and takes them again. Handing them back to the kernel costs a fault for each page.
-    if platform.libc_ver()[0] == "glibc":
-        for option in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
+    # glibc before 2.35 rejects the first setting, and the second alone would turn its own adaptation off.
+    if platform.libc_ver()[0] == "glibc" and ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, KEPT_BYTES):
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, KEPT_BYTES)

@@ -69,7 +69,7 @@ class LatentDecoder(nn.Module):
     - `key_values`: per layer, keys and values in front of the text's own.
 
     `start_id` and `end_id` default to the model's and the tokenizer's. With `prefix_space`, a space is put in
-    front of each text.
+    front of each text. `max_length` cuts the targets as the tokenizer's own truncation does, keeping the end token.
     """
 
     def __init__(
@@ -84,6 +84,7 @@ class LatentDecoder(nn.Module):
         start_id: int | None = None,
         end_id: int | None = None,
         prefix_space: bool = False,
+        max_length: int | None = None,
     ) -> None:
         super().__init__()
         config = model.config
@@ -116,6 +117,7 @@ class LatentDecoder(nn.Module):
             end_id=end_id,
             max_tokens=None if limit is None else limit - len(self.start_ids) + 1,
             prefix_space=prefix_space,
+            cut_at=max_length and max_length - len(leading_specials(tokenizer)) - 1,
         )
 
     def reserve(self, z: Tensor) -> None:

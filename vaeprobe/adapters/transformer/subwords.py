@@ -60,8 +60,12 @@ class Subwords:
         end_id: int | None,
         max_tokens: int | None,
         prefix_space: bool = False,
+        cut_at: int | None = None,
     ) -> None:
-        """`max_tokens` counts the targets, the end token included. With no `end_id`, none is appended."""
+        """`max_tokens` counts the targets, the end token included. With no `end_id`, none is appended.
+
+        `cut_at` is how many of a text's own tokens training kept, before it appended the end token.
+        """
         require_offsets(tokenizer)
         if len(tokenizer) > size:
             raise InputError(
@@ -69,7 +73,7 @@ class Subwords:
                 "Use the tokenizer that the model was trained with.",
             )
         self.tokenizer = tokenizer
-        self.max_tokens = max_tokens
+        self.max_tokens, self.cut_at = max_tokens, cut_at
         self.prefix = " " if prefix_space else ""
         self.lowers = self.detokenize(self._encode("A")["input_ids"]) == "a"
         # A byte-level tokenizer names an unknown token, often its end token, but never needs one.
@@ -87,10 +91,12 @@ class Subwords:
         spaced = self.prefix + text.strip()
         encoded = self._encode(spaced)
         ids, (index, offsets) = encoded["input_ids"], word_places(spaced, encoded["offset_mapping"])
+        whole = len(ids) + (self.space.end_id is not None)
+        ids, index, offsets = (values[: self.cut_at] for values in (ids, index, offsets))
         if self.space.end_id is not None:
             ids, index, offsets = [*ids, self.space.end_id], [*index, END], [*offsets, 0]
         kept = slice(self.max_tokens)
-        return Tokens(self.words(text), ids[kept], index[kept], len(ids[kept]) < len(ids), offsets[kept])
+        return Tokens(self.words(text), ids[kept], index[kept], len(ids[kept]) < whole, offsets[kept])
 
     def words(self, text: str) -> list[str]:
         return (text.lower() if self.lowers else text).split()
@@ -99,7 +105,7 @@ class Subwords:
         spaced = [self.prefix + text.strip() for text in texts]
         encoded = self.tokenizer(spaced, add_special_tokens=False, return_attention_mask=False, verbose=False)
         end = [] if self.space.end_id is None else [self.space.end_id]
-        return [[*ids, *end][: self.max_tokens] for ids in encoded["input_ids"]]
+        return [[*ids[: self.cut_at], *end][: self.max_tokens] for ids in encoded["input_ids"]]
 
     def detokenize(self, ids: Sequence[int]) -> str:
         text: str = self.tokenizer.decode(

@@ -25,6 +25,7 @@ from vaeprobe.study.classifiers.bag_of_words import bag_of_words
 from vaeprobe.study.labels import labelled
 from vaeprobe.study.readout.rows import Division, divide
 from vaeprobe.study.readout.targets import categorical, label_target, length_target
+from vaeprobe.study.spelling import spelling_of
 from vaeprobe.utils.errors import CannotRunError
 
 TRAINING_ROWS = 5000
@@ -190,15 +191,18 @@ def _concept(
     if name == "length" and study.info.told_length:
         raise CannotRunError("the decoder is told the length apart from z's values")
 
-    def value(text: str) -> Any:
-        return len(study.words(text)) if name == "length" else "".join(study.words(text)[:1])
+    spelling = spelling_of(study, rows, study.reconstructions(rows))
 
-    values = [value(row.text) for row in training]
+    def value(words: list[str]) -> Any:
+        return len(words) if name == "length" else "".join(words[:1])
+
+    values = [value(spelling.source(row.text)) for row in training]
     target = (
         length_target(values, len(values))
         if name == "length"
         else categorical([[x] for x in values], len(values))
     )
     return target.shares.indices, lambda texts: [
-        value(text) == value(row.text) for text, row in zip(texts, rows, strict=True)
+        value(spelling.output(text)) == value(spelling.source(row.text))
+        for text, row in zip(texts, rows, strict=True)
     ]

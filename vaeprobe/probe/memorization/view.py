@@ -53,7 +53,9 @@ def _meaning(run: Run) -> str:
 
 
 def _compared(run: Run, name: str, suffix: str) -> str:
-    metric, floor = run.metrics[f"memorization.{name}"], run.metrics.get(f"memorization.{name}_{suffix}")
+    metric, floor = run.metrics.get(f"memorization.{name}"), run.metrics.get(f"memorization.{name}_{suffix}")
+    if metric is None:
+        return "at a rate that was not measured"
     if floor is None or (metric.low or 0) <= (floor.high or 0):
         return "not clearly more often"
     return f"{metric.value / floor.value:.1f} times as often" if floor.value else "more often"

@@ -1,10 +1,10 @@
 """BLEU and ROUGE, from 0 to 100, with one value per sentence behind each."""
 
-import re
 from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
+import regex
 
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
@@ -13,8 +13,9 @@ Words = Sequence[str]
 
 MAX_ORDER = 4
 ROUGE_KINDS = ("1", "2", "L")
-# `rouge-score`'s own tokenizer drops every letter beyond ASCII.
-_ANY_SCRIPT = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
+# `rouge-score`'s own tokenizer drops every letter beyond ASCII, and `re` counts no vowel sign as part of a word.
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
+_ANY_SCRIPT = SimpleNamespace(tokenize=lambda text: _WORD.findall(text.lower()))
 
 
 def bleu(outputs: Sequence[Words], references: Sequence[Sequence[Words]]) -> dict[int, Estimate]:

@@ -20,6 +20,7 @@ from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.spelling import spelling_of
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
@@ -109,7 +110,6 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
     """`hits` and `losses` are [shares, rows], the rest [rows]."""
     z, sources, seed = study.latents(rows), [row.text for row in rows], study.settings.seed
     draws = noise.normal(noise.streams(rows, seed, "robustness"), z.shape[1:]).float()  # for every share
-    words = [list(study.words(text)) for text in sources]
     by_words, scores = _prediction(study) == "words", why_not(study.model, "score") is None
     tokens = [study.target(row) for row in rows] if scores or not by_words else []
     hits, losses = np.zeros((2, len(NOISE_SHARES), len(rows)))
@@ -122,8 +122,11 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
                 texts[share] = decode(
                     study.model, noisy, sources, method=method, width=width, streams=streams
                 )
+            if share == 0:  # the first
+                spelling = spelling_of(study, rows, texts[0])
+                words = list(map(spelling.source, sources))
             if by_words:
-                pairs = zip(words, map(study.words, texts[share]), strict=True)
+                pairs = zip(words, map(spelling.output, texts[share]), strict=True)
                 hits[level] = [sum(map(str.__eq__, own, written)) for own, written in pairs]
             else:
                 found = predictions(study.model, tokens, sources, noisy)
@@ -135,9 +138,7 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
         "hits": hits,
         "sizes": np.array([len(own) for own in (words if by_words else (item.ids for item in tokens))]),
         "losses": losses,
-        "exact": np.array(
-            [own == list(study.words(text)) for own, text in zip(words, texts[0], strict=True)]
-        ),
+        "exact": np.array([own == spelling.output(text) for own, text in zip(words, texts[0], strict=True)]),
         "round_trip": _round_trip(study, scale, z, texts[0]),
         "round_trip_drawn": _round_trip(study, scale, scale.noisy(z, draws, 1), texts[1]),
     }

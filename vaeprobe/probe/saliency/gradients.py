@@ -10,6 +10,7 @@ from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_shape
+from vaeprobe.engine.devices import without_cudnn
 from vaeprobe.protocols import END, Targets
 from vaeprobe.protocols.distributions import Distribution, as_distribution
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
@@ -102,7 +103,7 @@ def _in_batches(
 ) -> list[Floats]:
     def with_gradients(batch: list[int]) -> list[Floats]:
         # cuDNN cannot differentiate an RNN that is in evaluation mode.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        with torch.enable_grad(), without_cudnn():
             return measure([rows[index] for index in batch])
 
     found: dict[int, Floats] = {}
