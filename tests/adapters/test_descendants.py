@@ -1,4 +1,5 @@
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -110,9 +111,10 @@ def test_runs_with_another_objective_are_not_seeds_of_one_model(tmp_path, change
 def test_the_log_says_whether_labels_were_read_as_words(tmp_path, logged, labels_are_words):
     he(tmp_path, **logged)
     (tmp_path / "train.txt").write_text(f"{WORDS[1]}\t{' '.join(WORDS)}\n")  # one size either way
-    model = load(tmp_path, vocab=tmp_path / "train.txt")
+    model = load(tmp_path, vocab=tmp_path / "train.txt", options={"label_in_text": "true"})
     assert model.tokenize(" ".join(WORDS[:2])).ids == ([5, 4, 2] if labels_are_words else [4, 5, 2])
-    assert any("first word" in warning for warning in model.info.warnings) == labels_are_words
+    with pytest.raises(InputError, match="first word") if labels_are_words else nullcontext():
+        load(tmp_path, vocab=tmp_path / "train.txt")
 
 
 def test_a_flow_is_refused_by_name(tmp_path):

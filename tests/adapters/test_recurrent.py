@@ -14,10 +14,12 @@ from vaeprobe.utils.errors import InputError
 @pytest.mark.parametrize(("cell", "layers", "length"), [(nn.GRU, 1, 60), (nn.RNN, 1, 6), (nn.GRU, 2, 60)])
 def test_sentence_vae_equals_one_sentence_at_a_time(tmp_path, cell, layers, length):
     expected = sentence_vae(tmp_path, cell, layers, length=length)
-    model = load(tmp_path)
+    if layers > 1:
+        with pytest.raises(InputError, match="mixes the states"):
+            load(tmp_path)
+    model = load(tmp_path, options={"one_by_one": "true"} if layers > 1 else {})
     assert_same(outputs(model), map(expected, TEXTS))
     assert model.tokenize(TEXTS[0]).truncated == (length == 6)
-    assert any("mixes the hidden states" in warning for warning in model.info.warnings) == (layers > 1)
     assert check_adapter(model, TEXTS)["stepwise"].status == "passed"
 
 

@@ -10,13 +10,33 @@ SHARES = {"train": 0.8, "valid": 0.1, "test": 0.1}
 DOCUMENTS = [Document(f"text {i}", "rare" if i < 100 else "common") for i in range(1000)]
 
 
+def sides(documents):
+    parts = hold_out(Split("test", documents), SHARES, 0)
+    return {row.text: name for name, rows in parts.items() for row in rows}
+
+
 def test_every_label_is_divided_by_the_shares():
     parts = hold_out(Split("test", DOCUMENTS), SHARES, 0)
-    assert {name: Counter(row.label for row in rows) for name, rows in parts.items()} == {
-        "train": {"common": 720, "rare": 80},
-        "valid": {"common": 90, "rare": 10},
-        "test": {"common": 90, "rare": 10},
-    }
+    for name, share in SHARES.items():
+        counts = Counter(row.label for row in parts[name])
+        for label, size in (("common", 900), ("rare", 100)):
+            assert abs(counts[label] - share * size) < 3 * (size * share * (1 - share)) ** 0.5
+
+
+@pytest.mark.parametrize("at", range(0, 1000, 111))
+def test_editing_relabelling_or_removing_a_row_moves_no_other(at):
+    before, (text, label, _) = sides(DOCUMENTS), DOCUMENTS[at]
+    for edit in ([], [Document(f"{text}'s", label)], [Document(text, "rare")]):
+        after = sides([*DOCUMENTS[:at], *edit, *DOCUMENTS[at + 1 :]])
+        assert all(after[text] == before[text] for text in after.keys() & before.keys())
+
+
+def test_a_small_class_reaches_training_and_every_part_that_expects_it():
+    documents = [
+        Document(f"{label} {at}", str(label)) for label in range(40) for at in range(1 + label % 2 * 9)
+    ]
+    parts = hold_out(Split("test", documents), SHARES, 0)
+    assert [len({row.label for row in rows}) for rows in parts.values()] == [40, 20, 20]
 
 
 def test_only_the_seed_changes_the_parts():
@@ -35,7 +55,7 @@ def test_equal_texts_stay_together_and_no_row_is_lost():
 
 def test_many_tiny_classes_do_not_starve_a_part():
     parts = hold_out(Split("test", [Document(f"text {i}", str(i // 2)) for i in range(200)]), SHARES, 0)
-    assert [len(rows) for rows in parts.values()] == [160, 20, 20]
+    assert [len(rows) for rows in parts.values()] == pytest.approx([160, 20, 20], abs=12)
 
 
 def test_no_part_is_empty():

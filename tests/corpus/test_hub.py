@@ -35,6 +35,12 @@ configs:
 - {config_name: de, data_files: [{split: test, path: de.csv}]}
 ---
 """
+GLOBS_CARD = b"""---
+configs:
+- config_name: default
+  data_files: [{split: train, path: "data/**/*.txt"}, {split: test, path: "data/*.txt"}]
+---
+"""
 CLIENT = """
 import json, sys
 from vaeprobe.corpus import read_corpus
@@ -69,6 +75,12 @@ REPOSITORIES = {
         "README.md": CONFIGS_CARD,
         "en.csv": b"text,label\na boat,0\n",
         "de.csv": b"text,label\nein Boot,0\n",
+    },
+    "demo/globs": {
+        "README.md": GLOBS_CARD,
+        "data/a.txt": b"a barge",
+        "data/more/b.txt": b"a ferry",
+        "data/.ipynb_checkpoints/a.txt": b"a copy",
     },
     "demo/bare": {"test.jsonl": b'{"text": "a punt", "label": 3}\n'},
     "demo/part": {"README.md": NEWS_CARD, "data/train-00000-of-00002.parquet": parquet("a ship", 0)},
@@ -170,3 +182,8 @@ def test_offline_the_cache_serves(client, fetched):
     offline = client("hf:demo/news", "hf:demo/other", HF_HUB_OFFLINE="1")
     assert offline["hf:demo/news"] == NEWS
     assert "Cannot fetch" in offline["hf:demo/other"]
+
+
+def test_a_cards_patterns_are_globs(client):
+    barge, ferry = ["a barge", None], ["a ferry", None]
+    assert client("hf:demo/globs")["hf:demo/globs"] == {"train": [barge, ferry], "test": [barge]}

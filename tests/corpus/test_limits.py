@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from vaeprobe.adapters.saved.columns import read_columns
+from vaeprobe.adapters.source import Source
 from vaeprobe.corpus import limits, read_corpus, size_checks
 from vaeprobe.corpus.table import Origin
 from vaeprobe.utils.errors import InputError
@@ -135,13 +136,13 @@ def test_parquet_without_a_dictionary_is_measured_as_it_unfolds(read, monkeypatc
 )
 def test_saved_outputs(tmp_path, refused, name, write, message):
     write(path := tmp_path / name)
-    refused(partial(read_columns, path, False, Origin(name, path.suffix)), message)
+    refused(partial(read_columns, Source(name, path), Origin(name, path.suffix)), message)
 
 
 def test_an_unused_array_may_be_longer(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 5)
     np.savez(tmp_path / "a.npz", mean=np.ones((5, 2)), token_nll=np.ones(50))
-    assert read_columns(tmp_path / "a.npz", False, Origin("a", ".npz"))["mean"].shape == (5, 2)
+    assert read_columns(Source("a", tmp_path / "a.npz"), Origin("a", ".npz"))[0]["mean"].shape == (5, 2)
 
 
 def test_prose_that_opens_with_a_bracket_is_not_counted_as_json(read, monkeypatch):

@@ -1,8 +1,10 @@
 import gzip
 import json
+from contextlib import nullcontext
 
 import pytest
 
+from vaeprobe.corpus import read_corpus
 from vaeprobe.utils.errors import InputError
 
 GOOD = "0\tthe tide went out\n1\tthe tide came in\n0\tthe fog stayed\n"
@@ -89,3 +91,69 @@ def test_wrong_column_options(read, options, message):
 def test_short_texts_are_not_taken_for_lone_labels(read, texts, options):
     split = read("\n".join(texts), "a.txt", **options)
     assert [document.text for document in split.documents] == texts
+
+
+@pytest.mark.parametrize("head", ["", "category\n"])
+@pytest.mark.parametrize("names", [["sports", "world news", "Sci/Tech"], ["NUM", "LOC", "HUM"]])
+def test_a_lone_column_of_class_names_is_not_read_as_texts(read, head, names):
+    with pytest.raises(InputError, match="Add a column of texts"):
+        read(head + "\n".join(names * 5), "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "record"),
+    [
+        ("FASTA", ">sp|{0}| a protein, made up\r\nMKVLAAG\r\nHHW*\r\n\r\n"),
+        ("FASTQ", "@read{0}\nGATTACA\n+\nII#;>,I\n"),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 2000])
+def test_sequence_files_are_refused_by_name(read, tmp_path, name, record, count):
+    with pytest.raises(InputError, match=name):
+        read("".join(map(record.format, range(count))), f"test.{name.lower()}")
+    with pytest.raises(InputError, match=name):
+        read_corpus(tmp_path)
+
+
+def test_quoted_mail_is_not_taken_for_fasta(read):
+    assert (
+        len(
+            read("> shall we row\nyes\n> or sail\nthe wind is too low\n> tomorrow then\nif it holds", "a.txt")
+        )
+        == 6
+    )
+
+
+SENTENCES = [
+    f"{who} {does} {what}" for who in ("ants", "bees", "moths") for does in ("lift", "drop") for what in "ab"
+]
+
+
+@pytest.mark.parametrize("layout", ["{} & N V N", "N V N => {}", "{} [SEP] N V N"])
+def test_tags_beside_the_words_are_left_out(read, layout):
+    split = read("\n".join(map(layout.format, SENTENCES)), "a.txt")
+    assert [each.text for each in split.documents] == SENTENCES and "tags" in split.notes[-1]
+
+
+def test_other_second_parts_are_asked_about(read):
+    lines = [f"{text} => {text[::-1]}" for text in SENTENCES]
+    with pytest.raises(InputError, match="two parts"):
+        read("\n".join(lines), "a.txt")
+    assert [each.text for each in read("\n".join(lines), "a.txt", text_column="1").documents] == lines
+
+
+@pytest.mark.parametrize(
+    ("files", "splits"),
+    [
+        (["train.csv", "validate.csv"], ["train", "valid"]),
+        (["notes_tr.csv", "notes_va.csv", "notes_te.csv"], ["train", "valid", "test"]),
+        (["notes_tr.csv", "notes_te.csv", "notes_en.csv"], []),  # three languages
+    ],
+)
+def test_other_usual_names_of_splits(tmp_path, files, splits):
+    for name in files:
+        (tmp_path / name).write_text("text\nring the bell")
+    with nullcontext() if splits else pytest.raises(InputError, match="no train, valid or test"):
+        assert {name: path.name for name, path in read_corpus(tmp_path).files.items()} == dict(
+            zip(splits, files, strict=True)
+        )

@@ -245,8 +245,7 @@ def test_an_export_holds_a_texts_own_slots_and_the_same_z_alone(tmp_path):
     vaeprobe.export(Copier("codebook"), data=Corpus.of(test=["1 2 3", "6"])).save(tmp_path / "rows.npz")
     arrays = np.load(tmp_path / "rows.npz")
     assert arrays["codes"].tolist() == [1, 2, 3, 0, 6, 0] and arrays["slot_offsets"].tolist() == [0, 4, 6]
-    with pytest.raises(InputError, match="varying number of slots"):
-        vaeprobe.likelihood(tmp_path / "rows.npz")
+    assert vaeprobe.load(tmp_path / "rows.npz").encode(["6", "1 2 3"]).mask.sum(1).tolist() == [2, 4]
 
 
 def test_a_path_between_two_lengths_starts_and_ends_at_its_texts():

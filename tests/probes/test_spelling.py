@@ -30,6 +30,7 @@ TEXTS = [
     "cat-mat sat on the mat .",
     "Café , the cat sat",
 ]
+VARIED = [f"{one} {other}" for one in TEXTS for other in ("cat", "mat", "on", "s!", "(sat)", "the")]
 PLACES = 16
 
 
@@ -58,8 +59,7 @@ def test_a_perfect_wordpiece_model_keeps_everything():
     found = vaeprobe.memorization(Copier(), data=TEXTS).flat()
     assert [found[f"memorization.{name}"] for name in ("first_word", "length", "exact")] == [1, 1, 1]
     assert found["memorization.exact_other"] == 0
-    varied = [f"{one} {other}" for one in TEXTS for other in ("cat", "mat", "on", "s!", "(sat)", "the")]
-    assert vaeprobe.robustness(Copier(), data=varied).flat()["robustness.exact"] == 1
+    assert vaeprobe.robustness(Copier(), data=VARIED).flat()["robustness.exact"] == 1
     samples = vaeprobe.samples(Copier(), data=TEXTS).flat()
     assert samples["samples.self_bleu"] == pytest.approx(samples["samples.self_bleu_sources"])
 
@@ -71,3 +71,10 @@ def test_a_length_that_the_decoding_limit_hides_is_not_reported():
     assert run.value("memorization.first_word") == 1 and "memorization.length" not in run.metrics
     steps = int(run.skipped["memorization.length"].rpartition("max_steps=")[2])
     assert vaeprobe.memorization(Copier(steps), data=TEXTS).flat()["memorization.length"] == 1
+    noisy = vaeprobe.robustness(Copier(max_steps=4), data=VARIED)
+    assert "robustness.exact" not in noisy.flat() and "max_steps" in noisy.as_text("markdown")
+
+
+def test_markers_around_the_sources_hide_no_match():
+    found = vaeprobe.memorization(Copier(), data=[f"[CLS] {text} [SEP]" for text in TEXTS[2:]]).flat()
+    assert found["memorization.first_word_other"] == 0

@@ -34,10 +34,7 @@ def weights_and_tables(grid):
 
 
 def worker_of(sweep):
-    worker = sweep.pid
-    for _ in range(2):  # the sweep's child is submitit's controller, whose child does the work
-        worker = int(Path(f"/proc/{worker}/task/{worker}/children").read_text().split()[0])
-    return worker
+    return int(Path(f"/proc/{sweep.pid}/task/{sweep.pid}/children").read_text().split()[0])
 
 
 def in_training(grid, rate):
@@ -53,10 +50,10 @@ def left_alone(tmp_path_factory):
 
 def test_rates_share_one_first_phase_and_finished_work_is_skipped(left_alone, probe):
     assert len(list(left_alone.parent.glob("grid/corpus/pretraining/*.pt"))) == 1
-    logs = sorted(left_alone.parent.glob("grid/logs/*"))
+    written = {path: path.stat().st_mtime_ns for path in left_alone.parent.glob("grid/*/*/*")}
     outcome = probe("sweep", left_alone)
     assert outcome.code == 0 and "2 of 2 jobs are finished" in outcome.err
-    assert sorted(left_alone.parent.glob("grid/logs/*")) == logs
+    assert all(path.stat().st_mtime_ns == time for path, time in written.items())
 
 
 def test_a_result_holds_the_probes_numbers_and_no_text_or_path(left_alone):
@@ -92,39 +89,68 @@ def test_a_sweep_that_is_killed_half_way_ends_with_the_same_tables(left_alone, t
     assert weights_and_tables(grid) == weights_and_tables(left_alone)
 
 
-@pytest.mark.parametrize("stop", ["SIGKILL", "SIGUSR2"])  # the second is how Slurm announces pre-emption
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path, stop):
+def test_a_killed_job_starts_again_and_a_failed_one_loses_no_other(tmp_path):
     grid = write_grid(tmp_path, EPOCHS)
     grid.write_text(grid.read_text().replace("rate = [1, 4]", "rate = 1\nlearning_rate = [0.01, 1e29]"))
     sweep = start(grid, "--jobs", "1")
     wait_for(lambda: in_training(grid, 1))
-    os.kill(worker_of(sweep), getattr(signal, stop))
+    os.kill(worker_of(sweep), signal.SIGKILL)
     said = " ".join(sweep.communicate()[1].split())
     assert sweep.returncode == 2 and "1 of the jobs failed" in said
-    assert ("starts again" in said) == (stop == "SIGKILL")
+    assert "starts again" in said and "stopped being finite" in said
     assert len(list(tmp_path.glob("grid/results/*/*.json"))) == 1
 
 
-@pytest.mark.slurm
-def test_a_slurm_array_survives_a_cancelled_job_and_gives_the_same_tables(left_alone, tmp_path):
+def on_slurm(grid):
+    """A sweep, and its first job once that trains."""
     if not os.environ.get("IN_SLURM_NAMESPACE"):
         pytest.skip("run this through scripts/slurm.sh")
-    grid = write_grid(tmp_path, EPOCHS)
     sweep = start(grid, "--slurm", "--jobs", "1")
     wait_for(lambda: in_training(grid, 1))
-    running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).strip()
-    assert running.endswith("_0")
-    subprocess.run(["scancel", running], check=True)
+    return sweep, subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).strip()
+
+
+@pytest.mark.slurm
+def test_a_slurm_array_survives_a_killed_job_and_gives_the_same_tables(left_alone, tmp_path):
+    sweep, running = on_slurm(grid := write_grid(tmp_path, EPOCHS))
+    subprocess.run(["scancel", "--signal=TERM", running], check=True)  # only the signal, to the job's step
     said = sweep.communicate(timeout=300)[1]
-    assert sweep.returncode == 0, said
+    assert sweep.returncode == 0 and "starts again" in " ".join(said.split()), said
     assert weights_and_tables(grid) == weights_and_tables(left_alone)
 
 
-def test_the_callers_logging_goes_on(tmp_path):
-    script = (
-        "import logging; logging.basicConfig(filename='log', filemode='w'); import vaeprobe.sweep.executing"
+@pytest.mark.slurm
+def test_cancelled_jobs_stay_cancelled(tmp_path):
+    sweep, running = on_slurm(write_grid(tmp_path, epochs=10**6))
+    subprocess.run(["scancel", running.partition("_")[0]], check=True)  # the waiting one too
+    said = " ".join(sweep.communicate(timeout=300)[1].split())
+    assert "2 of the jobs failed" in said and "cancelled" in said and "starts again" not in said
+
+
+@pytest.mark.parametrize("time", ['"04:00:00"', "04:00:00", "1.5", "0", "true"])
+def test_a_time_limit_must_be_whole_minutes(tmp_path, probe, time):
+    grid = write_grid(tmp_path)
+    grid.write_text(f"{grid.read_text()}[slurm]\ntime = {time}")
+    probe("sweep", grid, "--slurm").refused("whole minutes")
+
+
+def test_local_jobs_need_no_signal_that_windows_lacks(tmp_path):
+    hook = tmp_path / "site/sitecustomize.py"
+    hook.parent.mkdir()
+    hook.write_text("import signal; del signal.SIGCONT, signal.SIGUSR1, signal.SIGUSR2")
+    (tmp_path / "torch.py").write_text("raise SystemExit('the current folder was searched')")
+    (tmp_path / "grid.toml").write_text(
+        'checkpoints = "ref:AE"\ncolumns = {D = "samples.distinct"}\n[probe]\nlimit = 4'
     )
+    paths = os.pathsep.join([str(hook.parent), str(Path(vaeprobe.__file__).parents[1])])
+    command = [sys.executable, "-P", "-m", "vaeprobe", "sweep", "grid.toml"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths}, check=True)
+    assert len(list(tmp_path.glob("grid/results/**/*.json"))) == 1
+
+
+def test_the_callers_logging_goes_on(tmp_path):
+    script = "import logging; logging.basicConfig(filename='log', filemode='w'); import vaeprobe.sweep.slurm"
     subprocess.run([sys.executable, "-c", f"{script}; logging.error('after')"], cwd=tmp_path, check=True)
     assert "after" in (tmp_path / "log").read_text()
 

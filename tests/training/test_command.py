@@ -8,6 +8,7 @@ from tests.adapters.builders import sentence_vae
 from tests.training.toy import CORPUS, FLAGS, TOY, content, load, write_corpus
 from vaeprobe import cli
 from vaeprobe.api import training as api
+from vaeprobe.training.data import dealt_in_turn
 from vaeprobe.training.like import matching
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.utils.errors import InputError
@@ -107,3 +108,29 @@ def test_a_diverging_run_exits_with_1(here, capsys):
     assert cli.run(["train", "BoW-max-Uni", "--data", "data", "--learning-rate", "1e6", *FLAGS]) == 1
     assert "Lower --learning-rate" in capsys.readouterr().err
     assert load(Path("BoW-max-Uni.last-good.pt")).encode(["so good"]).logvar.exp().isfinite().all()
+
+
+def test_it_trains_on_characters(here, probe):
+    molecules = [
+        f"{'C' * size}{end}" for size in range(1, 21) for end in ("O", "N", "(=O)O", "Cl", "c1ccccc1")
+    ]
+    Path("molecules.txt").write_text("\n".join(molecules))
+    assert probe("train", "AE", "--data", "molecules.txt", "--unit", "char", *FLAGS).code == 0
+    assert {word for word in content("AE.pt")["vocabulary"] if "<" not in word} == set("".join(molecules))
+    model = load(Path("AE.pt"))
+    assert model.detokenize(model.tokenize("CC(=O)O").ids[:-1]) == "CC(=O)O"
+    for name in ("memorization", "saliency"):
+        assert probe(name, "AE.pt", "--unit", "char", "--set", "max_steps=30").code == 0
+
+
+@pytest.mark.parametrize("preset", ["LSTM-last-LSTM", "LSTM-last-LSTM-PreAE"])
+def test_a_run_keeps_the_rows_that_were_held_out_when_it_began(here, monkeypatch, preset):
+    def train(**options):
+        return vaeprobe.train(preset, data="data/train.tsv", out="run.pt", **TOY, **options)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("vaeprobe.training.run.hold_out", dealt_in_turn)
+        assert not train(max_minutes=0).finished
+    held_out, said = Path("run.data/test.jsonl").read_text(), []
+    assert train(watch=said.append).finished and train().finished
+    assert "Resuming" in str(said) and Path("run.data/test.jsonl").read_text() == held_out

@@ -74,7 +74,7 @@ def detects(source: Source) -> bool:
 
 
 def load(source: Source) -> RecurrentAdapter:
-    source.allow_options([LENGTH_OPTION, "tokenization"])
+    source.allow_options([LENGTH_OPTION, "tokenization", "one_by_one"])
     weights = source.weights
     if "decoder_rnn.weight_hh_l0_reverse" in weights.tensors:
         raise InputError(
@@ -94,12 +94,14 @@ def load(source: Source) -> RecurrentAdapter:
     if not isinstance(length, int) or length < 1:
         length, origin = DEFAULT_LENGTH, f"that project's default; change it with --set {LENGTH_OPTION}=N"
     layers = network.encoder_rnn.num_layers
-    mixed = (
-        f"With {layers} layers, Sentence-VAE's code mixes the hidden states of the sentences in a batch. "
-        "Here each sentence is read alone, which is not how the model was trained."
-    )
+    if layers > 1 and not source.flag("one_by_one"):
+        raise InputError(
+            f"{source.name} has {layers} layers, with which Sentence-VAE's code mixes the states of a batch's "
+            "sentences, so that a z belongs to none of them.",
+            "If yours keeps them apart, or trained with batches of one, add --set one_by_one=true.",
+        )
     splitting = source.choice("tokenization", list(_SPLITTING)) or _splitting_of(table)
-    warnings = [mixed] if layers > 1 else []
+    warnings = []
     if lost := _unreachable(table, splitting):
         warnings.append(
             f"No text gives these words of the vocabulary: {some(lost)}. If training split words otherwise, "

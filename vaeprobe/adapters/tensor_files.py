@@ -26,6 +26,9 @@ _INERT_TYPES: list[Any] = [
     *dict.fromkeys(type(np.dtype(code)) for code in "?bBhHiIlLqQefd"),
 ]
 _REFUSED_TYPE = re.compile(r"GLOBAL ([\w.]+)|but got <class '([\w.]+)'>")
+_TEXT = re.compile(
+    rb"(?!PK|\x80)[^\0-\x08\x0e-\x1f]{16,}"
+)  # every kind of checkpoint starts with some binary
 _AGAIN = "Copy or download it again, or save the model's state_dict() with torch.save."
 _UNPICKLE = "Unpickling can run any code. If you trust the file, add --allow-pickle."
 
@@ -72,6 +75,11 @@ def _refuse_lookalikes(path: Path, head: bytes) -> None:
         raise InputError(f"{path} is a Git LFS pointer, not the weights.", "Run `git lfs pull`.")
     if head.lstrip().lower().startswith((b"<!doctype", b"<html")):
         raise InputError(f"{path} is a web page, not the weights: the download failed.", _AGAIN)
+    if _TEXT.fullmatch(head):
+        raise InputError(
+            f"{path} is text, not a PyTorch file.",
+            "Save latents as an .npz: np.savez('rows.npz', mean=..., label=...). A corpus goes after --data.",
+        )
     packed = head.startswith(b"\x1f\x8b\x08")
     if head.startswith(b"PK") and zipfile.is_zipfile(path):
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from vaeprobe.adapters.size_limits import MAX_DECODED_TOKENS
 from vaeprobe.protocols import END, Tokens, TokenSpace
+from vaeprobe.reference_models.tokenization import split_characters
 from vaeprobe.reference_models.vocabulary import Vocabulary
 
 CPU_BATCH_TOKENS = 2**13
@@ -32,4 +33,5 @@ class WordLevelAdapter:
         return Tokens(words, [*ids, self.vocabulary.end_id], [*range(len(ids)), END], len(ids) < len(words))
 
     def detokenize(self, ids: Sequence[int]) -> str:
-        return " ".join(self.vocabulary.words[index] for index in ids)
+        space = "" if self.split_words is split_characters else " "
+        return space.join(self.vocabulary.words[index] for index in ids)

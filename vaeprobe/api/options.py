@@ -78,6 +78,7 @@ class TrainingOptions(TypedDict, total=False):
     dropout: float | None
     vocabulary_size: int | None
     tokenization: Literal["spaces", "raw"] | None
+    unit: Literal["word", "char"] | None
     max_words: int | None
     limit: int | None
     epochs: int | None

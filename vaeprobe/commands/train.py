@@ -76,6 +76,7 @@ def _with_config(options: dict[str, Any]) -> dict[str, Any]:
     configured = read_config(options.pop("config")).values
     options["device"] = options["device"] or configured.get("device")
     options["trust_checkpoint"] |= configured.get("trust_checkpoint", False)
+    options["unit"] = options["unit"] or configured.get("unit")
     data = configured.get("train") or configured.get("data")
     if options["data"] or options["like"] or not data or ("train" not in configured and Path(data).is_file()):
         return options

@@ -2,20 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TypeVar
 
 from vaeprobe.corpus.documents import SPLITS
-from vaeprobe.corpus.table import listing
+from vaeprobe.corpus.sequence_files import HEAD_CHARACTERS, refuse_sequence_files
+from vaeprobe.corpus.table import Origin, listing
 from vaeprobe.utils.errors import InputError
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "val", "validation", "dev"], "valid"),
+    **dict.fromkeys(["valid", "val", "validation", "validate", "validating", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
+}
+# Some are codes of languages too, so they count only where no other file is.
+_SHORT_SPLIT_WORDS = {
+    "tr": "train",
+    "trn": "train",
+    "va": "valid",
+    "vld": "valid",
+    "te": "test",
+    "tst": "test",
 }
 _FORMATS = {"txt", "text", "tsv", "tab", "csv", "jsonl", "ndjson", "json", "parquet", "xlsx"}
 _COMPRESSIONS = {"gz", "bz2", "xz"}
@@ -42,6 +52,11 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
             ]
             files = (path for parent in inner for path in parent.iterdir() if not path.is_dir())
             found = group_by_split(_without_label_files(files), str(folder), without, by_parent=True)
+        found = found or _by_short_names([path for path in entries if path.is_file()])
+        for path in [] if found else entries:
+            if _split_named(path.name) and path.is_file():
+                with path.open(encoding="utf-8-sig", errors="replace") as file:
+                    refuse_sequence_files(file.read(HEAD_CHARACTERS), Origin(str(path)))
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.", "Check its permissions.") from error
     if not found:
@@ -51,6 +66,12 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
             "Name the files train.tsv, valid.tsv and test.tsv, or give one file as --data.",
         )
     return found
+
+
+def _by_short_names(files: Sequence[Path]) -> dict[str, list[Path]]:
+    data = list(filter(is_data, _without_label_files(files)))
+    found = {_split_named(path.name, _SHORT_SPLIT_WORDS) or "": [path] for path in data}
+    return found if "" not in found and len(found) == len(data) > 1 else {}
 
 
 def label_file(path: Path) -> Path | None:
@@ -150,8 +171,8 @@ def is_data(path: PurePath) -> bool:
     return bool(words) and (words[-1] in _FORMATS or words[-1] in SPLIT_WORDS)
 
 
-def _split_named(name: str) -> str | None:
-    named = {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
+def _split_named(name: str, splits: Mapping[str, str] = SPLIT_WORDS) -> str | None:
+    named = {splits[word] for word in _words(name) if word in splits}
     return named.pop() if len(named) == 1 else None
 
 

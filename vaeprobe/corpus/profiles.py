@@ -14,7 +14,7 @@ _USUAL_LABELS = {"pos", "neg", "neu", "positive", "negative", "neutral", "true",
 UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _SAMPLE_ROWS = 2_000
 _FEW_ROWS = 30  # up to here, labels need not repeat
-_MIN_ROWS = 6  # to suspect what nobody announced
+MIN_ROWS = 6  # to suspect what nobody announced
 
 
 @dataclass(frozen=True)
@@ -88,4 +88,12 @@ def spelled_as_labels(values: Sequence[str]) -> bool:
 
 def seem_labels(values: Sequence[str]) -> bool:
     """Whether the values look like labels even where no header or option says so."""
-    return len(values) >= _MIN_ROWS and profile(values).repeats and spelled_as_labels(values)
+    return len(values) >= MIN_ROWS and profile(values).repeats and spelled_as_labels(values)
+
+
+def seem_class_names(values: Sequence[str]) -> bool:
+    """Whether a whole column is labels. Unlike the first words of texts, it may hold any names that recur."""
+    look = profile(values)
+    return seem_labels(values) or (
+        look.rows >= 2 * MIN_ROWS and look.repeats and look.words <= 2 and not look.numeric
+    )

@@ -16,7 +16,9 @@ from vaeprobe.corpus.lines import read_lines
 from vaeprobe.corpus.profiles import profile
 from vaeprobe.corpus.records import ClassNames, is_json, read_json, read_parquet
 from vaeprobe.corpus.roles import Roles, assign_roles, splits_of
+from vaeprobe.corpus.sequence_files import refuse_sequence_files
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, listing
+from vaeprobe.corpus.tags import without_tags
 from vaeprobe.corpus.workbooks import is_workbook, read_workbook
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM
@@ -94,6 +96,7 @@ def _read_file(
         texts = _texts(table, roles, [mark == name for mark in marks], origin)
         if choice.text is None:
             refuse_printed_values(texts, origin)
+            texts = without_tags(texts, table.places, origin)
         documents = _documents(table, roles, texts, {**stored_names, **class_names}, origin)
     except MemoryError:
         raise origin.error("it does not fit in memory", "Give a part of it.") from None
@@ -115,6 +118,7 @@ def _read_table(
     del data
     if not text or text.isspace():
         return Table([], []), {}
+    refuse_sequence_files(text, origin)
     return (read_json if is_json(text, origin.suffix) else read_lines)(text, choice, origin), {}
 
 

@@ -7,7 +7,7 @@ from statistics import mode
 
 from vaeprobe.corpus import names
 from vaeprobe.corpus.folders import SPLIT_WORDS
-from vaeprobe.corpus.profiles import Profile, profile, seem_labels
+from vaeprobe.corpus.profiles import Profile, profile, seem_class_names
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count, listing, quote
 from vaeprobe.utils.errors import InputError, suggest
 
@@ -47,7 +47,7 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
         if column.nested or several:
             problem = f"column {column} holds a list or an object, not one value"
             raise origin.error(problem, _PICK_TEXT if column is roles.text else _PICK_LABEL, *several[:1])
-    if choice.text is None and not roles.label and seem_labels(roles.text.cells):
+    if choice.text is None and not roles.label and seem_class_names(roles.text.cells):
         raise origin.error(
             f"it seems to hold labels, such as {quote(mode(roles.text.cells))}, and no texts",
             f"Add a column of texts; if these are the texts, give --text-column {roles.text.number}.",

@@ -32,11 +32,17 @@ def split_cased_tweet(text: str) -> list[str]:
     return _tweet_splitter(preserve_case=True)(text)
 
 
+def split_characters(text: str) -> list[str]:
+    """As --unit char counts them: in their case, and without the spaces."""
+    return list("".join(text.split()))
+
+
 SPLITTERS: dict[str, Callable[[str], list[str]]] = {
     "spaces": str.split,
     "raw": split_raw,
     "tweet": split_tweet,
     "cased-tweet": split_cased_tweet,
+    "characters": split_characters,
 }
 
 

@@ -13,11 +13,13 @@ from itertools import groupby
 import numpy as np
 
 from vaeprobe.corpus import Row
+from vaeprobe.protocols import StepDecoder
 from vaeprobe.results import statistics
 from vaeprobe.study import Study
 from vaeprobe.study.words import MARKER, plain_words
 
 HIDDEN_MATCHES = 0.03  # of the rows, at the low end of the interval
+UNDECIDED_SHARE = 0.01  # of the rows
 _AT_AN_END = re.compile(rf"^(?:\s*{MARKER})+|(?:{MARKER}\s*)+$", re.IGNORECASE)
 
 Words = list[str]
@@ -52,6 +54,24 @@ def spelling_of(study: Study, rows: Sequence[Row], outputs: Sequence[str]) -> Sp
         "case, with each punctuation mark as a word."
     )
     return Spelling(plain, plain, [note])
+
+
+def ran_to_limit(study: Study, output: str) -> bool:
+    if not isinstance(study.model, StepDecoder) or not output.strip():
+        return False
+    return len(study.tokens(output).ids) >= study.model.token_space.max_steps
+
+
+def why_no_lengths(study: Study, rows: Sequence[Row], outputs: Sequence[str]) -> str | None:
+    """Why whole texts cannot be compared, if by default decoding stopped short of too many sources' ends."""
+    pairs = zip(rows, outputs, strict=True)
+    sizes = [len(study.tokens(row.text).ids) for row, output in pairs if ran_to_limit(study, output)]
+    longer = [size for size in sizes if size > study.model.token_space.max_steps + 1]  # with the end token
+    if len(longer) <= UNDECIDED_SHARE * len(rows) or "max_steps" in study.settings.set:
+        return None
+    return (
+        f"decoding stopped short of the end of {len(longer):,} texts; add --set max_steps={max(longer) + 1}"
+    )
 
 
 def _written(study: Study, text: str) -> Words:

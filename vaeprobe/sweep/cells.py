@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vaeprobe.api.catalogue import VERDICT
 from vaeprobe.api.reports import Report, read_report
@@ -107,12 +107,10 @@ class Work:
             name: self.settings.get(name)
             for name in ("device", "text_column", "label_column", "trust_checkpoint")
         }
-        # On SIGTERM the trainer saves and returns, and submitit lets the job live on until it is killed.
-        while not train(
+        trained = train(
             self.cell.preset, out=self.trained_path, data=self.cell.data, **shared, **self.cell.options
-        ).finished:
-            pass
-        return str(self.trained_path)
+        )
+        return str(trained.path)
 
     def save_numbers(self, report: Report, wanted: list[str], marks: Sequence[str] = ()) -> None:
         """A report with no text of the corpus and no path of this machine, fit to be committed."""
@@ -138,6 +136,14 @@ class Work:
         )
         settings = report.settings | {"data": None, **self.origin}
         Report([], [slim], settings, report.versions).save(self.result_path)
+
+
+class Ending(NamedTuple):
+    """How a job's process ended."""
+
+    log: Path
+    failure: str | None = None  # what it said
+    killed: bool = False  # from outside, and not by its owner's wish
 
 
 def check_data(cells: Iterable[Cell]) -> None:

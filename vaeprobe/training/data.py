@@ -2,19 +2,22 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.corpus import NAMED_CORPORA, SPLITS, Corpus, Row, hold_out
+from vaeprobe.corpus import NAMED_CORPORA, SPLITS, Corpus, Row, Split, hash64, hold_out
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest, write_text
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 10_000
 MIN_VALID_ROWS = 500  # --limit shrinks validation too, but not below this
+
+Division = Callable[[Split, Mapping[str, float], int], dict[str, list[Row]]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,12 @@ class TrainingData:
 
 
 def training_data(
-    corpus: Corpus, folder: Path, *, limit: int | None = None, columns: Mapping[str, str] | None = None
+    corpus: Corpus,
+    folder: Path,
+    *,
+    limit: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    divide: Division = hold_out,
 ) -> TrainingData:
     """Hold out whatever the corpus lacks. If that is its test split, the new splits go to `folder`.
 
@@ -63,7 +71,7 @@ def training_data(
     else:
         share = min(HELD_OUT_SHARE, MAX_HELD_OUT_ROWS / len(whole))
         held = dict.fromkeys(["valid"] if "test" in corpus else ["valid", "test"], share)
-        parts = hold_out(whole, {"train": 1 - sum(held.values()), **held}, seed=0)
+        parts = divide(whole, {"train": 1 - sum(held.values()), **held}, 0)
         train, valid = parts["train"], parts["valid"]
         notes.append("Held out: " + " and ".join(f"{len(parts[name]):,} {name} rows" for name in held) + ".")
         if "test" in held:
@@ -73,6 +81,26 @@ def training_data(
     if limit is not None:
         train, valid = train[:limit], valid[: max(limit, MIN_VALID_ROWS)]
     return TrainingData(train, valid, places, columns or {}, carved, notes)
+
+
+def dealt_in_turn(split: Split, shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
+    """How rows were held out before `hold_out` went by hashes. A run that began so must keep its rows."""
+    by_text, by_label = defaultdict(list), defaultdict(list)
+    for row in split.rows:
+        by_text[row.text].append(row)
+    for text in sorted(by_text, key=lambda text: hash64(f"{seed}\0{text}")):
+        by_label[min(row.label or "" for row in by_text[text])].append(by_text[text])
+    parts: dict[str, list[list[Row]]] = {name: [] for name in sorted(shares)}
+    owed = dict.fromkeys(parts, 0.0)
+    for _, groups in sorted(by_label.items()):
+        for name in owed:
+            owed[name] += shares[name] / sum(shares.values()) * sum(map(len, groups))
+        for group in groups:
+            parts[name := max(owed, key=owed.__getitem__)].append(group)
+            owed[name] -= len(group)
+    for part in parts.values():
+        part += [] if part else [max(parts.values(), key=len).pop()]
+    return {name: sorted(row for group in groups for row in group) for name, groups in parts.items()}
 
 
 def _json_line(row: Row) -> str:

@@ -21,6 +21,7 @@ _SAME_AS_UNSET = {
     "latent_size": DEFAULT_LATENT_SIZE,
     "free_bits": "delta",
     "anneal_epochs": 0,
+    "unit": "word",
 }
 
 Count = Annotated[Whole | None, Field(ge=1)]
@@ -55,6 +56,9 @@ class TrainOptions:
     vocabulary: InstanceOf[Vocabulary] | None = None  # instead of counting words
     tokenization: Annotated[
         Literal["spaces", "raw"] | None, Help("spaces|raw", "How words are found.", "Data", "from the text")
+    ] = None
+    unit: Annotated[
+        Literal["word", "char"] | None, Help("word|char", "char for SMILES and proteins.", "Data", "word")
     ] = None
     max_words: Annotated[Count, Help("N", "Longer training texts are cut.", "Data", "256")] = None
     limit: Annotated[Count, Help("N", "Train on this many rows.", "Data")] = None

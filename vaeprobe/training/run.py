@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import Corpus, hold_out
 from vaeprobe.engine.pickles import require_trust, trusting
 from vaeprobe.reference_models.families import PARAPHRASER, preset_families
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.products import has_fast_bf16
 from vaeprobe.training import paraphrase, vae
-from vaeprobe.training.data import training_data
+from vaeprobe.training.data import TrainingData, dealt_in_turn, training_data
 from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
@@ -24,6 +24,8 @@ from vaeprobe.utils.errors import InputError, is_out_of_memory
 from vaeprobe.utils.files import check_writable, is_file
 
 FEW_STEPS = 500
+
+Plan = tuple[list[Phase], list[str]]  # with its notes
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,9 @@ def train(
         watch("This device has no fast bfloat16, so this run is in float32.")
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
-    *first, last = _plan(options, corpus, out, columns, watch)
-    kept = [_kept_path(phase, folder) for phase in (*first, last, *_unrounded([*first, last]))]
-    for path in filter(is_file, [*[out] * (not overwrite), *kept, *map(resume_path, [out, *kept])]):
-        require_trust(path)  # now, since further on a file that cannot be read is replaced
-    if options.bf16 and device == "cpu" and _begun(in_float32 := _unrounded([*first, last]), out, folder):
-        watch("This run was begun in float32, and stays in it.")
-        *first, last = in_float32
+    (*first, last), notes = _plan_to_follow(options, corpus, out, folder, columns, device, overwrite)
+    for note in notes:
+        watch(note)
     for name in last.data.carved:
         check_writable(Path(last.data.places[name]), corpus.all_files)
     if first:
@@ -105,25 +103,50 @@ def train(
     return Trained(out, result is not None, result.history if result else ())
 
 
-def _plan(
-    options: TrainOptions, corpus: Corpus, out: Path, columns: Mapping[str, str] | None, watch: Watcher
-) -> list[Phase]:
-    data = training_data(corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns)
+def _plan_to_follow(
+    options: TrainOptions,
+    corpus: Corpus,
+    out: Path,
+    folder: Path,
+    columns: Mapping[str, str] | None,
+    device: str,
+    overwrite: bool,
+) -> Plan:
+    """Today's, unless the run was begun by another: in float32, or with its rows held out the earlier way."""
+    plans = []
+    may_be_begun = out.exists() or any(out.parent.glob("*.resume")) or any(folder.glob("*.resume"))
+    for divide in [hold_out, dealt_in_turn] if may_be_begun and "valid" not in corpus else [hold_out]:
+        data = training_data(
+            corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns, divide=divide
+        )
+        phases, notes = _plan(options, data, corpus.source)
+        plans.append((phases, notes))
+        if options.bf16 and device == "cpu":
+            plans.append((_unrounded(phases), [*notes, "This run was begun in float32, and stays in it."]))
+    kept = [_kept_path(phase, folder) for phases, _ in plans for phase in phases]
+    for path in filter(is_file, [*[out] * (not overwrite), *kept, *map(resume_path, [out, *kept])]):
+        require_trust(path)  # now, since further on a file that cannot be read is replaced
+    return next((plan for plan in plans[1:] if _begun(plan[0], out, folder)), plans[0])
+
+
+def _plan(options: TrainOptions, data: TrainingData, source: str) -> Plan:
     family = preset_families()[options.preset]
     tasks = (paraphrase if family == PARAPHRASER else vae).plan(options, data.train)
-    watch(f"{options.preset} at size {options.size}, on {len(data.train):,} rows of {corpus.source}.")
-    for note in (*data.notes, *(note for task in tasks for note in task.notes)):
-        watch(note)
+    notes = [
+        f"{options.preset} at size {options.size}, on {len(data.train):,} rows of {source}.",
+        *data.notes,
+    ]
+    notes += [note for task in tasks for note in task.notes]
     recipe = tasks[-1].recipe
     if options.epochs is None and recipe.epochs * len(data.train) / recipe.batch_size < FEW_STEPS:
-        watch(f"With so few rows, {recipe.epochs} epochs will teach the model little: raise --epochs.")
+        notes.append(f"With so few rows, {recipe.epochs} epochs will teach the model little: raise --epochs.")
     phases: list[Phase] = []
     for task in tasks:
         key = phases[-1].key if phases else None
         phases.append(
             Phase(family=family, task=task, data=data, seed=options.seed, bf16=options.bf16, earlier_key=key)
         )
-    return phases
+    return phases, notes
 
 
 def _unrounded(phases: Sequence[Phase]) -> list[Phase]:
@@ -134,7 +157,7 @@ def _unrounded(phases: Sequence[Phase]) -> list[Phase]:
 
 
 def _begun(phases: Sequence[Phase], out: Path, folder: Path) -> bool:
-    """Whether an earlier call left these phases under way or done, as on a processor without bfloat16."""
+    """Whether an earlier call left these phases under way or done."""
     *first, last = phases
     if any(resume_path(_kept_path(phase, folder)).exists() for phase in first):
         return True

@@ -26,12 +26,18 @@ def choose_words(
     options: TrainOptions, texts: Sequence[str], *, size: int | None, max_words: int, min_count: int = 1
 ) -> Words:
     """`size` and `min_count` are the preset's; what the user chose comes first."""
-    tokenization = options.tokenization or detect_tokenization(texts)
+    tokenization = options.tokenization or (
+        "characters" if options.unit == "char" else detect_tokenization(texts)
+    )
     documents = list(map(SPLITTERS[tokenization], texts))
     size = options.vocabulary_size or size
     vocabulary = options.vocabulary or Vocabulary.most_frequent(documents, size, min_count)
     known = sum(word in vocabulary.index for words in documents for word in words)
-    ways = {"spaces": "split at spaces only", "cased-tweet": "left in its case, with punctuation split off"}
+    ways = {
+        "spaces": "split at spaces only",
+        "characters": "split into characters",
+        "cased-tweet": "left in its case, with punctuation split off",
+    }
     how = ways.get(tokenization, "lower-cased, with punctuation split off")
     coverage = known / sum(map(len, documents))
     notes = [f"Text is {how}. {len(vocabulary):,} vocabulary entries cover {coverage:.1%} of its words."]

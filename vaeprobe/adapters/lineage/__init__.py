@@ -14,9 +14,10 @@ from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.protocols import ModelInfo
 from vaeprobe.reference_models.config import Pooling, VaeConfig
 from vaeprobe.reference_models.presets import Preset
+from vaeprobe.utils.errors import InputError
 
 FAMILY = "he-li-bosc"
-OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", *descendants.OPTIONS)
+OPTIONS = ("pooling", "fix_var", "enc_reverse", "skip_first_word", "label_in_text", *descendants.OPTIONS)
 _HYPERPARAMETERS = (
     "target_kl",
     "kl_start",
@@ -71,6 +72,12 @@ def load(source: Source) -> ReferenceAdapter:
     config = architecture.with_hidden_options(config, source, arguments)
     adjustment = descendants.find_adjustment(source, arguments, config.latent_size)
     words = find_vocabulary(source, log, config.vocabulary_size)
+    if words.labels_are_words and not source.flag("label_in_text"):
+        raise InputError(
+            f"Training read each label of {words.path} as its text's first word, so {source.name} gives too high "
+            "a loss to texts without one.",
+            "Give texts that start with their label, with --label-column none and --set label_in_text=true.",
+        )
 
     def adapter_with(pooling: Pooling, info: ModelInfo | None = None) -> ReferenceAdapter:
         network = architecture.build(replace(config, pooling=pooling), weights)
@@ -109,7 +116,6 @@ def load(source: Source) -> ReferenceAdapter:
             *pooling_notes,
             *([adjustment.note] if adjustment else []),
         ],
-        warnings=words.warnings,
     )
     return adapter_with(pooling, info)
 

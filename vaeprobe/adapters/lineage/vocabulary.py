@@ -1,6 +1,6 @@
 """These runs save no vocabulary: it is a file named in the log, or the training file's words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ class FoundVocabulary:
     path: Path
     certain: bool
     note: str
-    warnings: Sequence[str] = ()
+    labels_are_words: bool = False  # training read each label as its text's first word
 
 
 def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> FoundVocabulary:
@@ -85,13 +85,7 @@ def _read(path: Path, size: int, certain: bool, origin: str, whole_lines: bool) 
     for words, labels_are_words in _rebuilt(lines, whole_lines):
         if len(words) == size:
             note = f"Vocabulary: rebuilt from {path} ({origin})."
-            warning = (
-                f"Training read each label of {path} as its text's first word. Texts without one are "
-                "unlike the model's own, so their losses are too high."
-            )
-            return FoundVocabulary(
-                Vocabulary(words), path, False, note, [warning] if labels_are_words else []
-            )
+            return FoundVocabulary(Vocabulary(words), path, False, note, labels_are_words)
         sizes.append(len(words))
     raise InputError(
         f"The vocabulary rebuilt from {path} has {sizes[0]:,} entries, the weights {size:,}. "

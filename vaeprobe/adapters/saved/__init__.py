@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.locating import SAVED_OUTPUT_SUFFIXES
-from vaeprobe.adapters.saved.columns import as_latents, as_strings, read_columns
+from vaeprobe.adapters.locating import SAVED_OUTPUT_SUFFIXES, WEIGHT_SUFFIXES
+from vaeprobe.adapters.saved.columns import as_latents, as_strings, read_columns, slot_counts, tensor_columns
 from vaeprobe.adapters.source import Source
 from vaeprobe.corpus import Corpus, Document, Split, hash64
 from vaeprobe.corpus.cleaning import clean
@@ -43,7 +44,8 @@ class SavedOutputs:
 
     def encode(self, texts: Sequence[str]) -> Posterior:
         rows, saved = self._find(texts), self.posterior
-        return Posterior(saved.mean[rows], None if saved.logvar is None else saved.logvar[rows])
+        logvar, mask = (None if part is None else part[rows] for part in (saved.logvar, saved.mask))
+        return Posterior(saved.mean[rows], logvar, mask)
 
     def generate(self, z: Tensor, sources: Sequence[str]) -> list[str]:
         return [self.outputs[row] for row in self._find(sources)]
@@ -62,10 +64,14 @@ def detects_layout(source: Source) -> bool:
     return source.path.suffix.lower() in SAVED_OUTPUT_SUFFIXES and source.path.name != "config.json"
 
 
+def detects(source: Source) -> bool:
+    return source.path.suffix.lower() in WEIGHT_SUFFIXES and bool(tensor_columns(source.weights.content))
+
+
 def load(source: Source) -> SavedOutputs:
     source.allow_options([])
     origin = Origin(str(source.path), source.path.suffix.lower())
-    columns = read_columns(source.path, source.allow_pickle, origin)
+    columns, sampled = read_columns(source, origin)
     origin.unit = "row"
     places = range(1, len(next(iter(columns.values()))) + 1)
     posterior = _posterior(columns, len(places), origin)
@@ -90,12 +96,15 @@ def load(source: Source) -> SavedOutputs:
     notes = [f"No model: {len(places):,} rows of {', '.join(columns)} from {source.path}.", *origin.notes]
     if posterior.logvar is not None:
         notes.append("The prior is taken to be N(0, I).")
+    if sampled:
+        notes.append("Sentence-VAE dumps one sample of z for each text, and no mean.")
     if outputs:
         notes.append("Reconstructions are used as saved, whatever --use and --decode say.")
     info = ModelInfo(
         family=FAMILY,
         prior=None if posterior.logvar is None else Prior(),
         has_latent="mean" in columns,
+        has_mean=not sampled,
         has_text=texts is not None,
         recorded=True,
         unavailable=unavailable,
@@ -114,10 +123,12 @@ def _posterior(columns: dict[str, Any], count: int, origin: Origin) -> Posterior
     if "mean" not in columns:
         return Posterior(torch.zeros(count, 0))
     parts = [as_latents(name, columns[name], origin) for name in ("mean", "logvar") if name in columns]
-    if parts[-1].shape != parts[0].shape:
+    counts = slot_counts(columns["mean"])
+    if parts[-1].shape != parts[0].shape or counts != slot_counts(columns.get("logvar", columns["mean"])):
         problem = f"`mean` has shape {list(parts[0].shape)}, `logvar` {list(parts[-1].shape)}"
         raise origin.error(problem, "Save one log-variance for each mean.")
-    return Posterior(*parts)
+    mask = None if counts is None else torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+    return replace(Posterior(*parts), mask=mask)
 
 
 def _texts_by_order(corpus: Corpus, count: int, labels: Sequence[str] | None, origin: Origin) -> list[str]:

@@ -3,7 +3,8 @@
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,13 +13,16 @@ import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
+from vaeprobe.adapters.locating import WEIGHT_SUFFIXES
 from vaeprobe.adapters.size_limits import check_unpacked_size
+from vaeprobe.adapters.source import Source
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
+from vaeprobe.corpus.profiles import NUMBER
 from vaeprobe.corpus.table import Choice, Origin
 from vaeprobe.utils.errors import CheckFailedError, InputError, ProbeError
 
-_DUMPED_TEXT = "target_sents"  # in Sentence-VAE's dump of latents, each with its end token
+_DUMPED_TEXT = "target_sents"  # in Sentence-VAE's dump of sampled latents, each with its end token
 NAMES = {
     "mean": ("mean", "mu", "z_mean", "latent", "embedding", "z"),
     "logvar": ("logvar", "log_var", "log_variance", "z_log_var", "z_logvar", "logv"),
@@ -27,22 +31,26 @@ NAMES = {
     "reconstruction": ("reconstruction", "reconstructed", "output", "prediction", "decoded"),
     "split": ("split",),
 }
-_SPREAD = re.compile(r"(?<![a-z])(log)?(std(dev)?|sd|sigma|var(iance)?|cov|scale|precision)s?(?![a-z])", re.I)
-_EXPORTED = ("token_nll", "token_offsets")
-_SHAPE = (
-    "Save `mean` (and `logvar`, `label`, `text`), or `text` and `reconstruction`: see docs/checkpoints.md."
+_SPREAD = re.compile(
+    r"(?<![a-z])(log)?(std(dev)?|sd|sigma|var(iance)?|cov|scale|precision|kappa)s?(?![a-z])", re.I
 )
+_NUMBERED = re.compile(r"(.*?[^\W\d_])[ _.-]?(\d{1,9})")
+_EXPORTED = ("token_nll", "token_offsets", "z")
+_SHAPE = "Save an .npz with `mean` (and `logvar`, `label`), or `text` and `reconstruction`: see docs/checkpoints.md."
 
 
-def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, Any]:
-    """The columns by their usual names, all of one length."""
+def read_columns(source: Source, origin: Origin) -> tuple[dict[str, Any], bool]:
+    """The columns by their usual names, all of one length, and whether `mean` holds samples of z instead."""
+    path = source.path
     if origin.suffix in (".npz", ".npy"):
-        saved = _arrays(path, allow_pickle, origin)
+        saved = _by_document(_arrays(path, source.allow_pickle, origin), origin)
+    elif origin.suffix in WEIGHT_SUFFIXES:
+        saved = tensor_columns(source.weights.content)
     else:
         text = decode(read_bytes(path, origin), origin)
         if not text.strip():
             raise origin.error("it is empty", _SHAPE)
-        saved = {".jsonl": _records, ".json": _lists}.get(origin.suffix, _table)(text, origin)
+        saved = _joined({".jsonl": _records, ".json": _lists}.get(origin.suffix, _table)(text, origin))
     chosen = {usual: name for usual, names in NAMES.items() if (name := _match(saved, names))}
     columns = {usual: saved[name] for usual, name in chosen.items()}
     if "mean" not in columns and not {"text", "reconstruction"} <= columns.keys():
@@ -50,11 +58,6 @@ def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, An
             f"{path} holds neither latents nor reconstructions (found: "
             f"{', '.join(list(saved)[:8]) or 'no names'}).",
             f"{_SHAPE} A corpus goes after --data.",
-        )
-    if "slot_offsets" in saved:
-        raise InputError(
-            f"{path} holds latents with a varying number of slots, and saved outputs need one shape.",
-            "Name the checkpoint that they were exported from.",
         )
     if unused := [name for name in saved if name not in (*chosen.values(), *_EXPORTED)]:
         origin.notes.append(f"Not used: {', '.join(unused[:8])}.")
@@ -70,12 +73,42 @@ def read_columns(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, An
     if len(set(sizes.values())) > 1 or not all(sizes.values()):
         found = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
         raise InputError(f"The columns of {path} need one entry per document; they have: {found}.", _SHAPE)
-    return columns
+    return columns, chosen.get("text") == _DUMPED_TEXT
+
+
+def tensor_columns(content: Any) -> dict[str, Any]:
+    """What `torch.save` wrote, if that is a flat dictionary with latents, and so no network's weights."""
+    if not isinstance(content, Mapping) or not all(
+        isinstance(name, str) and "." not in name and not isinstance(value, Mapping)
+        for name, value in content.items()
+    ):
+        return {}
+    columns = {
+        name: value.detach().to(torch.float32 if value.is_floating_point() else torch.int64).numpy()
+        if isinstance(value, Tensor)
+        else value
+        for name, value in content.items()
+        if isinstance(value, Tensor | list)
+    }
+    return columns if _match(columns, NAMES["mean"]) else {}
+
+
+def slot_counts(column: Any) -> list[int] | None:
+    """For latents [slots, size] that are listed one by one, where the number of slots varies."""
+    if not isinstance(column, list) or not all(
+        isinstance(row, list | np.ndarray) and len(row) for row in column
+    ):
+        return None
+    counts = list(map(len, column))
+    return counts if isinstance(column[0][0], list | np.ndarray) and len(set(counts)) > 1 else None
 
 
 def as_latents(name: str, column: Any, origin: Origin) -> Tensor:
-    """[documents, *latent] in float32."""
+    """[documents, *latent] in float32. Missing slots are filled up with copies of the first."""
     try:
+        if counts := slot_counts(column):
+            most = max(counts)
+            column = [[*row, *[row[0]] * (most - len(row))] for row in column]
         if isinstance(column, list) and isinstance(column[0], str):  # a list in a table's cell
             column = [re.findall(r"[^\s,;\[\]]+", cell) for cell in column]
         with np.errstate(over="ignore"):
@@ -105,7 +138,7 @@ def _has_shape_of(column: Any, mean: Any, origin: Origin) -> bool:
 def as_strings(name: str, column: Any, origin: Origin) -> list[str]:
     if isinstance(column, np.ndarray):
         column = (column[:, 0] if column.shape[1:] == (1,) else column).tolist()
-    if any(isinstance(value, list | dict) for value in column):
+    if any(isinstance(value, list | tuple | dict) for value in column):
         raise origin.error(f"`{name}` has several values per document", "Save one string or number for each.")
     return [_string(value).strip() for value in column]
 
@@ -139,6 +172,32 @@ def _arrays(path: Path, allow_pickle: bool, origin: Origin) -> dict[str, Any]:
                 "Save texts as np.array(texts, dtype=str). Or, if you trust the file, add --allow-pickle.",
             ) from error
         raise InputError(f"{path} cannot be read as NumPy arrays.", "Save it again with np.savez.") from error
+
+
+def _by_document(arrays: dict[str, Any], origin: Origin) -> dict[str, Any]:
+    """An export lists the slots of all documents in one array, and where each document's start."""
+    if (offsets := arrays.pop("slot_offsets", None)) is None:
+        return arrays
+    latents = [name for name in ("mean", "logvar") if name in arrays]
+    is_sound = (
+        offsets.ndim == 1 and offsets.size > 1 and offsets.dtype.kind == "i" and (np.diff(offsets) > 0).all()
+    )
+    if not is_sound or any([offsets[0], offsets[-1]] != [0, *arrays[name].shape[:1]] for name in latents):
+        raise origin.error("`slot_offsets` does not divide its latents", "Export it again.")
+    return arrays | {name: np.split(arrays[name], offsets[1:-1]) for name in latents}
+
+
+def _joined(columns: dict[str, Any]) -> dict[str, Any]:
+    """With columns of numbers such as z0, z1, ... as one, named z."""
+    groups: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    for name, cells in columns.items():
+        parts = _NUMBERED.fullmatch(name)
+        if parts and cells and NUMBER.fullmatch(str(cells[0])):
+            groups[parts[1]][int(parts[2])] = name
+    for stem, names in groups.items():
+        if len(names) > 1 and stem not in columns:
+            columns[stem] = list(zip(*(columns.pop(name) for _, name in sorted(names.items())), strict=False))
+    return columns
 
 
 def _claimed_rows(path: Path) -> int:
@@ -188,9 +247,6 @@ def _lists(text: str, origin: Origin) -> dict[str, Any]:
         raise origin.error("it is not one JSON object", fix) from error
     if _DUMPED_TEXT in saved:
         saved[_DUMPED_TEXT] = [str(text).removesuffix("<eos>") for text in saved[_DUMPED_TEXT]]
-        origin.notes.append(
-            "Sentence-VAE dumps one sample of z for each text, which stands in for its mean here."
-        )
     return saved
 
 

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from vaeprobe.corpus import Row
-from vaeprobe.protocols import StepDecoder
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.methods import Decoding
 from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
 from vaeprobe.study.labels import NO_LABELS
-from vaeprobe.study.spelling import Spelling, Words, spelling_of
+from vaeprobe.study.spelling import Spelling, Words, ran_to_limit, spelling_of, why_no_lengths
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
 POSITIONS = 10
 BASELINE_TRAINING_ROWS = 100_000
-UNDECIDED_SHARE = 0.01  # of the rows, whose length the decoding limit may hide
 
 
 def measure(study: Study) -> Findings[Decoding]:
@@ -28,7 +26,12 @@ def measure(study: Study) -> Findings[Decoding]:
     sources, outputs = [spelling.source(row.text) for row in rows], list(map(spelling.output, texts))
     findings = Findings(details=study.decoding_method())
     findings.warnings += spelling.notes
-    hidden = _hidden_by_limit(findings, study, rows, texts)
+    if cut := sum(ran_to_limit(study, text) for text in texts):
+        limit = study.model.token_space.max_steps
+        findings.warnings.append(
+            f"{cut:,} of {len(rows):,} reconstructions ran to the limit of {limit} tokens."
+        )
+    hidden = why_no_lengths(study, rows, texts)
     _add_matches(findings, "", sources, outputs, rows, hidden)
     if len(rows) > 1:  # the rows are in hash order, so a neighbour is a random other document
         _add_matches(findings, "_other", sources, outputs[1:] + outputs[:1], rows, hidden)
@@ -39,25 +42,6 @@ def measure(study: Study) -> Findings[Decoding]:
     findings.add("memorization.output_length", statistics.mean([len(words) for words in outputs]), rows)
     findings.add_value("memorization.distinct", len(set(texts)) / len(texts), rows)
     return findings
-
-
-def _hidden_by_limit(findings: Findings, study: Study, rows: list[Row], texts: list[str]) -> str | None:
-    """Why lengths cannot be compared, if decoding stopped short of too many sources' ends."""
-    if not isinstance(study.model, StepDecoder):
-        return None
-    limit = study.model.token_space.max_steps
-    pairs = zip(rows, texts, strict=True)
-    cut = [row for row, text in pairs if text.strip() and len(study.tokens(text).ids) >= limit]
-    if cut:
-        findings.warnings.append(
-            f"{len(cut):,} of {len(rows):,} reconstructions ran to the limit of {limit} tokens."
-        )
-    longer = [size for row in cut if (size := len(study.tokens(row.text).ids)) > limit + 1]
-    if len(longer) <= UNDECIDED_SHARE * len(rows):
-        return None
-    return (
-        f"decoding stopped short of the end of {len(longer):,} texts; add --set max_steps={max(longer) + 1}"
-    )
 
 
 def _matches(sources: Sequence[Words], outputs: Sequence[Words]) -> dict[str, list[bool]]:
@@ -75,11 +59,11 @@ def _add_matches(
     sources: list[Words],
     outputs: list[Words],
     rows: list[Row],
-    why_no_lengths: str | None,
+    hidden: str | None,
 ) -> None:
     for name, hits in _matches(sources, outputs).items():
-        if why_no_lengths and name != "first_word":
-            findings.skip([f"memorization.{name}{suffix}"], why_no_lengths)
+        if hidden and name != "first_word":
+            findings.skip([f"memorization.{name}{suffix}"], hidden)
         else:
             findings.add(f"memorization.{name}{suffix}", statistics.share(hits), rows)
     by_position = [

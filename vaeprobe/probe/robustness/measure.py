@@ -20,7 +20,7 @@ from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.spelling import spelling_of
+from vaeprobe.study.spelling import spelling_of, why_no_lengths
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
@@ -82,7 +82,10 @@ def measure(study: Study) -> Findings[Details]:
         tokens = [len(study.target(row).ids) for row in rows]
         findings.add_series("robustness.loss", arrays["losses"].sum(1) / sum(tokens))
         findings.add("robustness.clean_loss", statistics.ratio(arrays["losses"][0], tokens).within(0), rows)
-    findings.add("robustness.exact", statistics.share(arrays["exact"]), rows)
+    if hidden := str(arrays["why_no_lengths"]):
+        findings.skipped["robustness.exact"], details.by_length = hidden, []
+    else:
+        findings.add("robustness.exact", statistics.share(arrays["exact"]), rows)
     for name in ("round_trip", "round_trip_drawn"):
         findings.add(f"robustness.{name}", statistics.mean(arrays[name].clip(-1, 1)).within(-1, 1), rows)
     if accuracy[0].value < POOR_ACCURACY:
@@ -139,6 +142,7 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
         "sizes": np.array([len(own) for own in (words if by_words else (item.ids for item in tokens))]),
         "losses": losses,
         "exact": np.array([own == spelling.output(text) for own, text in zip(words, texts[0], strict=True)]),
+        "why_no_lengths": np.array(why_no_lengths(study, rows, texts[0]) or ""),
         "round_trip": _round_trip(study, scale, z, texts[0]),
         "round_trip_drawn": _round_trip(study, scale, scale.noisy(z, draws, 1), texts[1]),
     }

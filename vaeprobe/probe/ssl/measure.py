@@ -30,7 +30,9 @@ def measure(study: Study) -> Findings[Details]:
     data = labelled(study)
     uses = ("z", "mu") if study.scope.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
-    if deciding := study.scope.only_decides("ssl"):
+    if uses == ("mu",) and not study.info.has_mean:
+        raise CannotRunError("the file holds samples of z, and not μ", "Give --use z.")
+    if (deciding := study.scope.only_decides("ssl")) or not study.info.has_mean:
         uses = ("z",)
     details = Details(
         classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=_pool_size(study)
