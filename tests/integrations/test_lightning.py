@@ -37,7 +37,9 @@ def module_of(package):
             return self(batch)["loss"]
 
         def forward(self, input_ids):
-            self.from_z(torch.zeros(3, dtype=self.dtype))  # Lightning keeps that type apart from the weights
+            self.from_z(
+                input_ids.new_zeros(3, dtype=self.dtype)
+            )  # Lightning keeps that type apart from the weights
             return super().forward(input_ids)
 
         def validation_step(self, batch, index):

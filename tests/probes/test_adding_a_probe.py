@@ -12,6 +12,7 @@ import torch
 import vaeprobe
 from vaeprobe import probe as own_probes
 from vaeprobe.api.catalogue import installed
+from vaeprobe.settings.config import read_config
 
 EXAMPLE = Path(__file__).parents[2] / "examples/probes/spread"
 # Every code is (3, 4) times the scale, so its length is 5 times that, or 7 times in the 1-norm.
@@ -43,6 +44,11 @@ def measure(study, run):
 """
 
 
+def configure(text):
+    Path("probe.toml").write_text(text)
+    read_config("probe.toml", ["power"])  # naming it consents to its adapter
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty folder that counts as part of `vaeprobe/probe/`, and a project to run in."""
@@ -51,7 +57,7 @@ def folder(tmp_path, monkeypatch):
     Path("one.txt").write_text("1")
     Path("two.txt").write_text("2")
     Path("rows.tsv").write_text("".join(f"this is text number {number}\n" for number in range(60)))
-    Path("probe.toml").write_text('data = "rows.tsv"\nadapter = "fixed.py:Fixed"\n')
+    configure('data = "rows.tsv"\nadapter = "fixed.py:Fixed"\n')
     Path("more").mkdir()
     monkeypatch.setattr(own_probes, "__path__", [*own_probes.__path__, str(tmp_path / "more")])
     monkeypatch.syspath_prepend(tmp_path / "site")
@@ -105,9 +111,9 @@ def test_a_report_runs_what_it_rests_on_even_if_that_is_otherwise_left_out(folde
 
 def test_it_gets_a_gate_rule_within_its_range(added, probe):
     config = Path("probe.toml").read_text()
-    Path("probe.toml").write_text(f'{config}power = 1\n[gate]\n"spread.norm" = {{ max = 12 }}')
+    configure(f'{config}power = 1\n[gate]\n"spread.norm" = {{ max = 12 }}')
     assert (probe("gate", "one.txt").code, probe("gate", "two.txt").code) == (0, 1)  # 7 and 14
-    Path("probe.toml").write_text(f'{config}[gate]\n"spread.norm" = {{ min = -1 }}')
+    configure(f'{config}[gate]\n"spread.norm" = {{ min = -1 }}')
     probe("gate", "one.txt").refused("could never fail")
 
 

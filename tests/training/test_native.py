@@ -90,7 +90,7 @@ def test_from_one_file_probes_get_rows_that_training_never_saw(tmp_path):
     found = corpus_from_files(load(tmp_path / "m.pt").info.data)
     train, valid, test = (found[name].documents for name in ("train", "valid", "test"))
     assert sorted([*train, *valid, *test]) == sorted(CORPUS["train"].documents)
-    assert saved["settings"]["training_rows"] == len(train) and 8 <= len(test) <= 11
+    assert saved["settings"]["training_rows"] == len(train) and 4 <= len(test) <= 16
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,6 @@ from vaeprobe.adapters.size_limits import check_unpacked_size
 from vaeprobe.adapters.source import Source
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
-from vaeprobe.corpus.profiles import NUMBER
 from vaeprobe.corpus.table import Choice, Origin
 from vaeprobe.utils.errors import CheckFailedError, InputError, ProbeError
 
@@ -114,7 +113,9 @@ def as_latents(name: str, column: Any, origin: Origin) -> Tensor:
         with np.errstate(over="ignore"):
             values = torch.from_numpy(np.array(column, dtype=np.float32))
     except (TypeError, ValueError) as error:
-        raise origin.error(f"`{name}` is not the same count of numbers for every document", _SHAPE) from error
+        raise origin.error(
+            f"`{name}` is not the same count of numbers for every document, each written like -0.5", _SHAPE
+        ) from error
     values = values[:, None] if values.dim() == 1 else values
     finite = values.isfinite().flatten(1).all(1)
     if not finite.all():
@@ -138,7 +139,7 @@ def _has_shape_of(column: Any, mean: Any, origin: Origin) -> bool:
 def as_strings(name: str, column: Any, origin: Origin) -> list[str]:
     if isinstance(column, np.ndarray):
         column = (column[:, 0] if column.shape[1:] == (1,) else column).tolist()
-    if any(isinstance(value, list | tuple | dict) for value in column):
+    if any(isinstance(value, list | dict) for value in column):
         raise origin.error(f"`{name}` has several values per document", "Save one string or number for each.")
     return [_string(value).strip() for value in column]
 
@@ -190,9 +191,9 @@ def _by_document(arrays: dict[str, Any], origin: Origin) -> dict[str, Any]:
 def _joined(columns: dict[str, Any]) -> dict[str, Any]:
     """With columns of numbers such as z0, z1, ... as one, named z."""
     groups: defaultdict[str, dict[int, str]] = defaultdict(dict)
-    for name, cells in columns.items():
-        parts = _NUMBERED.fullmatch(name)
-        if parts and cells and NUMBER.fullmatch(str(cells[0])):
+    strings = [name for usual, names in NAMES.items() if usual not in ("mean", "logvar") for name in names]
+    for name in columns:
+        if (parts := _NUMBERED.fullmatch(name)) and not _match([parts[1]], strings):
             groups[parts[1]][int(parts[2])] = name
     for stem, names in groups.items():
         if len(names) > 1 and stem not in columns:
