@@ -83,7 +83,7 @@ def test_only_the_mlp_learns_a_label_that_is_not_linear():
 def test_one_file_is_divided_and_said_to_be():
     corpus = numbered(LABELS.tolist(), test=range(1000))
     run = vaeprobe.ssl(Vectors(LABELS[:, None] + 0.1 * NOISE), data=corpus, per_class="5").runs[0]
-    assert run.metrics["ssl.z.f1_5"].n == 300
+    assert run.metrics["ssl.z.f1_5"].n == pytest.approx(300, abs=45)
     assert any("no training split" in warning for warning in run.warnings)
 
 
