@@ -47,7 +47,7 @@ def main(
         str(out / "packages"),
     ]
     there = ["--python-version", python, "--platform", "manylinux2014_x86_64", "--only-binary", ":all:"]
-    subprocess.run([*install, *there, "pydantic", "lazy_loader"], check=True)
+    subprocess.run([*install, *there, "pydantic", "lazy_loader", "platformdirs"], check=True)
     subprocess.run([*install, "--no-deps", "rouge-score", "nltk", "defusedxml"], check=True)
 
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
