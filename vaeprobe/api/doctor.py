@@ -84,10 +84,12 @@ def _texts(corpus: Corpus, split: str) -> list[str]:
 
 def _unloadable(name: str, job: Job, error: ProbeError) -> Diagnosis:
     from vaeprobe.adapters import Source, identify
+    from vaeprobe.engine.pickles import trusting
 
     settings = job.settings
     source = Source(name, Path(name), allow_pickle=settings.allow_pickle, model=settings.model)
-    family, notes = identify(source, settings.adapter)
+    with trusting(settings.trusts_pickles):
+        family, notes = identify(source, settings.adapter)
     return Diagnosis(
         Checkpoint(path=name or settings.adapter, family=family),
         loaded=False,

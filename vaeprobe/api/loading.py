@@ -21,7 +21,7 @@ def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
     """Read a checkpoint, run folder or `ref:PRESET` as an adapter.
 
     Takes the settings that shape loading: `model`, `tokenizer`, `vocab`, `adapter`, `set`, `device`,
-    `allow_pickle`, `trust_remote_code`, and `data` where a vocabulary or a pooling must be
+    `allow_pickle`, `trust_checkpoint`, `trust_remote_code`, and `data` where a vocabulary or a pooling must be
     worked out from text.
     """
     parsed = Settings.parse(settings, own=own_options())
@@ -82,6 +82,7 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
         from vaeprobe.adapters import load_checkpoint
         from vaeprobe.adapters.source import Source
         from vaeprobe.engine.devices import pick_device
+        from vaeprobe.engine.pickles import trusting
 
         source = Source(
             name=name,
@@ -95,7 +96,8 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
             model=settings.model,
             tokenizer=settings.tokenizer,
         )
-        return cast(Model, load_checkpoint(source, settings.adapter))
+        with trusting(settings.trusts_pickles):
+            return cast(Model, load_checkpoint(source, settings.adapter))
 
 
 def only_checkpoint_here(command: str) -> str:

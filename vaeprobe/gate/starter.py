@@ -47,7 +47,7 @@ def config_text(settings: Mapping[str, Any], good: Run | None, probes: Catalogue
 
 def workflow_text(config: str) -> str:
     template = (files(__package__) / "workflow.yml").read_text("utf-8")
-    return template.format(options="" if config == "probe.toml" else f"--config {shlex.quote(config)} ")
+    return template.format(config=shlex.quote(config))
 
 
 def doubts(good: Run, probes: Catalogue) -> Iterator[str]:

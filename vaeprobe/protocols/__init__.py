@@ -153,6 +153,7 @@ class ModelInfo:
 
     design: Design = Design()
     searched: Sequence[Path] = ()  # where companion files were looked for; one that appears there would count
+    has_mean: bool = True  # False for saved samples of z, which `encode` gives in its place
 
 
 @runtime_checkable

@@ -201,7 +201,7 @@ class Study:
     @cached_property
     def has_slots(self) -> bool:
         """Whether the latent is a row of slots, whose number varies with the text."""
-        return not self.info.recorded and self.posterior(self.read().shuffled[:1]).slot_counts is not None
+        return self.posterior(self.read().shuffled[:1]).slot_counts is not None
 
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
         """One z per row, or the mean: [rows, *latent]. With `has_slots`, as in `protocols.slots`."""

@@ -76,6 +76,8 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
         return np.zeros(len(rows))
     if isinstance(study.model, BagModel):
         findings.skipped["likelihood.active_units"] = "the latent is a bag of words"
+    elif not study.info.has_mean:
+        findings.skipped["likelihood.active_units"] = "the file holds samples of z, whose noise would count"
     elif len(rows) > 1:
         findings.add_value(
             "likelihood.active_units", int((_variance_of_means(posterior) > ACTIVE_VARIANCE).sum()), rows
