@@ -14,6 +14,7 @@ from vaeprobe.adapters.state_dicts import OPTION as WEIGHT_SET, twin_prefixes
 from vaeprobe.corpus import corpus_from_files
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Encoder, info_of, why_not
+from vaeprobe.protocols.labels import any_label
 from vaeprobe.utils.errors import InputError, ProbeError, suggest
 from vaeprobe.utils.files import digest
 
@@ -34,6 +35,8 @@ FAMILIES = {
     "cosmos": "vaeprobe.adapters.cosmos",
     "sonar": "vaeprobe.adapters.sonar",
     "moses": "vaeprobe.adapters.moses",
+    "sentence-embedder": "vaeprobe.adapters.embedder",
+    "causal-lm": "vaeprobe.adapters.causal",
     "seq2seq": "vaeprobe.adapters.seq2seq",
     "saved-outputs": "vaeprobe.adapters.saved",
 }
@@ -47,7 +50,7 @@ def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
     """`adapter` is a family, an installed adapter's name or `module:factory`; by default it is detected."""
     if source.model is not None and adapter is not None:
         raise InputError("--model and --adapter both say how to read the checkpoint.", "Give one of them.")
-    if source.tokenizer is not None and source.model is None:
+    if (source.tokenizer or source.decoder_tokenizer) and source.model is None:
         raise InputError("--tokenizer goes with --model.", "Add --model FILE.py:CLASS, or use --vocab FILE.")
     if adapter is not None and adapter not in FAMILIES:
         return _with_common_options(custom.load(source, _factory_named(adapter)), source)
@@ -125,10 +128,16 @@ def _checked(model: Any, source: Source) -> Encoder:
     info = info_of(model)
     if why_not(model, "score") is None and (texts := _own_texts(model) or sample_texts(source.corpus)):
         certain = info.vocabulary_certain or source.trust_vocab
-        if certain and max(info.decoder_parameters or 0, model.token_space.size * 512) > LARGE_MODEL:
+        if (certain or source.model) and max(
+            info.decoder_parameters or 0, model.token_space.size * 512
+        ) > LARGE_MODEL:
             texts = texts[:FEW_TEXTS]
-        if warning := judge_fit(measure_fit(model, texts), source.name, certain):
-            model.info = replace(info, warnings=[*info.warnings, warning])
+        with any_label():
+            fit = measure_fit(model, texts)
+        if warning := judge_fit(fit, source.name, certain):
+            model.info = replace(
+                info, warnings=[*info.warnings, warning], doubts={**info.doubts, "fit": warning}
+            )
     assert isinstance(model, Encoder)
     return model
 

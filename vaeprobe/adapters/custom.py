@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import entry_points
+from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -93,13 +94,18 @@ def _import(where: str) -> ModuleType:
     is_file = path.suffix == ".py"
     if is_file and not path.is_file():
         raise InputError(f"The file {where} does not exist.", "Check the path.")
-    folder = str(path.resolve().parent if is_file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
+    folder = path.resolve().parent if is_file else Path.cwd()
+    packages = list(
+        takewhile(lambda each: is_file and (each / "__init__.py").is_file(), [folder, *folder.parents])
+    )
+    root = packages[-1].parent if packages else folder
+    sys.path[:0] = [each for each in dict.fromkeys(map(str, (root, folder))) if each not in sys.path]
     importlib.invalidate_caches()
     if not is_file:
         return importlib.import_module(where)
-    spec = importlib.util.spec_from_file_location(f"{path.stem}_{digest(path.resolve())[:8]}", path)
+    # Inside a package it gets the package's name, on which relative imports rest.
+    name = ".".join([*folder.relative_to(root).parts, f"{path.stem}_{digest(path.resolve())[:8]}"])
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

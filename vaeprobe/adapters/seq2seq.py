@@ -1,17 +1,30 @@
 """A plain T5 or BART, or another sequence-to-sequence model, as a deterministic autoencoder."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from vaeprobe.adapters.hub import Pretrained
-from vaeprobe.adapters.source import Source
+from vaeprobe.adapters.source import Source, sample_texts
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
-from vaeprobe.protocols import ModelInfo
+from vaeprobe.engine.search import walk
+from vaeprobe.protocols import Design, ModelInfo
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
 FAMILY = "seq2seq"
+TRIED_TEXTS, TRIED_WORDS = 8, 12
+WRITTEN_BACK = 0.8  # of the words, in order
+_PLAIN_TEXTS = (
+    "The train left before we reached the station.",
+    "She keeps two goats behind her house.",
+    "It rained all week.",
+)
 
 
 def detects_layout(source: Source) -> bool:
@@ -26,7 +39,7 @@ def load(source: Source) -> TransformerAdapter:
         raise InputError(
             f"{source.name} is a {config.model_type} model, not an encoder with a decoder such as T5 "
             "or BART.",
-            "To use it as one half of a VAE, see TransformerAdapter in docs/adapters.md.",
+            "If it is a part of your own model, name that model's class with --model (see docs/own-model.md).",
         )
     tokenizer, model = base.tokenizer(), base.model("AutoModelForSeq2SeqLM")
     info = ModelInfo(
@@ -45,7 +58,32 @@ def load(source: Source) -> TransformerAdapter:
     )
     decoder = LatentDecoder(model, tokenizer)
     _check_start(source, model, tokenizer, decoder.start_ids)
-    return TransformerAdapter(PooledEncoder(model.get_encoder(), tokenizer), decoder, info)
+    adapter = TransformerAdapter(PooledEncoder(model.get_encoder(), tokenizer), decoder, info)
+    if warning := _rewrites(adapter, sample_texts(source.corpus)[:TRIED_TEXTS] or _PLAIN_TEXTS):
+        adapter.info = replace(
+            adapter.info, warnings=[warning], doubts={"decoding": warning}, design=Design(trainable=False)
+        )
+    return adapter
+
+
+@torch.no_grad()
+def _rewrites(adapter: TransformerAdapter, texts: Sequence[str]) -> str | None:
+    """Most such models were trained to translate, summarise or fill gaps."""
+    texts = [" ".join(text.split()[:TRIED_WORDS]) for text in texts]
+    space = replace(adapter.token_space, max_steps=min(adapter.token_space.max_steps, 4 * TRIED_WORDS))
+    brief: Any = SimpleNamespace(start=adapter.start, step=adapter.step, token_space=space)
+    outputs = list(map(adapter.detokenize, walk(brief, adapter.encode(texts).mean, texts)))
+    plain = (
+        [re.findall(r"\w+", text.casefold()) for text in pair] for pair in zip(texts, outputs, strict=True)
+    )
+    shares = [SequenceMatcher(None, *pair).ratio() for pair in plain]
+    if (share := sum(shares) / len(shares)) >= WRITTEN_BACK:
+        return None
+    worst = shares.index(min(shares))
+    return (
+        f"This model is no autoencoder: it writes back {share:.0%} of its input's words. For "
+        f"{texts[worst][:60]!r} it writes {outputs[worst][:60]!r}. Only the probes of its encoder say what z holds."
+    )
 
 
 def _check_start(source: Source, model: Any, tokenizer: Any, start_ids: list[int]) -> None:

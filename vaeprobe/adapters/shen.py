@@ -57,7 +57,12 @@ class _Network(RecurrentVae):
 
 
 def detects(source: Source) -> bool:
-    return {"h2mu.weight", "z2emb.weight"} <= source.weights.tensors.keys()
+    return {
+        "h2mu.weight",
+        "z2emb.weight",
+        "E.weight_hh_l0",
+        "G.weight_hh_l0",
+    } <= source.weights.tensors.keys()
 
 
 def load(source: Source) -> RecurrentAdapter:

@@ -53,11 +53,12 @@ def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
 
 
 def examine(job: Job) -> list[Diagnosis]:
-    texts = _texts(job.corpus, job.settings.split) if job.corpus else []
-    return [_examine(checkpoint, job, texts) for checkpoint in job.checkpoints]
+    if job.corpus:
+        job.corpus[job.settings.split]  # bad data is no fault of a checkpoint
+    return [_examine(checkpoint, job) for checkpoint in job.checkpoints]
 
 
-def _examine(checkpoint: object, job: Job, texts: list[str]) -> Diagnosis:
+def _examine(checkpoint: object, job: Job) -> Diagnosis:
     from vaeprobe.api.freshness import refresh
 
     model, notes = checkpoint, list(job.notes)
@@ -69,17 +70,18 @@ def _examine(checkpoint: object, job: Job, texts: list[str]) -> Diagnosis:
     else:
         refresh(model)
     job.protect(loading.files_of(model))
+    texts = _texts(model, job.corpus, job.settings.split) if job.corpus else []
     if not texts:
         with suppress(InputError):  # the checks can do without the run's own data
             if corpus := loading.recorded_corpus(model, job.settings):
-                texts = _texts(corpus, job.settings.split)
+                texts = _texts(model, corpus, job.settings.split)
                 notes.append(f"Data: {corpus.source}, as the checkpoint records.")
     diagnosis = diagnose(model, texts)
     return replace(diagnosis, notes=[*diagnosis.notes, *notes])
 
 
-def _texts(corpus: Corpus, split: str) -> list[str]:
-    return [row.text for row in corpus[split].shuffled[:PREFLIGHT_ROWS]]
+def _texts(model: object, corpus: Corpus, split: str) -> list[str]:
+    return [row.text for row in loading.prepared(model, corpus, split)[split].shuffled[:PREFLIGHT_ROWS]]
 
 
 def _unloadable(name: str, job: Job, error: ProbeError) -> Diagnosis:

@@ -20,8 +20,8 @@ from vaeprobe.utils.progress import stage
 def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
     """Read a checkpoint, run folder or `ref:PRESET` as an adapter.
 
-    Takes the settings that shape loading: `model`, `tokenizer`, `vocab`, `adapter`, `set`, `device`,
-    `allow_pickle`, `trust_remote_code`, and `data` where a vocabulary or a pooling must be
+    Takes the settings that shape loading: `model`, `tokenizer`, `decoder_tokenizer`, `vocab`, `adapter`,
+    `set`, `device`, `allow_pickle`, `trust_remote_code`, and `data` where a vocabulary or a pooling must be
     worked out from text.
     """
     parsed = Settings.parse(settings, own=own_options())
@@ -49,6 +49,13 @@ def recorded_corpus(model: object, settings: Settings, split: str | None = None)
     if split not in info.data:
         return None
     return corpus_from_files(info.data, train=settings.train, **columns)
+
+
+def prepared(model: object, corpus: Corpus, split: str) -> Corpus:
+    """A wrapped model may need the rows' labels, or their lengths."""
+    from vaeprobe.adapters.wrapping import WrappedModel
+
+    return model.prepared(corpus, split) if isinstance(model, WrappedModel) else corpus
 
 
 def files_of(model: object) -> list[Path]:
@@ -94,6 +101,7 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
             trust_remote_code=settings.trust_remote_code,
             model=settings.model,
             tokenizer=settings.tokenizer,
+            decoder_tokenizer=settings.decoder_tokenizer,
         )
         return cast(Model, load_checkpoint(source, settings.adapter))
 

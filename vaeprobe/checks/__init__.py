@@ -10,6 +10,7 @@ import torch
 from vaeprobe.checks import consistency, health
 from vaeprobe.checks.bench import Bench, Doubt
 from vaeprobe.protocols import Encoder, info_of
+from vaeprobe.protocols.labels import any_label
 from vaeprobe.results.diagnosis import Check, Diagnosis
 from vaeprobe.results.report import Checkpoint
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError, InputError, ProbeError
@@ -37,14 +38,19 @@ _CRASH = "The adapter raised "
 def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
     """Run every check, on `texts` if there are any. Nothing is raised for a failed one."""
     info = info_of(model)
-    checks = _run(model, texts, _ALL)
+    checks = [
+        Check(check.name, "warning", info.doubts[check.name])
+        if check.status == "passed" and check.name in info.doubts
+        else check
+        for check in _run(model, texts, _ALL)
+    ]
     vocabulary = getattr(getattr(model, "token_space", None), "sha256", None)
     return Diagnosis(
         Checkpoint(
             info.path, info.sha256, info.family, vocabulary_sha256=vocabulary, model=info.architecture
         ),
         notes=list(info.notes),
-        warnings=list(info.warnings),
+        warnings=[each for each in info.warnings if all(each != check.message for check in checks)],
         checks=checks,
         exit_code=CheckFailedError.exit_code if any(check.status == "failed" for check in checks) else 0,
     )
@@ -57,7 +63,9 @@ def preflight(model: Any, texts: Sequence[str]) -> list[str]:
     """
     info = info_of(model)
     tests: list[Test] = [health.outputs, health.decoding, health.vocabulary, health.variance]
-    if info.fingerprint is None:  # a built-in adapter's wiring is tested, and loading has checked the rest
+    if (
+        info.fingerprint is None or info.family == "wrapped"
+    ):  # a built-in adapter's wiring is tested, and loading has checked the rest
         tests = [health.weights, health.outputs, *_CONSISTENCY, *tests[1:], health.fit]
     checks = _run(model, texts, tests)
     warnings = [str(check) for check in checks if check.status == "warning"]
@@ -89,7 +97,7 @@ def _run(model: object, texts: Sequence[str], tests: Sequence[Test]) -> list[Che
     if not texts and (own := getattr(model, "corpus", None)) and info_of(model).recorded:
         texts = [row.text for row in own[next(iter(own.readers))].shuffled]
     bench, checks = Bench(model, texts), list[Check]()
-    with stage("Checking the model", len(tests)) as advance, torch.no_grad():
+    with stage("Checking the model", len(tests)) as advance, torch.no_grad(), any_label():
         for test in tests:
             broken = [
                 check.name for check in checks if check.status == "failed" and check.name in _FOUNDATIONS

@@ -12,6 +12,7 @@ from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.scoring import score
 from vaeprobe.protocols import Capability, StepDecoder, Targets, Tokens, info_of, why_not
 from vaeprobe.protocols.distributions import Distribution, as_distribution
+from vaeprobe.protocols.labels import like
 from vaeprobe.protocols.padding import pad
 from vaeprobe.protocols.slots import resized
 from vaeprobe.utils.errors import CannotRunError
@@ -53,7 +54,7 @@ class Bench:
         if self.info.recorded:
             return self.given
         cut = [
-            text if len(text.split()) <= MAX_WORDS else " ".join(text.split()[:MAX_WORDS])
+            text if len(text.split()) <= MAX_WORDS else like(" ".join(text.split()[:MAX_WORDS]), text)
             for text in self.given
         ]
         texts = list(dict.fromkeys(cut))[:ENCODED_TEXTS]

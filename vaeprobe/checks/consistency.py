@@ -9,6 +9,7 @@ from vaeprobe.checks.bench import Bench, Doubt
 from vaeprobe.engine.checks import require_shape
 from vaeprobe.engine.search import take_rows
 from vaeprobe.protocols import END, StepDecoder
+from vaeprobe.protocols.labels import like
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError
 
@@ -141,7 +142,7 @@ def latent_path(bench: Bench) -> str:
     declared = info.sees_source or info.latent_is_summary
     # A decoder that is told the length may read that much of the source.
     other = " ".join(reversed(text.split())) if info.told_length else bench.texts[-1]
-    if not declared and (gap := bench.gap(own, bench.score(rows, z, [other]))):
+    if not declared and (gap := bench.gap(own, bench.score(rows, z, [like(other, text)]))):
         raise CheckFailedError(
             f"With z fixed, another source text changes a token's loss by {gap:.3g} nats.",
             "Declare it in ModelInfo: `sees_source=True`, or `told_length=True` if only the length is used.",

@@ -107,6 +107,7 @@ class Design:
     # What the encoder is, or was trained with: those of Bosc & Vincent's remedies that are in use.
     remedies: Sequence[Remedy] = ()
     has_presets: bool = False  # `probe train` trains models of this kind
+    trainable: bool = True  # False for a ready-made model that is no autoencoder, and so gets no advice
 
 
 Capability = Literal["encode", "score", "decode", "states"]
@@ -119,12 +120,14 @@ class ModelInfo:
     family: str = "custom"
     device: str = "cpu"
     prior: Prior | None = field(default_factory=Prior)
+    no_prior: str = field(default="the model has no prior", kw_only=True)  # why, if `prior` is None
     regularised: bool = True  # False when training had no KL term, so the prior is only nominal
     has_latent: bool = True  # False for a language model, whose `encode` returns [batch, 0]
     max_pooled: bool = False
     sees_source: bool = False  # the decoder gets the text by a path other than z
     latent_is_summary: bool = False  # z only summarises a code of varying size, which is rebuilt from sources
     told_length: bool = False  # the decoder is given the length apart from z
+    told_label: bool = field(default=False, kw_only=True)  # its texts come as in `protocols.labels`
     teacher_forced: bool = True
     paraphraser: bool = False  # the decoder was trained to write a reference, not the source
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why
@@ -150,6 +153,8 @@ class ModelInfo:
     vocabulary_certain: bool = True  # False when it was supplied, found nearby or rebuilt
     notes: Sequence[str] = ()  # what was detected, and from which file
     warnings: Sequence[str] = ()
+    # By a check's name, the one of `warnings` that keeps it from passing.
+    doubts: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     design: Design = Design()
     searched: Sequence[Path] = ()  # where companion files were looked for; one that appears there would count

@@ -1,13 +1,14 @@
 """A user's own `nn.Module` as an adapter, with no method to write. docs/own-model.md is the guide."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from torch import Tensor, nn
 
 from vaeprobe.adapters.wrapping.adapter import WrappedModel
 from vaeprobe.adapters.wrapping.calls import member
-from vaeprobe.adapters.wrapping.keywords import ASK_HALVES, Batch, Keywords, Reads, Special
+from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, Batch, Keywords, Reads, Special
 from vaeprobe.adapters.wrapping.trials import WORDS
 from vaeprobe.adapters.wrapping.vocabulary import vocabulary_of
 from vaeprobe.protocols import Prior
@@ -26,17 +27,23 @@ def wrap(
     module: nn.Module,
     tokenizer: "PreTrainedTokenizerBase | Tokenizer | Sequence[str] | Mapping[str, int]",
     *,
+    decoder_tokenizer: "PreTrainedTokenizerBase | Tokenizer | Sequence[str] | Mapping[str, int] | None" = None,
     forward: str | Callable[[Any, Batch], Any] | None = None,
     encode: Callable[[Any, Batch], Any] | None = None,
     decode: Callable[[Any, Tensor, Batch], Any] | None = None,
     latent: str | None = None,
+    output_layer: str | None = None,
+    unused_parts: Sequence[str] = (),
     reads: Reads | None = None,
+    writes: Reads | None = None,
+    label_order: Sequence[str] | Literal[False] | None = None,
     start: Special = None,
     end: Special = None,
     pad: Special = None,
     unknown: Special = None,
     split: Callable[[str], Sequence[str]] | None = None,
-    pad_to: int | None = None,
+    pad_to: int | Literal[False] | None = None,
+    pad_batch: int | None = None,
     max_tokens: int | None = None,
     one_by_one: bool = False,
     prior: Prior | Literal["auto"] | None = "auto",
@@ -47,41 +54,38 @@ def wrap(
     and proved. What cannot be proved raises `InputError`, which names the keyword that settles it.
 
     Args:
+        decoder_tokenizer: The decoder's, if `tokenizer` is only the encoder's.
         forward: The name of the method to run, or a function `(module, batch)` that runs it.
         encode: `(module, batch)` to the mean and the log-variance, or to a deterministic z.
         decode: `(module, z, batch)` to the logits. It goes with `encode`.
         latent: The submodule or method that returns z, in a model that draws no noise.
-        reads: Which special tokens the encoder was given in training.
-        start, end, pad, unknown: A special token or its id, or False if there is none.
+        output_layer: The layer that the model generates with, if several heads predict the next token.
+        unused_parts: Submodules or weights that took no part in training.
+        reads, writes: Which special tokens the encoder and the decoder were given in training.
+        label_order: The labels as training numbered them, or False if it gave the model none.
+        start, end, pad, unknown: The decoder's special token or its id, or False if there is none.
         split: Cuts a text into the entries of a word list. By default it is cut at spaces.
-        pad_to: The one length to which training padded every text.
+        pad_to: The one length to which training padded every text, or False for no padding.
+        pad_batch: The size of training's batches, if each was padded to its longest text.
         max_tokens: The length at which training cut texts, special tokens included.
         one_by_one: Run each text alone, for a model that mixes the texts of a batch or takes only one.
-        prior: The prior if it is not N(0, I), or None if it is not known.
+        prior: The prior where the model's own KL does not show it, or None for no rate.
     """
-    keywords = Keywords(
-        forward,
-        encode,
-        decode,
-        latent,
-        reads,
-        start,
-        end,
-        pad,
-        unknown,
-        split,
-        pad_to,
-        max_tokens,
-        one_by_one,
-        prior,
-    )
+    given = locals()
+    keywords = Keywords(**{field.name: given[field.name] for field in fields(Keywords)})
     if not isinstance(module, nn.Module) or not any(
         weight.is_floating_point() for weight in module.parameters()
     ):
         raise InputError(f"This {type(module).__name__} is no module with weights.", "Give the model itself.")
     module = unwrapped(module)
     _check(module, keywords)
-    return WrappedModel(module, vocabulary_of(tokenizer, keywords), keywords)
+    if decoder_tokenizer is None:
+        return WrappedModel(module, (both := vocabulary_of(tokenizer, keywords), both), keywords)
+    ends = reads is None or "end" in reads
+    own = replace(keywords, start=None, end=None if ends else False, pad=None, unknown=None)
+    return WrappedModel(
+        module, (vocabulary_of(tokenizer, own), vocabulary_of(decoder_tokenizer, keywords)), keywords
+    )
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
@@ -93,12 +97,17 @@ def unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _check(module: nn.Module, keywords: Keywords) -> None:
-    if keywords.reads is not None and keywords.reads not in get_args(Reads):
-        raise InputError(
-            f"reads={keywords.reads!r} is not known.", f"Choose from: {', '.join(get_args(Reads))}."
-        )
+    for name in ("reads", "writes"):
+        if (value := getattr(keywords, name)) not in (None, *get_args(Reads)):
+            raise InputError(f"{name}={value!r} is not known.", f"Choose from: {', '.join(get_args(Reads))}.")
+    parts = [*dict(module.named_modules(remove_duplicate=False)), *dict(module.named_parameters())]
+    for part in filter(None, [keywords.output_layer, *keywords.unused_parts]):
+        if part not in parts:
+            raise InputError(f"The model has no part {part!r}.", suggest(part, parts))
+    if keywords.pad_batch is not None and keywords.pad_to is not None:
+        raise InputError("`pad_to` and `pad_batch` both say how training padded.", "Give one of them.")
     if keywords.decode and not keywords.encode:
-        raise InputError("`decode` goes with `encode`.", ASK_HALVES)
+        raise InputError("`decode` goes with `encode`.", ASK_FUNCTIONS)
     if keywords.encode and (keywords.forward or keywords.latent):
         raise InputError("`encode` takes the place of `forward` and `latent`.", "Give one or the other.")
     if keywords.latent is not None and not callable(member(module, keywords.latent)):
@@ -106,8 +115,7 @@ def _check(module: nn.Module, keywords: Keywords) -> None:
         raise InputError(
             f"There is no submodule or method {keywords.latent!r}.", suggest(keywords.latent, known)
         )
-    for name in ("pad_to", "max_tokens"):
-        if (value := getattr(keywords, name)) is not None and not (
-            isinstance(value, int) and value >= WORDS + 2
-        ):
-            raise InputError(f"{name}={value!r} is not a whole number of {WORDS + 2} or more.", "Correct it.")
+    for name, least in (("pad_to", WORDS + 2), ("max_tokens", WORDS + 2), ("pad_batch", 1)):
+        value = getattr(keywords, name)
+        if value is not None and value is not False and not (type(value) is int and value >= least):
+            raise InputError(f"{name}={value!r} is not a whole number of {least} or more.", "Correct it.")

@@ -1,7 +1,7 @@
 """A wrapped module as an ordinary adapter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -10,23 +10,30 @@ from torch import Tensor, nn
 from vaeprobe.adapters.transformer.subwords import MAX_STEPS
 from vaeprobe.adapters.weights import require_finite
 from vaeprobe.adapters.wrapping import insides
-from vaeprobe.adapters.wrapping.decoder import Decoder
+from vaeprobe.adapters.wrapping.decoder import Decoder, Given
 from vaeprobe.adapters.wrapping.description import describe
-from vaeprobe.adapters.wrapping.keywords import Keywords
+from vaeprobe.adapters.wrapping.encoder import Encoder
+from vaeprobe.adapters.wrapping.keywords import Keywords, MisfitError, line
+from vaeprobe.adapters.wrapping.memory import Memory
 from vaeprobe.adapters.wrapping.reading import Reading, read
 from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
+from vaeprobe.corpus import Corpus
+from vaeprobe.corpus.documents import SPLITS
 from vaeprobe.protocols import END, ModelInfo, Posterior, States, Targets, Tokens, TokenSpace
+from vaeprobe.protocols.codebook import Quantised
+from vaeprobe.protocols.distributions import Uniform
 from vaeprobe.protocols.gradients import Traced
+from vaeprobe.protocols.labels import label_of, labelled
 from vaeprobe.protocols.padding import pad
-from vaeprobe.utils.errors import CannotRunError
+from vaeprobe.utils.errors import CannotRunError, InputError
+
+MEASURED_ROWS = 5000  # whose lengths stand for those of training
 
 
 class _Search(NamedTuple):
-    """A forward pass keeps no state, so each step runs it on all that has been written."""
-
-    z: Tensor
+    given: Given
     written: Tensor  # [batch, steps], the start token first
-    sources: Tensor  # [batch, longest], padded with -1; empty unless the decoder reads them
+    memory: Memory
 
 
 @dataclass
@@ -40,12 +47,16 @@ class WrappedModel:
     """Nothing derived from the weights is kept. When they change the proofs are made again, since a fault
     can be too small to see in an untrained model."""
 
-    def __init__(self, module: nn.Module, vocabulary: Vocabulary, keywords: Keywords) -> None:
-        self.module, self.vocabulary, self.keywords = module, vocabulary, keywords
+    def __init__(
+        self, module: nn.Module, vocabularies: tuple[Vocabulary, Vocabulary], keywords: Keywords
+    ) -> None:
+        self.module, self.keywords = module, keywords
+        self.vocabulary, self.decoder_vocabulary = vocabularies
+        self._width: int | None = None  # of training's batches, from the corpus
         self._proved: _Proved | None = None
-        reading = self._current().reading
-        decoder = reading.decoder
-        self.step_limit = reading.max_words and reading.max_words + bool(
+        reading = self.reading
+        decoder, vocabulary = reading.decoder, self.decoder_vocabulary
+        self.step_limit = reading.max_targets and reading.max_targets + bool(
             decoder and decoder.end_id is not None
         )
         self.token_space = TokenSpace(
@@ -56,9 +67,15 @@ class WrappedModel:
             max_steps=min(self.step_limit or MAX_STEPS, MAX_STEPS),
             sha256=vocabulary.sha256,
         )
-        self._max_words = reading.max_words
-        if insides.can_trace(reading.encoder):
+        self._max_words, self._max_targets = reading.max_words, reading.max_targets
+        if reading.encoder.chained:
+            self.sample_latent = self._sample_latent
+        elif insides.can_trace(reading.encoder):
             self.encode_traced = self._encode_traced
+
+    @property
+    def reading(self) -> Reading:
+        return self._current().reading
 
     @property
     def info(self) -> ModelInfo:
@@ -68,23 +85,61 @@ class WrappedModel:
     def info(self, info: ModelInfo) -> None:
         self._current().info = info
 
+    def learn_width(self, corpus: Corpus) -> None:
+        """The median of the longest text in batches of `pad_batch`."""
+        if size := self.keywords.pad_batch:
+            rows = corpus[next(name for name in SPLITS if name in corpus)].shuffled[:MEASURED_ROWS]
+            lengths = sorted(map(len, self._framed([row.text for row in rows])))
+            self._width = lengths[int(len(lengths) * 0.5 ** (1 / size))]
+
+    def prepared(self, corpus: Corpus, split: str) -> Corpus:
+        """The corpus as the model needs it."""
+        self.learn_width(corpus)
+        if not self.info.told_label:
+            return corpus
+        if not corpus[split].labelled:
+            raise InputError(
+                "The model must be told each text's label, and the data has none.", "Give --data with labels."
+            )
+        corpus = labelled(corpus)
+        for text in {row.label: row.text for row in corpus[split].rows}.values():
+            try:
+                z = self.encode([text]).mean.to(self.info.device)
+                if self.reading.decoder:
+                    self.step(self.start(z, [text]), z.new_zeros(1).long())
+            except MisfitError as error:
+                raise self._unknown_label(str(label_of(text))) from error
+        return corpus
+
     def tokenize(self, text: str) -> Tokens:
-        words, ids, index, offsets = self.vocabulary.split(text)
-        kept, end = slice(self._max_words), self.token_space.end_id
+        words, ids, index, offsets = self.decoder_vocabulary.split(text)
+        kept, end = slice(self._max_targets), self.token_space.end_id
         truncated = len(ids[kept]) < len(ids)
+        if self.vocabulary is not self.decoder_vocabulary and self._max_words:
+            truncated |= len(self.vocabulary.split(text)[1]) > self._max_words
         if end is None or truncated:  # a text that is cut does not end there
             return Tokens(words, ids[kept], index[kept], truncated, offsets[kept])
         return Tokens(words, [*ids, end], [*index, END], offsets=[*offsets, 0])
 
     def detokenize(self, ids: Sequence[int]) -> str:
-        return self.vocabulary.join(ids)
+        return self.decoder_vocabulary.join(ids)
 
     @torch.no_grad()
-    def encode(self, texts: Sequence[str]) -> Posterior:
-        return Posterior(*self._current().reading.encoder.posterior(self._framed(texts)).unbind(1))
+    def encode(self, texts: Sequence[str]) -> Posterior | Quantised:
+        encoder, codebook = self._encoder(), self.reading.codebook
+        if codebook:
+            return replace(codebook, encoder=encoder).posterior(*self._read(texts))
+        parts = encoder.posterior(*self._read(texts)).unbind(1)
+        return Posterior(parts[0]) if encoder.chained else Posterior(*parts)
+
+    @torch.no_grad()
+    def _sample_latent(self, texts: Sequence[str], uniform: Uniform) -> Tensor:
+        encoder = self._encoder()
+        size = sum(torch.Size(layout.kept).numel() for layout in encoder.layouts)
+        return encoder.sample(*self._read(texts), torch.special.ndtri(uniform(size)))
 
     def _encode_traced(self, texts: Sequence[str]) -> Traced:
-        posterior, embeddings = insides.traced(self._current().reading.encoder, self._framed(texts))
+        posterior, embeddings = insides.traced(self._encoder(), *self._read(texts))
         positions, counts, offsets = self._positions(texts)
         return Traced(
             Posterior(*posterior.unbind(1)),
@@ -95,9 +150,9 @@ class WrappedModel:
 
     @torch.no_grad()
     def states(self, texts: Sequence[str]) -> States:
-        if (pooling := self._current().reading.pooling) is None:
+        if (pooling := self.reading.pooling) is None:
             raise CannotRunError(self.info.unavailable["states"])
-        return States(pooling.states(self._framed(texts)), *self._positions(texts))
+        return States(pooling.states(*self._read(texts)), *self._positions(texts))
 
     @torch.no_grad()
     def score(self, z: Tensor, targets: Targets) -> Tensor:
@@ -110,58 +165,80 @@ class WrappedModel:
         ]
         # The model is given whole texts, also where the targets stop early.
         rows = [row if row[-1:] == [decoder.end_id] else decoder.closed([row])[0] for row in rows]
-        sources = list(map(self._words, targets.sources)) if decoder.alignment.sees_source else None
-        losses = decoder.losses(z, rows, sources)
+        losses = decoder.losses(self._given(z, targets.sources), rows)
         return nn.functional.pad(losses, (0, targets.ids.shape[1] - losses.shape[1]))
 
     def start(self, z: Tensor, sources: Sequence[str]) -> _Search:
-        decoder = self._decoder()
-        reads = decoder.alignment.sees_source or decoder.told_length
-        words = pad([self._words(text) if reads else [] for text in sources], -1)[0].to(z.device)
-        return _Search(z, words[:, :0], words)
+        given = Given(*(part.to(z.device) for part in self._given(z, sources)))
+        return _Search(given, given.sources[:, :0], Memory())
 
     @torch.no_grad()
     def step(self, state: _Search, tokens: Tensor) -> tuple[Tensor, _Search]:
-        decoder, vocabulary = self._decoder(), self.vocabulary
-        written = torch.cat([state.written, tokens[:, None]], dim=1)
-        step, filler = written.shape[1] - 1, vocabulary.ordinary[0]
-        sources = [[token for token in row if token >= 0] for row in state.sources.tolist()]
+        vocabulary, written = self.decoder_vocabulary, torch.cat([state.written, tokens[:, None]], dim=1)
         # Models count their tokens by looking for padding, so none may stand inside a text.
-        stand_in = filler if vocabulary.unknown is None else vocabulary.unknown
-        prefixes = written[:, 1:].masked_fill(
-            written[:, 1:] == (-1 if vocabulary.pad is None else vocabulary.pad), stand_in
-        )
-        # What follows the prefix is proved not to matter, unless the decoder is told the length.
-        least = 1 if decoder.end_id is None or step == 0 else 0
-        ahead = [max(least, len(row) - step if decoder.told_length else 0) for row in sources]
-        words = [[*prefix, *[filler] * count] for prefix, count in zip(prefixes.tolist(), ahead, strict=True)]
-        seen = sources if decoder.alignment.sees_source else None
-        return decoder.at_step(step, state.z, decoder.closed(words), seen), state._replace(written=written)
+        stand_in = vocabulary.ordinary[0] if vocabulary.unknown is None else vocabulary.unknown
+        prefixes = [
+            [stand_in if token == vocabulary.pad else token for token in row[1:]] for row in written.tolist()
+        ]
+        return self._decoder().following(state.given, prefixes, state.memory), state._replace(written=written)
 
     def _current(self) -> _Proved:
         versions = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in self.module.parameters()]
         if self._proved is None or self._proved.versions != versions:
             for name, weight in self.module.named_parameters():
                 require_finite(type(self.module).__name__, name, weight.detach())
-            reading = read(self.module, self.vocabulary, self.keywords)
+            reading = read(self.module, (self.vocabulary, self.decoder_vocabulary), self.keywords)
             self._proved = _Proved(versions, reading, describe(reading))
         return self._proved
 
     def _decoder(self) -> Decoder:
-        if (decoder := self._current().reading.decoder) is None:
+        if (decoder := self.reading.decoder) is None:
             raise CannotRunError(self.info.unavailable["score"])
         return decoder
+
+    def _encoder(self) -> Encoder:
+        reading = self.reading
+        if not (self.keywords.pad_batch and reading.reads_padding):
+            return reading.encoder
+        if self._width is None:
+            raise CannotRunError("only a corpus can show how wide training's batches were", "Give --data.")
+        network = reading.encoder.network
+        return replace(
+            reading.encoder, network=replace(network, min_width=max(network.min_width, self._width))
+        )
+
+    def _read(self, texts: Sequence[str]) -> tuple[list[list[int]], Tensor]:
+        return self._framed(texts), self._labels(texts, self.reading.labels_encoder)
+
+    def _given(self, z: Tensor, sources: Sequence[str]) -> Given:
+        decoder, reading = self._decoder(), self.reading
+        words = [self._words(text) if decoder.needs_source or decoder.told_length else [] for text in sources]
+        return Given(z, self._labels(sources, reading.labels_decoder), pad(words, -1)[0])
+
+    def _labels(self, texts: Sequence[str], matter: bool) -> Tensor:
+        order, numbers = [*map(str, self.keywords.label_order or ())], []
+        for label in (label_of(text) if matter else None for text in texts):
+            if label is not None and not (label in order if order else label.isdecimal()):
+                raise self._unknown_label(label)
+            numbers.append(0 if label is None else order.index(label) if order else int(label))
+        return torch.tensor(numbers)
+
+    def _unknown_label(self, label: str) -> InputError:
+        return InputError(
+            f"Cannot tell which of the model's classes the label {label!r} is.",
+            f"List the labels as training numbered them, as in {line('label_order', ['FIRST', 'SECOND'])}.",
+        )
 
     def _words(self, text: str) -> list[int]:
         return self.vocabulary.split(text)[1][: self._max_words]
 
     def _framed(self, texts: Sequence[str]) -> list[list[int]]:
-        frame = self._current().reading.frame
+        frame = self.reading.frame
         return [self.vocabulary.framed(self._words(text), frame) for text in texts]
 
     def _positions(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
         """As in `States`: each of the encoder's tokens' word, from 1, the number of words, and the offsets."""
-        frame, vocabulary = self._current().reading.frame, self.vocabulary
+        frame, vocabulary = self.reading.frame, self.vocabulary
         start, end = frame.start and vocabulary.start is not None, frame.end and vocabulary.end is not None
         splits, kept = list(map(vocabulary.split, texts)), slice(self._max_words)
         indices, offsets = [split[2][kept] for split in splits], [split[3][kept] for split in splits]

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.calls import WRITTEN
-from vaeprobe.adapters.wrapping.encoder import WHOLE, whole
-from vaeprobe.adapters.wrapping.keywords import ASK_HALVES, MisfitError, UnscorableError
+from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, MisfitError, UnscorableError, line
 from vaeprobe.adapters.wrapping.logits import Logits, candidates
 from vaeprobe.adapters.wrapping.network import Rows
 from vaeprobe.adapters.wrapping.tap import Tap
-from vaeprobe.adapters.wrapping.vocabulary import Frame
+from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Frame
+from vaeprobe.utils.errors import InputError
 
 COPIED_SHARE = 0.5
 
@@ -24,13 +24,15 @@ class Alignment:
     separate: bool  # the decoder's text is an argument of its own
     sees_source: bool
     matches_own_loss: bool
+    scores_end: bool = True  # False where the model's own loss leaves the end token out
     frame: Frame | None = None  # of the decoder's text, where only one can be right
 
 
-def align(logits: Logits) -> Alignment:
+def align(logits: Logits) -> tuple[Logits, Alignment]:
+    """The logits come back without the steps of a prefix."""
     encoder, network = logits.encoder, logits.encoder.network
-    rows, others = (whole(network, trials.block(network, seed)) for seed in (0, 1))
-    z = encoder.heard(rows, Tap())[:, 0]
+    rows, others = (trials.written(network, trials.block(network, seed)) for seed in (0, 1))
+    z = encoder.heard(trials.whole(network, trials.block(network)), Tap())[:, 0]
     base = logits.read(z, rows, rows, tap := Tap())
 
     def moves(sources: Rows, written: Rows) -> Tensor:
@@ -48,15 +50,17 @@ def align(logits: Logits) -> Alignment:
             reaches.append((place, int(where.nonzero()[0])))
     if len(tap.lookups) > 2 and all(place == 0 for place, _ in reaches):
         cause = "The decoder is fed its own guesses instead of the text."
-        raise UnscorableError(cause, ASK_HALVES, MisfitError.DECODER, may_need_training=True)
+        raise UnscorableError(cause, ASK_FUNCTIONS, MisfitError.DECODER, may_need_training=True)
     logits.read(z, others, others, other_tap := Tap())
     if not reaches and not all(map(torch.equal, tap.lookups, other_tap.lookups)):
         cause = f"The decoder is fed the text, but the only logits found ({logits.site}) ignore it."
-        raise MisfitError(cause, ASK_HALVES, MisfitError.DECODER)
+        raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.DECODER)
 
     # A token may first move the step that predicts the token after it.
     honest = 1 - min((step - place for place, step in reaches), default=0 if steps == length - 1 else 1)
     own = logits.own_loss(tap, len(rows))
+    if honest < 0 or (honest == 0 and own and own[0][0, 0] < 0 and steps > length):
+        return align(replace(logits, lead=logits.lead + _prefix(logits, own, 1 - honest)))
     texts = list(network.call.given.values()).count(WRITTEN) if network.call else 0
     shift = _own_shift(base, own, rows) if own else None
     if shift == 0 and honest == 1 and texts > separate:  # the targets are an argument that the caller shifts
@@ -65,7 +69,7 @@ def align(logits: Logits) -> Alignment:
     if reaches and honest > min(shift, 1):
         raise UnscorableError(
             "The decoder sees the token that it predicts, or later ones, by a path other than z.",
-            f"Mask it or shift its input. If it attends to the encoder's states on purpose: {ASK_HALVES}",
+            f"Mask it or shift its input. If it attends to the encoder's states on purpose: {ASK_FUNCTIONS}",
             MisfitError.DECODER,
         )
     if own is None and shift == 1 and _copies(logits, base, rows):
@@ -74,14 +78,34 @@ def align(logits: Logits) -> Alignment:
     if network.training:
         _prove_same_in_evaluation(logits, base[:, : 2 - shift] if len(tap.lookups) > 2 else base, rows)
 
+    sees_source, last = separate and bool(moves(others, rows).any()), length - 1 - shift
+    vocabulary = network.decoder_vocabulary
+    ignored = own is not None and last < steps and own[0][0, last] < 0  # as where it is also the pad token
     found = Alignment(
-        shift, steps + shift > length, separate, separate and bool(moves(others, rows).any()), bool(own)
+        shift,
+        steps + shift > length,
+        separate,
+        sees_source,
+        bool(own),
+        not (ignored and vocabulary.padding == vocabulary.end),
     )
-    return replace(found, frame=_frame(logits, found, z, base, own[0] if own else None))
+    return logits, replace(found, frame=_frame(logits, found, z, base, own[0] if own else None))
+
+
+def _prefix(logits: Logits, own: tuple[Tensor, Tensor] | None, steps: int) -> int:
+    """How many of the `steps` before the text predict nothing. The last may predict the text's first token."""
+    writes = logits.encoder.network.keywords.writes
+    if own is None and writes is None:
+        raise InputError(
+            f"The logits have {steps} steps before the text, and no loss shows whether the last of them predicts "
+            "the first word.",
+            f"If a start token does that, add {line('writes', str(WHOLE))}, and otherwise 'words+end'.",
+        )
+    return steps - bool(own[0][0, steps - 1] >= 0 if own else "start" not in str(writes))
 
 
 def _rival(logits: Logits, token: int) -> int:
-    ordinary = logits.encoder.network.vocabulary.ordinary
+    ordinary = trials.ordinary(logits.encoder.network)
     return next(rival for rival in (ordinary[len(ordinary) // 2], ordinary[0]) if rival != token)
 
 
@@ -96,7 +120,7 @@ def _own_shift(log_probs: Tensor, own: tuple[Tensor, Tensor], rows: Rows) -> int
                 return shift
     raise UnscorableError(
         "The model's own loss is not the negative log-probability of the text under its logits.",
-        f"Check its targets, and that nll_loss is given log-probabilities. {ASK_HALVES}",
+        f"Check its targets, and that nll_loss is given log-probabilities. {ASK_FUNCTIONS}",
         MisfitError.DECODER,
     )
 
@@ -114,20 +138,29 @@ def _prove_same_in_evaluation(logits: Logits, expected: Tensor, rows: Rows) -> N
     """Training mode was needed to reach the noise, or the teacher. It must have changed nothing else."""
     network = replace(logits.encoder.network, training=frozenset())
     tap = Tap(sizes=(logits.size,))
-    found = logits.among(candidates(network.run(rows, rows, tap), tap), len(rows))
+    found = logits.among(
+        candidates(network.run(network.translated(rows, network.vocabulary), rows, tap), tap), len(rows)
+    )
     if not trials.agree(network, found[:, : expected.shape[1]], expected, strictness=10):
         cause = "The model samples z in training mode only, where it also computes something else."
-        raise MisfitError(cause, ASK_HALVES, MisfitError.DECODER)
+        raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.DECODER)
 
 
 def _frame(logits: Logits, found: Alignment, z: Tensor, base: Tensor, targets: Tensor | None) -> Frame | None:
     network = logits.encoder.network
-    vocabulary = network.vocabulary
+    vocabulary = network.decoder_vocabulary
     if found.shift == 1:
         if not found.has_spare_step or vocabulary.end is None:
             return WHOLE
         # The model's own last target is the end token if it appends that itself, and otherwise padding.
         return None if targets is None else Frame(True, bool(targets[0, -1] != vocabulary.end))
+    if (
+        network.has_two_tokenizers and vocabulary.start is not None
+    ):  # does it expect to write the start token?
+        expected = float(base[:, 0, vocabulary.start].exp().mean())
+        return (
+            WHOLE if expected > 0.5 else Frame(False, True) if expected < max(0.01, 3 / logits.size) else None
+        )
     if found.has_spare_step and base.shape[1] < 2 * trials.WORDS:
         return None
     words = trials.block(network)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.wrapping.calls import is_own
-from vaeprobe.adapters.wrapping.keywords import ASK_HALVES, MisfitError
+from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, MisfitError
 
 _TEACHING = re.compile(r"teacher|^tf_r", re.IGNORECASE)
 _DROPPING = re.compile(r"drop|keep|(unk|mask|noise|swap|blank)\w*_(p|prob|rate|ratio)$", re.IGNORECASE)
@@ -71,7 +71,7 @@ def weights_kept(module: nn.Module) -> Iterator[None]:
         for weight, old in changed:
             weight.data.copy_(old)
     if changed:
-        raise MisfitError("In training mode, the forward pass changes the weights.", ASK_HALVES)
+        raise MisfitError("In training mode, the forward pass changes the weights.", ASK_FUNCTIONS)
 
 
 @contextmanager
@@ -84,6 +84,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             torch.default_generator.manual_seed(seed)
             if device.type == "cuda":
                 torch.cuda.default_generators[device.index].manual_seed(seed)
+            elif device.type == "mps":
+                torch.mps.manual_seed(seed)
             yield
     finally:
         random.setstate(python_state)

@@ -1,18 +1,12 @@
-"""The user's class, built from `--set` and from what the checkpoint records, and filled with its weights."""
+"""The user's class, built from `--set` and from what the checkpoint records."""
 
 import ast
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import nn
-
-from vaeprobe.adapters.state_dicts import without_wrappers
-from vaeprobe.adapters.weights import Weights, load_strictly, some
 from vaeprobe.utils.errors import InputError, suggest
 
 _VOCABULARY_SIZE = re.compile(r"V|(n|num)_?(vocab|tokens?|words|embeddings)|vocab(ulary)?_(size|len)")
@@ -61,9 +55,13 @@ def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def build(
-    factory: Callable[..., Any], options: Mapping[str, str], saved: Mapping[str, Any], size: int, device: str
+    factory: Callable[..., Any],
+    options: Mapping[str, str],
+    saved: Mapping[str, Any],
+    size: int | None,
+    device: str,
 ) -> tuple[Any, str]:
-    """The module, and a note on its arguments. `size` is the vocabulary's."""
+    """The module, and a note on its arguments. `size` is the vocabulary's, where there is only one."""
     name, parameters = getattr(factory, "__name__", "the model"), parameters_of(factory)
     takes_more = any(p.kind == p.VAR_KEYWORD for p in inspect.signature(factory).parameters.values())
     bundle = next((key for key in _BUNDLES if key in parameters), None)
@@ -88,7 +86,10 @@ def build(
     elif takes_more:
         arguments |= {key: value for key, value in rest.items() if not key.startswith("_")}
     missing = [key for key in parameters if key not in arguments and key not in defaults]
-    arguments |= {key: size for key in missing if _VOCABULARY_SIZE.fullmatch(key)}  # the weights must agree
+    open_sizes = (key for key in parameters if key not in arguments and defaults.get(key) is None)
+    arguments |= {
+        key: size for key in open_sizes if size and _VOCABULARY_SIZE.fullmatch(key)
+    }  # the weights must agree
     if missing := [key for key in missing if key not in arguments]:
         raise InputError(
             f"{name} needs {', '.join(missing)}.",
@@ -100,34 +101,3 @@ def build(
     return factory(**arguments), f"Built as {name}({used})." + (
         f" Left at their defaults: {left}." if left else ""
     )
-
-
-def fill(module: nn.Module, weights: Weights) -> None:
-    """Every key must match, once both sides have lost their wrappers' prefixes."""
-    own, tensors = module.state_dict(), weights.tensors
-    if not tensors:
-        raise InputError(
-            f"{weights.path} holds no state dict, or several.", "Save the model's state_dict() alone."
-        )
-    names = dict(zip(own, without_wrappers(own, weights.path, []), strict=True))
-    # Of weights that are tied, safetensors keeps one.
-    saved_as = {own[key].data_ptr(): name for key, name in names.items() if name in tensors}
-    names = {
-        key: name if name in tensors else saved_as.get(own[key].data_ptr(), name)
-        for key, name in names.items()
-    }
-    kind, fix = (
-        type(module).__name__,
-        "Give --model the class that was trained, and --set its arguments in training.",
-    )
-    if unknown := tensors.keys() - names.values():
-        raise InputError(f"{weights.path} has keys that {kind} does not have: {some(unknown)}.", fix)
-    if missing := set(names.values()) - tensors.keys():
-        raise InputError(f"{weights.path} lacks these keys of {kind}: {some(missing)}.", fix)
-    for key, name in names.items():
-        if tensors[name].shape != own[key].shape:
-            shapes = f"{list(tensors[name].shape)}, but {kind} was built with {list(own[key].shape)}"
-            raise InputError(f"In {weights.path}, {name} has shape {shapes}.", fix)
-    if all(tensors[names[key]].dtype == torch.float64 for key, _ in module.named_parameters()):
-        module.double()
-    load_strictly(module, replace(weights, tensors={key: tensors[name] for key, name in names.items()}))

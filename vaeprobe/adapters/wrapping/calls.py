@@ -16,11 +16,13 @@ from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
 from vaeprobe.utils.errors import InputError, suggest
 
 METHODS = ("forward", "loss", "compute_loss", "validation_step", "training_step")
-SOURCE, WRITTEN, LENGTHS, MASK = "the text", "the decoder's text", "lengths", "a mask"
+SOURCE, WRITTEN, LENGTHS, MASK, LABEL = "the text", "the decoder's text", "lengths", "a mask", "the label"
+LEFT_OUT = "left out"
 
 _DECODER = re.compile(r"(^|_)(dec|tgt|trg|target|labels$|y(_|$)|prev_output|g_in)|_(out|output)s?$")
 _TEXT = re.compile(r"(^|_)(x|src|source|enc|in(p|_|$)|ids|tok|text|sent|seq|word|data|indices|smiles)")
 _LENGTHS = re.compile(r"(?<!max_)(len|lens|length|lengths)$")
+_NO_TEXT = re.compile(r"type|position|embed|hidden|state|char|cache|past|^(return|output)_")
 _HIDES = re.compile(r"pad")
 _TRAINING = re.compile(r"(is_)?train(ing)?")
 # Arguments that are no text, with the value that leaves the model whole. Those of the first group are set even
@@ -43,14 +45,16 @@ _SPECIAL_ID = re.compile(r"(pad|bos|sos|eos|unk)(ding)?_?(token_)?(id|idx|index)
 _SPECIALS = {"pad": "padding", "bos": "start", "sos": "start", "eos": "end", "unk": "unknown"}
 
 # How the first argument holds the batch: the ids themselves, a list of rows, named fields, a
-# tokenizer's dict, or a tuple.
+# tokenizer's dict, one-hot rows, or a tuple.
 _PACKINGS: tuple[str | tuple[str, ...], ...] = (
     "tensor",
     "fields",
     "rows",
     "dict",
+    "one-hot",
     ("ids",),
     ("ids", ""),  # with a label that goes unused
+    ("ids", LABEL),
     ("ids", "lengths"),
     ("ids", "mask"),
     ("ids", "target"),
@@ -69,9 +73,8 @@ class Call:
     time_first: bool = False
     masks: str = "usual"
     optional_texts: bool = True  # whether to fill arguments such as `labels=None`
-    moves_lengths: bool = (
-        False  # packing wants them on the CPU, and a mask that is made of them beside the ids
-    )
+    moves_lengths: bool = False  # packing wants them on the CPU, and a mask made of them beside the ids
+    label: str | None = None  # the argument or field that takes each row's class
     given: dict[str, str] = field(default_factory=dict, compare=False)  # what each name was handed
 
     def __call__(self, module: nn.Module, batch: Batch, vocabulary: Vocabulary, training: bool) -> Any:
@@ -89,7 +92,9 @@ class Call:
         for parameter in parameters:
             name, required = parameter.name, parameter.default is parameter.empty
             if name == first:
-                value = self._packed(name, batch)
+                value = self._packed(name, batch, vocabulary)
+            elif name == self.label:
+                value = self.value(name, batch)
             elif _TRAINING.fullmatch(name):
                 value = training
             elif (value := _setting(name, _ALWAYS)) is ... and (required or parameter.default is None):
@@ -103,9 +108,12 @@ class Call:
         return f"{self.method}({given}; {'time' if self.time_first else 'batch'} first)"
 
     def value(self, name: str, batch: Batch, role: str | None = None) -> Tensor:
-        if (role := role or _role(name)) is None:
+        role = role or (LABEL if name in (self.label, LABEL) else _role(name))
+        self.given[name] = role or LEFT_OUT
+        if role is None:
             raise KeyError(name)
-        self.given[name] = role
+        if role == LABEL:
+            return batch.labels
         of_decoder = role != SOURCE and bool(_DECODER.search(name.lower()))
         if role == LENGTHS:
             lengths = batch.decoder_lengths if of_decoder else batch.lengths
@@ -122,6 +130,10 @@ class Call:
             return None
         if role in (MASK, LENGTHS) or (role == WRITTEN and (required or self.optional_texts)):
             return self.value(name, batch)
+        if not (_NO_TEXT.search(name) or _SPECIAL_ID.fullmatch(name) or name == "device") and (
+            _setting(name, _IF_REQUIRED) is ... and not self.method.endswith("_step")
+        ):
+            self.given[name] = LEFT_OUT
         if not required:
             return ...
         if special := _SPECIAL_ID.fullmatch(name):
@@ -134,7 +146,7 @@ class Call:
             raise MisfitError(f"Cannot tell what the argument `{name}` of `{self.method}` is.", ASK_FORWARD)
         return setting
 
-    def _packed(self, name: str, batch: Batch) -> Any:
+    def _packed(self, name: str, batch: Batch, vocabulary: Vocabulary) -> Any:
         if self.packing == "fields":
             return _Fields(lambda key: self.value(key, batch))
         if self.packing == "dict":
@@ -144,7 +156,11 @@ class Call:
         if self.packing == "rows":
             self.given[name] = f"{SOURCE} as a list"
             return [row[:length] for row, length in zip(batch.ids, batch.lengths, strict=True)]
-        return self.value(name, batch, SOURCE)
+        ids = self.value(name, batch, SOURCE)
+        if self.packing == "one-hot":
+            self.given[name] = f"{SOURCE} as one-hot rows"
+            return nn.functional.one_hot(ids, vocabulary.size).float()
+        return ids
 
     def _dict(self, batch: Batch) -> dict[str, Tensor]:
         names = ("input_ids", "attention_mask", *["labels"] * self.optional_texts)
@@ -187,7 +203,7 @@ class _Fields(dict[str, Any]):
         return self._make(key) if key in self else default
 
 
-def proposals(module: nn.Module, method: str | None) -> Iterator[Call]:
+def proposals(module: nn.Module, method: str | None, labelled: bool) -> Iterator[Call]:
     """The likeliest first. Once a call has been tried, it shows whether masks and optional texts matter."""
     if method is not None and not callable(member(module, method)):
         raise InputError(
@@ -196,13 +212,18 @@ def proposals(module: nn.Module, method: str | None) -> Iterator[Call]:
     on_device = any(weight.device.type != "cpu" for weight in module.parameters())
     for name in [method] if method else filter(lambda name: _defines(module, name), METHODS):
         for packing, time_first in product(_PACKINGS, (False, True)):
+            if LABEL in packing and not labelled:
+                continue
             yield (first := Call(name, packing, time_first))
+            open_names = [
+                key for key, role in first.given.items() if labelled and role in (LEFT_OUT, WRITTEN)
+            ]
             masks = _MASKS if MASK in first.given.values() and packing != "dict" else _MASKS[:1]
             optional = (True, False) if WRITTEN in first.given.values() else (True,)
             moves = (False, True) if on_device and LENGTHS in first.given.values() else (False,)
             others = (
-                Call(name, packing, time_first, mask, fill, moves_lengths=move)
-                for move, fill, mask in product(moves, optional, masks)
+                Call(name, packing, time_first, mask, fill, move, label)
+                for move, fill, mask, label in product(moves, optional, masks, [*open_names, None])
             )
             yield from (call for call in others if call != first)
 
@@ -224,6 +245,16 @@ def is_own(kind: type) -> bool:
     )
 
 
+def own_classes(module: nn.Module) -> list[type]:
+    return list(dict.fromkeys(filter(is_own, map(type, module.modules()))))
+
+
+def library_parts(module: nn.Module) -> tuple[str, ...]:
+    """The prefixes of the weights that belong to stock `transformers` models."""
+    parts = module.named_modules(remove_duplicate=False)
+    return tuple(f"{name}." for name, part in parts if type(part).__module__.startswith("transformers."))
+
+
 def _defines(module: nn.Module, name: str) -> bool:
     if name == "training_step" and not getattr(module, "automatic_optimization", True):
         return False  # it would step the optimizers
@@ -236,7 +267,7 @@ def _role(name: str) -> str | None:
         return MASK
     if _LENGTHS.search(name):
         return None if name.startswith("max") else LENGTHS
-    if re.search("type|position|embed|hidden|state|char", name):
+    if _NO_TEXT.search(name):
         return None
     return WRITTEN if _DECODER.search(name) else SOURCE if _TEXT.search(name) else None
 

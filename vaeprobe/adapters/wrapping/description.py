@@ -1,60 +1,88 @@
 """What was found and proved about a wrapped module, as `ModelInfo`."""
 
-import re
 from collections.abc import Iterator
 
+import torch
 from torch import nn
 
 from vaeprobe.adapters.transformer.subwords import weights_per_token
+from vaeprobe.adapters.weights import some
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.borrowing import rates
 from vaeprobe.adapters.wrapping.decoder import Decoder
-from vaeprobe.adapters.wrapping.encoder import whole
 from vaeprobe.adapters.wrapping.keywords import line
+from vaeprobe.adapters.wrapping.logits import NoLogitsError
 from vaeprobe.adapters.wrapping.reading import Reading
 from vaeprobe.protocols import Capability, Design, ModelInfo, Prior
 
 FAMILY = "wrapped"
-_OTHER_PRIOR = re.compile(r"prior|pseudo|flow|(^|[._])(iaf|gmm)", re.IGNORECASE)
 
 
 def describe(reading: Reading) -> ModelInfo:
     network, decoder = reading.encoder.network, reading.decoder
     notes = [*_encoder_notes(reading), *(_decoder_notes(decoder) if decoder else ())]
-    warnings = list(_warnings(reading))
+    doubts = dict(_doubts(reading))
+    warnings = [*_warnings(reading), *dict.fromkeys(doubts.values())]
     unavailable: dict[Capability, str] = {}
     if decoder is None:
-        reason = reading.no_decoder.cause.rstrip(".") if reading.no_decoder else "Only `encode` was given"
-        unavailable["score"] = unavailable["decode"] = reason[0].lower() + reason[1:]
+        reason = reading.no_decoder.cause if reading.no_decoder else "Only `encode` was given"
+        unavailable["score"] = unavailable["decode"] = _as_reason(reason)
     if reading.pooling is None:
         unavailable["states"] = "no maximum over the encoder's steps was found"
-    prior = network.keywords.prior
-    if isinstance(prior, str):
-        learned = next(filter(_OTHER_PRIOR.search, dict(network.module.named_parameters())), None)
-        prior = None if learned else Prior()
-        if learned:
-            warnings.append(
-                f"`{learned}` suggests a learned prior or a flow, so nothing is measured against N(0, I). "
-                "Give the prior with prior=vaeprobe.Prior(...), or --set wrap.prior=standard."
-            )
-        elif not reading.encoder.layout.is_deterministic:
-            notes.append("The prior is taken to be N(0, I).")
+    prior, account = _prior(reading)
+    (notes if prior or not reading.objective else warnings).extend(filter(None, [account]))
     weights = weights_per_token(network.module)
     return ModelInfo(
         family=FAMILY,
         device=str(network.weight.device),
         prior=prior,
-        regularised=not reading.encoder.layout.is_deterministic,
+        no_prior=_as_reason(account) if reading.objective else ModelInfo.no_prior,
+        regularised=not reading.encoder.is_deterministic or reading.codebook is not None,
         max_pooled=reading.pooling is not None,
         sees_source=bool(decoder and decoder.alignment.sees_source),
         told_length=bool(decoder and decoder.told_length),
+        told_label=reading.labels_encoder or reading.labels_decoder,
         unavailable=unavailable,
         encoder_parameters=weights,
         decoder_parameters=weights,
         notes=notes,
         warnings=warnings,
+        doubts=doubts,
         design=_design(reading),
     )
+
+
+def _as_reason(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].rstrip(".")
+
+
+def _prior(reading: Reading) -> tuple[Prior | None, str]:
+    """What the rate is measured against, and why. The model's own KL outranks the keyword."""
+    stated, objective = reading.encoder.network.keywords.prior, reading.objective
+    if stated is None:
+        return None, "No prior was given."
+    if objective is None:
+        return Prior() if isinstance(stated, str) else stated, ""
+    if reading.encoder.chained:
+        return (
+            None,
+            "No rate is given: one latent's posterior rests on another's sample, so it has no closed form.",
+        )
+    if (found := objective.prior) and objective.has_kl:
+        kind = "a Gaussian of its own" if isinstance(found.mean, torch.Tensor) else "N(0, I)"
+        kind = "one part's resting on another" if found.log_density else kind
+        kind = "on the output of a flow, and z is what enters the flow" if objective.has_flow else kind
+        return found, f"Checked: the rate is the model's own KL. The prior is {kind}."
+    if isinstance(stated, Prior) and (stated.log_density or not objective.has_flow):
+        return stated, f"The prior is as given. {objective.finding}"
+    if objective.prior:
+        return objective.prior, f"The prior is taken to be N(0, I). {objective.finding}"
+    fix = (
+        "Give the density of z as it is drawn, with prior=vaeprobe.Prior(log_density=...)."
+        if objective.has_flow
+        else "If the prior is N(0, I), add --set wrap.prior=standard, and otherwise prior=vaeprobe.Prior(...)."
+    )
+    return None, f"No rate is given. {objective.finding} {fix}"
 
 
 def _design(reading: Reading) -> Design:
@@ -65,7 +93,7 @@ def _design(reading: Reading) -> Design:
     attends = any("attention" in type(part).__name__.lower() for part in parts)
     rows = trials.block(network)
     onwards, backwards = (
-        reading.encoder.posterior(whole(network, [row[::step] for row in rows])) for step in (1, -1)
+        reading.encoder.posterior(trials.whole(network, [row[::step] for row in rows])) for step in (1, -1)
     )
     return Design(
         None if recurs == attends else "recurrent" if recurs else "transformer",
@@ -80,13 +108,19 @@ def _encoder_notes(reading: Reading) -> Iterator[str]:
     call = network.call or ("`encode` and `decode`" if keywords.encode else "`forward`, as given")
     yield f"{type(network.module).__name__} is run through {call}."
     yield network.vocabulary.describe()
+    if network.has_two_tokenizers:
+        yield f"The decoder's own. {network.decoder_vocabulary.describe()}"
     origin = "as given" if keywords.reads else "as its tokenizer writes" if network.vocabulary.frame else ""
     padded = f", padded to {network.pad_to} tokens" if network.pad_to else ""
     cut = f" Texts are cut to {reading.max_words} tokens." if reading.max_words else ""
     yield f"The encoder reads {reading.frame}{f' ({origin})' if origin else ''}{padded}.{cut}"
-    size = " × ".join(str(size) for size in encoder.layout.kept if size > 1) or "1"
-    if encoder.layout.is_deterministic:
-        yield f"z is deterministic: the {size} numbers that `{network.latent or 'encode'}` returns."
+    size = " + ".join(" × ".join(str(n) for n in each.kept if n > 1) or "1" for each in encoder.layouts)
+    if reading.codebook:
+        sizes = " and ".join(f"{int(n):,}" for n in reading.codebook.levels.prod(1).unique())
+        yield f"z has {size} components. Checked: {len(reading.codebook.levels)} of {sizes} codes settle it."
+    elif encoder.is_deterministic:
+        origin = "its quantiser" if network.quantised else f"`{network.latent or 'encode'}`"
+        yield f"z is deterministic: the {size} numbers that {origin} returns."
     else:
         checked = "" if keywords.encode else " Checked: it is the mean plus scaled Gaussian noise."
         yield f"z has {size} components.{checked}"
@@ -113,6 +147,8 @@ def _decoder_notes(decoder: Decoder) -> Iterator[str]:
         "Checked: z moves the logits, nothing else in them is random, no step sees its own token or later ones, "
         f"and {'padding and ' if decoder.padded else ''}the other texts of a batch change nothing."
     )
+    if decoder.memory:
+        yield f"Checked: decoding with the cache of `{decoder.memory[0]}` gives the same logits."
     if alignment.matches_own_loss:
         yield "Checked: the targets and the token losses are those of the model's own loss."
     else:
@@ -124,22 +160,43 @@ def _warnings(reading: Reading) -> Iterator[str]:
     if reading.no_decoder:
         yield f"Only the encoder is probed. {reading.no_decoder}"
     alignment = reading.decoder.alignment if reading.decoder else None
+    is_shown = alignment and alignment.frame and not alignment.separate
+    is_stated = network.keywords.reads or (
+        network.vocabulary.frame and (network.has_two_tokenizers or not alignment)
+    )
     if (
-        alignment
-        and network.call
-        and not network.keywords.reads
-        and (alignment.separate or not alignment.frame)
+        network.call
+        and not (is_shown or is_stated)
+        and (alignment or isinstance(reading.no_decoder, NoLogitsError))
     ):
         yield (
-            f"The encoder is given {reading.frame}, as the tokenizer writes it. The model cannot show whether training "
+            f"The encoder is given {reading.frame}. The model cannot show whether training "
             f"cut a token off first: say what it read with {line('reads', str(reading.frame))}."
         )
-    if network.keywords.one_by_one:
-        yield "Each text is read alone. If the model mixes the texts of a batch, it was not trained that way."
-    elif not (reading.encoder.padded or network.one_by_one):
+    if reading.labels_encoder or reading.labels_decoder:
         yield (
-            "Padding changes this model's posterior, so texts are read without any. If training padded every "
-            f"text to one length, add {line('pad_to', 32)} with that length."
+            "The model is told each row's label, so z is judged beside it: z need not hold the label, and losses "
+            f"are those of a text given its label. If training gave none, add {line('label_order', False)}."
         )
-    if reading.decoder and (size := reading.decoder.logits.size) > network.vocabulary.size:
-        yield f"The model has {size:,} tokens and the tokenizer {network.vocabulary.size:,}. Check that it is its own."
+    if reading.uncalled:
+        yield f"The model's forward pass never uses {some(reading.uncalled)}."
+    if reading.decoder and (size := reading.decoder.logits.size) > (own := network.decoder_vocabulary.size):
+        yield f"The model has {size:,} tokens and the tokenizer {own:,}. Check that it is its own."
+
+
+def _doubts(reading: Reading) -> Iterator[tuple[str, str]]:
+    """The doctor's checks that pass only because of how the model is run."""
+    network = reading.encoder.network
+    if network.keywords.one_by_one:
+        alone = (
+            "Each text is read alone. If the model mixes the texts of a batch, it was not trained that way."
+        )
+        yield from (("order", alone), ("batch_mates", alone))
+    if reading.reads_padding:
+        size = network.keywords.pad_batch
+        how = f"to the median width of batches of {size}" if size else "not at all"
+        how = f"to {network.pad_to} tokens" if network.pad_to else how
+        yield (
+            "padding",
+            f"Padding changes this model's z. Texts are padded {how}, which must be as in training.",
+        )

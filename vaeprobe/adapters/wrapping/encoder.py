@@ -1,20 +1,23 @@
 """The posterior inside a forward pass: finding it, proving it, and reading it for any rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_HALVES, MisfitError, line
+from vaeprobe.adapters.wrapping.borrowing import weights_kept
+from vaeprobe.adapters.wrapping.calls import own_classes
+from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, MisfitError, line
 from vaeprobe.adapters.wrapping.network import Network, Rows, in_order
-from vaeprobe.adapters.wrapping.tap import LATENT, UNEVEN_NOISE, Tap
-from vaeprobe.adapters.wrapping.vocabulary import Frame
+from vaeprobe.adapters.wrapping.tap import LATENT, UNEVEN_NOISE, Site, Tap
+from vaeprobe.adapters.wrapping.trials import whole
 
-WHOLE = Frame(start=True, end=True)
+MOST_SITES = 16
 SEEDS = range(1, 5)
 
 
@@ -35,7 +38,7 @@ class LatentLayout:
         """To [batch, *latent]."""
         rows = own[None] if self.batch_axis is None else own.movedim(self.batch_axis, 0)
         if rows.shape[1:] != self.shape:
-            raise MisfitError("The shape of z changes with the text.", ASK_HALVES, MisfitError.LATENT)
+            raise MisfitError("The shape of z changes with the text.", ASK_FUNCTIONS, MisfitError.LATENT)
         rows = rows[(slice(None), *map(slice, self.kept))]
         return rows.reshape(len(rows), *([size for size in self.kept if size > 1] or [1]))
 
@@ -46,23 +49,57 @@ class LatentLayout:
 
 @dataclass(frozen=True)
 class Encoder:
+    """With several sites, z is their parts end to end."""
+
     network: Network
-    layout: LatentLayout
+    layouts: tuple[LatentLayout, ...]  # one for each site
     padded: bool = False  # whether texts of different lengths may share a pass
+    chained: bool = False  # a site's posterior rests on what was drawn at an earlier one
 
-    def posterior(self, rows: Rows, tap_for: Callable[[list[int]], Tap] = lambda group: Tap()) -> Tensor:
-        """[rows, 2, *latent]: the mean and the log-variance. A deterministic encoder gives [rows, 1, *latent]."""
+    @property
+    def is_deterministic(self) -> bool:
+        return self.layouts[0].is_deterministic
+
+    def take(self, parts: Sequence[Tensor]) -> Tensor:
+        """From a tensor for each site to [batch, *latent]."""
+        taken = [layout.take(part).float() for layout, part in zip(self.layouts, parts, strict=True)]
+        return taken[0] if len(taken) == 1 else torch.cat([part.flatten(1) for part in taken], dim=1)
+
+    def place(self, z: Tensor) -> list[Tensor]:
+        parts = z.flatten(1).split([torch.Size(layout.kept).numel() for layout in self.layouts], dim=1)
+        return [layout.place(part) for layout, part in zip(self.layouts, parts, strict=True)]
+
+    def each_pass(self, rows: Rows, compute: Callable[[list[int]], Tensor]) -> Tensor:
+        """`compute` is given the numbers of the rows that share a pass."""
         groups = list(self.network.groups([(len(row),) for row in rows], self.padded))
-        return in_order(groups, [self.heard([rows[at] for at in group], tap_for(group)) for group in groups])
+        return in_order(groups, list(map(compute, groups)))
 
-    def heard(self, rows: Rows, tap: Tap, seed: int = 0, written: Rows | None = None) -> Tensor:
-        """The same for one pass."""
+    def posterior(self, rows: Rows, labels: Tensor | None = None) -> Tensor:
+        """[rows, 2, *latent]: the mean and the log-variance. A deterministic encoder gives [rows, 1, *latent]."""
+        return self.each_pass(rows, lambda group: self.heard_among(rows, group, Tap(), labels))
+
+    def sample(self, rows: Rows, labels: Tensor | None, noise: Tensor) -> Tensor:
+        def sampled(group: list[int]) -> Tensor:
+            self.heard_among(rows, group, tap := Tap(noise=self.place(noise[group])), labels)
+            return self.take([site.z for site in tap.sites])
+
+        return self.each_pass(rows, sampled)
+
+    def heard_among(self, rows: Rows, group: list[int], tap: Tap, labels: Tensor | None) -> Tensor:
+        return self.heard([rows[at] for at in group], tap, labels=None if labels is None else labels[group])
+
+    def heard(
+        self, rows: Rows, tap: Tap, seed: int = 0, written: Rows | None = None, labels: Tensor | None = None
+    ) -> Tensor:
+        """The posterior, from one pass."""
         tap.until = LATENT
-        self.network.run(rows, written or rows, tap, seed)
-        if tap.mean is None:
-            raise MisfitError("The model samples z in some passes only.", ASK_HALVES, MisfitError.LATENT)
-        parts = [tap.mean] if tap.deviation is None else [tap.mean, 2 * tap.deviation.float().abs().log()]
-        return torch.stack([self.layout.take(part).float() for part in parts], dim=1)
+        self.network.run(rows, written, tap, seed, labels)
+        if not tap.has_z:
+            raise MisfitError("The model samples z in some passes only.", ASK_FUNCTIONS, MisfitError.LATENT)
+        parts = [self.take([site.mean for site in tap.sites])]
+        if deviations := [site.deviation for site in tap.sites if site.deviation is not None]:
+            parts.append(2 * self.take(deviations).abs().log())
+        return torch.stack(parts, dim=1)
 
 
 class UnsortedError(MisfitError):
@@ -72,30 +109,32 @@ class UnsortedError(MisfitError):
 class RandomError(MisfitError):
     """Something besides z is random."""
 
-    def __init__(self, what: str, stage: int) -> None:
-        cause = f"Besides z, something random changes {what}: word dropout, say, or a second latent."
-        super().__init__(cause, f"Turn it off in evaluation mode. {ASK_HALVES}", stage)
-
-
-def whole(network: Network, rows: Rows) -> list[list[int]]:
-    return [network.vocabulary.framed(row, WHOLE) for row in rows]
+    def __init__(self, what: str, tap: Tap, stage: int) -> None:
+        calls = ", ".join(f"`{name}`" for name in dict.fromkeys(tap.random)) or "word dropout, say"
+        cause = f"Besides z, something random changes {what}: {calls}."
+        super().__init__(cause, f"Turn it off in evaluation mode. {ASK_FUNCTIONS}", stage)
+        self.is_gaussian = any(name.startswith(("randn", "normal")) for name in tap.random)
 
 
 def find_encoder(network: Network) -> Encoder:
-    encoder = Encoder(network, _layout(network))
-    _prove_gaussian(encoder)
+    blocks = [whole(network, trials.block(network, variant=variant)) for variant in (0, 1)]
+    if network.quantised:  # a residual quantiser has several stages
+        replace(network, sites=MOST_SITES).run(blocks[0], None, tap := Tap(until=LATENT))
+        network = replace(network, sites=max(1, len(tap.sites)))
+    taps = [Tap(until=LATENT) for _ in blocks]
+    for rows, tap in zip(blocks, taps, strict=True):
+        network.run(rows, None, tap)
+        if not tap.has_z or any(s.deviation is not None and not s.deviation.any() for s in tap.sites):
+            raise _no_latent(network, rows, tap.drew and not tap.has_z)
+    sites = zip(*(tap.sites for tap in taps), strict=True)
+    encoder = Encoder(network, tuple(_layout(network, blocks, pair) for pair in sites))
+    encoder = replace(encoder, chained=_prove_gaussian(encoder))
+    encoder = replace(encoder, network=replace(network, min_width=_min_width(encoder)))
     return replace(encoder, padded=_prove_batching(encoder))
 
 
-def _layout(network: Network) -> LatentLayout:
-    blocks = [whole(network, trials.block(network, variant=variant)) for variant in (0, 1)]
-    means = []
-    for rows in blocks:
-        network.run(rows, rows, tap := Tap(until=LATENT))
-        if tap.mean is None or (tap.deviation is not None and not tap.deviation.any()):
-            raise _no_latent(network, rows, tap.drew and tap.mean is None)
-        means.append(tap.mean)
-    first, second = means
+def _layout(network: Network, blocks: Sequence[Rows], sites: Sequence[Site]) -> LatentLayout:
+    first, second = means = [site.mean for site in sites]
     changed = [
         axis for axis, sizes in enumerate(zip(first.shape, second.shape, strict=False)) if len(set(sizes)) > 1
     ]
@@ -105,7 +144,7 @@ def _layout(network: Network) -> LatentLayout:
             f"z has the shape {list(first.shape)} for {len(blocks[0])} texts of {len(blocks[0][0])} tokens, and "
             f"{list(second.shape)} for {len(blocks[1])} of {len(blocks[1][0])}: it is not one code of a fixed "
             "size for each text.",
-            ASK_HALVES,
+            ASK_FUNCTIONS,
             MisfitError.LATENT,
         )
     axis = changed[0] if changed else None
@@ -114,23 +153,23 @@ def _layout(network: Network) -> LatentLayout:
     kept = (
         1 if (rows_first == rows_first.narrow(at + 1, 0, 1)).all() else size for at, size in enumerate(shape)
     )
-    return LatentLayout(axis, tuple(shape), tuple(kept), tap.deviation is None)
+    return LatentLayout(axis, tuple(shape), tuple(kept), sites[0].deviation is None)
 
 
 def _no_latent(network: Network, rows: Rows, drew: bool) -> MisfitError:
     name = type(network.module).__name__
     if network.latent is not None:
-        cause = f"{name} never calls `{network.latent}`, or it returns no single tensor."
-        return MisfitError(cause, ASK_HALVES, MisfitError.LATENT)
+        cause = f"{name} never calls `{network.latent}`, or it returns no vectors."
+        return MisfitError(cause, ASK_FUNCTIONS, MisfitError.LATENT)
     if drew:
         return MisfitError(
-            f"{name} draws noise, but not as mean + deviation × noise.", ASK_HALVES, MisfitError.LATENT
+            f"{name} draws noise, but not as mean + deviation × noise.", ASK_FUNCTIONS, MisfitError.LATENT
         )
     layers = _narrow_layers(network, rows)
     fix = f"If it is deterministic, name the layer or method that returns z: {line('latent', layers[0])}"
     return MisfitError(
         f"{name} draws no Gaussian noise, so its z cannot be found.",
-        f"{fix}{''.join(f', or {layer!r}' for layer in layers[1:4])}. {ASK_HALVES}",
+        f"{fix}{''.join(f', or {layer!r}' for layer in layers[1:4])}. {ASK_FUNCTIONS}",
         MisfitError.LATENT,
         may_need_training=True,
     )
@@ -142,39 +181,64 @@ def _narrow_layers(network: Network, rows: Rows) -> list[str]:
     names = {part: name for name, part in network.module.named_modules() if name}
 
     def note(part: torch.nn.Module, inputs: Any, output: Any) -> None:
-        if isinstance(output, Tensor) and output.dim() > 1 and output.shape[:-1].numel() == len(rows):
-            widths.setdefault(names[part], output.shape[-1])
+        for found in tree_leaves(output):
+            if isinstance(found, Tensor) and found.dim() > 1 and found.shape[:-1].numel() == len(rows):
+                widths.setdefault(names[part], found.shape[-1])
 
     hooks = [part.register_forward_hook(note) for part in names]
     try:
-        network.run(rows, rows, Tap())
+        network.run(rows, None, Tap())
     finally:
         for hook in hooks:
             hook.remove()
     return sorted(widths, key=widths.__getitem__) or ["NAME"]
 
 
-def _prove_gaussian(encoder: Encoder) -> None:
-    """The posterior depends on the text alone, and z is the mean plus noise that is only scaled."""
+def _prove_gaussian(encoder: Encoder) -> bool:
+    """The posterior depends on the text alone, and z is the mean plus noise that is only scaled. Returns
+    whether the sites are chained."""
     network, stage = encoder.network, MisfitError.ENCODER
     rows, others = (whole(network, trials.block(network, seed)) for seed in (0, 1))
-    posterior = encoder.heard(rows, plain := Tap())
+    posterior = encoder.heard(rows, Tap())
     if not posterior.isfinite().all():
         raise MisfitError("The posterior holds NaN or infinite values.", ASK_FORWARD, MisfitError.LATENT)
     for seed in SEEDS:
         again = encoder.heard(rows, tap := Tap(uneven=True), seed)
         if trials.moved(again[:, 0], posterior[:, 0]).any():
-            raise RandomError("the mean", stage)
-        if tap.follows_noise and tap.deviation is not None and plain.deviation is not None:
-            noise = (tap.deviation / plain.deviation).float().cpu()[..., None]
-            if not torch.isclose(noise, torch.tensor(UNEVEN_NOISE), rtol=0.02).any(-1).all():
-                raise MisfitError("The posterior is not a diagonal Gaussian.", ASK_HALVES, stage)
-    if trials.moved(encoder.heard(rows, Tap(), written=others), posterior).any():
+            raise RandomError("the mean", tap, stage)
+        if tap.follows == "noise":
+            noise = ((again[:, 1] - posterior[:, 1]) / 2).exp().cpu()[..., None]
+            if not torch.isclose(noise, torch.tensor(UNEVEN_NOISE).abs(), rtol=0.02).any(-1).all():
+                raise MisfitError("The posterior is not a diagonal Gaussian.", ASK_FUNCTIONS, stage)
+    written = network.translated(others, network.decoder_vocabulary)
+    if trials.moved(encoder.heard(rows, Tap(), written=written), posterior).any():
         raise MisfitError(
             f"The posterior also reads the decoder's text in {network.call}.", ASK_FORWARD, stage
         )
-    if encoder.heard(others, Tap()).equal(posterior):
-        raise MisfitError("The posterior is exactly the same for any text.", ASK_HALVES, MisfitError.LATENT)
+    if encoder.heard(others, tap := Tap()).equal(posterior) and not tap.choices:  # codes may well coincide
+        raise MisfitError(
+            "The posterior is exactly the same for any text.", ASK_FUNCTIONS, MisfitError.LATENT
+        )
+    if encoder.is_deterministic:
+        return False
+    _prove_spread(encoder, rows, posterior)
+    drawn = Tap(noise=encoder.place(torch.ones_like(posterior[:, 0])))
+    return network.sites > 1 and bool(trials.moved(encoder.heard(rows, drawn), posterior).any())
+
+
+def _prove_spread(encoder: Encoder, rows: Rows, posterior: Tensor) -> None:
+    """Some models draw less noise in evaluation mode than they were trained with."""
+    network = encoder.network
+    training = replace(network, training=frozenset(own_classes(network.module)), without_dropout=True)
+    try:
+        with weights_kept(network.module):
+            trained = replace(encoder, network=training).heard(rows, Tap())
+    except MisfitError:
+        return
+    same_mean, same_spread = (trials.agree(network, trained[:, at], posterior[:, at]) for at in (0, 1))
+    if same_mean and not same_spread:
+        cause = "The spread of z in evaluation mode is not that of training."
+        raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.LATENT, may_need_training=True)
 
 
 def _prove_batching(encoder: Encoder) -> bool:
@@ -183,7 +247,6 @@ def _prove_batching(encoder: Encoder) -> bool:
     if network.one_by_one:
         return False
     rows, checked = whole(network, trials.words(network, trials.CROWD)), list(trials.CHECKED)
-    encoder = replace(encoder, network=replace(network, min_width=min_width(encoder)))
     alone = torch.cat([encoder.posterior([rows[at]]) for at in checked])
     with suppress(MisfitError):
         if trials.agree(
@@ -203,7 +266,18 @@ def _prove_batching(encoder: Encoder) -> bool:
     )
 
 
-def min_width(encoder: Encoder) -> int:
+def reads_padding(encoder: Encoder) -> bool:
+    network = replace(encoder.network, pad_to=None)
+    rows = whole(network, trials.words(network, (trials.WORDS, 4, 3, 2)))
+    widened = replace(encoder, network=replace(network, min_width=network.min_width + trials.WORDS + 3))
+    with suppress(MisfitError):  # a model that cannot take padding was trained without
+        return not trials.agree(
+            network, widened.posterior(rows), replace(encoder, network=network, padded=False).posterior(rows)
+        )
+    return False
+
+
+def _min_width(encoder: Encoder) -> int:
     """The fewest steps that the model runs on."""
     network = encoder.network
     rows = whole(network, trials.block(network))

@@ -7,14 +7,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.encoder import Encoder, whole
-from vaeprobe.adapters.wrapping.network import Rows, in_order
+from vaeprobe.adapters.wrapping.encoder import Encoder
+from vaeprobe.adapters.wrapping.network import Rows
 from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.trials import whole
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError, ProbeError
 
 
-def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
+def traced(encoder: Encoder, rows: Rows, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The posterior, and the embeddings [rows, steps, size] by which it can be differentiated."""
     network = encoder.network
     ids = pad(rows, network.vocabulary.padding)[0].to(network.weight.device)
@@ -22,7 +23,7 @@ def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
     leaves: list[Tensor] = []
     unclear = CannotRunError("the encoder does not embed the text as it is given, with one table")
 
-    def tap_for(group: list[int]) -> Tap:
+    def heard(group: list[int]) -> Tensor:
         def swap(looked_up: Tensor, table: Tensor, result: Tensor) -> Tensor:
             width = max(len(rows[at]) for at in group)
             own = ids[group, :width]
@@ -38,11 +39,15 @@ def traced(encoder: Encoder, rows: Rows) -> tuple[Tensor, Tensor]:
             swapped = torch.cat([leaves[0][group, :width], padding], dim=1)
             return swapped.transpose(0, 1).contiguous() if flipped else swapped
 
-        return Tap(on_lookup=swap)
+        return encoder.heard_among(rows, group, Tap(on_lookup=swap), labels)
 
     # cuDNN's RNNs have no backward pass in evaluation mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        posterior = encoder.posterior(rows, tap_for)
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        with torch.enable_grad():
+            posterior = encoder.each_pass(rows, heard)
+    finally:
+        torch.backends.cudnn.enabled = enabled
     if not leaves:
         raise unclear
     return posterior, leaves[0]
@@ -64,15 +69,15 @@ class Pooling:
     encoder: Encoder
     axes: tuple[int, int, int]  # of the batch, the steps and the components
 
-    def states(self, rows: Rows) -> Tensor:
+    def states(self, rows: Rows, labels: Tensor | None = None) -> Tensor:
         """[rows, steps, components]"""
-        groups = list(self.encoder.network.groups([(len(row),) for row in rows], self.encoder.padded))
-        longest, parts = max(map(len, rows)), []
-        for group in groups:
-            self.encoder.heard([rows[at] for at in group], tap := Tap())
+
+        def pooled(group: list[int]) -> Tensor:
+            self.encoder.heard_among(rows, group, tap := Tap(), labels)
             states = tap.pooled[0][0].permute(self.axes)
-            parts.append(functional.pad(states, (0, 0, 0, longest - states.shape[1])))
-        return in_order(groups, parts)
+            return functional.pad(states, (0, 0, 0, max(map(len, rows)) - states.shape[1]))
+
+        return self.encoder.each_pass(rows, pooled)
 
 
 def find_pooling(encoder: Encoder) -> Pooling | None:
@@ -80,7 +85,7 @@ def find_pooling(encoder: Encoder) -> Pooling | None:
     network = encoder.network
     rows = whole(network, trials.block(network))
     posterior = encoder.heard(rows, tap := Tap())
-    if len(tap.pooled) != 1 or network.pad_to or network.min_width > 1:
+    if len(tap.pooled) != 1 or network.pad_to or network.min_width > 1 or network.keywords.pad_batch:
         return None
     states, steps = tap.pooled[0]
     batch, components = (axis for axis in range(3) if axis != steps)

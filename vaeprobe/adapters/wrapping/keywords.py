@@ -17,9 +17,9 @@ ASK_FORWARD = (
     "Say how to call it: forward=lambda model, batch: model(batch.ids, batch.lengths), or "
     f"--set wrap.forward=FILE.py:FUNCTION. {MANUAL}"
 )
-ASK_HALVES = (
-    "Give the halves: encode=lambda model, batch: (MEAN, LOGVAR), decode=lambda model, z, batch: LOGITS, "
-    f"or --set wrap.encode=FILE.py:FUNCTION and wrap.decode. {MANUAL}"
+ASK_FUNCTIONS = (
+    "Give the encoder and the decoder as functions: encode=lambda model, batch: (MEAN, LOGVAR), decode=lambda "
+    f"model, z, batch: LOGITS, or --set wrap.encode=FILE.py:FUNCTION and wrap.decode. {MANUAL}"
 )
 
 
@@ -34,6 +34,7 @@ class Batch:
     decoder_ids: Tensor
     decoder_lengths: Tensor
     decoder_mask: Tensor
+    labels: Tensor  # [batch]: each row's class, from 0
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,18 @@ class Keywords:
     encode: Callable[[Any, Batch], Any] | None
     decode: Callable[[Any, Tensor, Batch], Any] | None
     latent: str | None
+    output_layer: str | None
+    unused_parts: Sequence[str]
     reads: Reads | None
+    writes: Reads | None
+    label_order: Sequence[str] | Literal[False] | None
     start: Special
     end: Special
     pad: Special
     unknown: Special
     split: Callable[[str], Sequence[str]] | None
-    pad_to: int | None
+    pad_to: int | None  # False for no padding
+    pad_batch: int | None
     max_tokens: int | None
     one_by_one: bool
     prior: Prior | Literal["auto"] | None
@@ -58,13 +64,14 @@ class Keywords:
 
 def line(name: str, value: object) -> str:
     """One keyword, as it is typed in Python and on the command line."""
-    return f"{name}={value!r} (--set wrap.{name}={value})"
+    typed = ",".join(value) if isinstance(value, list) else value
+    return f"{name}={value!r} (--set wrap.{name}={typed})"
 
 
 class MisfitError(InputError):
     """One way of running the model does not hold. Of several, the one that got furthest is reported."""
 
-    CALL, LATENT, ENCODER, DECODER = range(4)
+    GUESS, CALL, LATENT, ENCODER, DECODER = range(5)
 
     def __init__(self, cause: str, fix: str = "", stage: int = CALL, may_need_training: bool = False) -> None:
         super().__init__(cause, fix)

@@ -14,15 +14,19 @@ from vaeprobe.adapters.source import COMMON_OPTIONS, Source, read_json
 from vaeprobe.adapters.weights import Weights, as_arguments
 from vaeprobe.adapters.wrapping import WrappedModel, wrap
 from vaeprobe.adapters.wrapping.borrowing import seeded
-from vaeprobe.adapters.wrapping.building import build, fill, parameters_of, typed
+from vaeprobe.adapters.wrapping.building import build, parameters_of, typed
+from vaeprobe.adapters.wrapping.filling import fill
+from vaeprobe.adapters.wrapping.fingerprint import fingerprint
 from vaeprobe.adapters.wrapping.keywords import MANUAL, Keywords
 from vaeprobe.adapters.wrapping.tokenizer_files import read_tokenizer
+from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import Prior
 from vaeprobe.utils.errors import InputError, suggest
 
 PREFIX = "wrap."
 KEYWORDS = [field.name for field in fields(Keywords)]
 _FUNCTIONS = ("forward", "encode", "decode", "split", "prior")
+_LISTS = ("unused_parts", "label_order")
 _PRIORS = {"standard": Prior(), "none": None}
 
 
@@ -34,17 +38,33 @@ def load(source: Source) -> WrappedModel:
     if not all(target.rpartition(":")):
         raise InputError(f"--model {target} names no class.", "Write --model FILE.py:CLASS.")
     tokenizer, files = read_tokenizer(str(name), source)
+    decoder_tokenizer, more = (
+        read_tokenizer(source.decoder_tokenizer, source) if source.decoder_tokenizer else (None, [])
+    )
+    files += more
     with blamed_on(f"--model {target}", MANUAL), redirect_stdout(sys.stderr), seeded(0, torch.device("cpu")):
         factory = _found(target, files)  # first, since a pickled model needs its class
         weights, saved = _weights(source)
         keywords, arguments = _split_options(source, factory, files)
         size = len(tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else tokenizer)
-        module, note = build(factory, arguments, saved, size, source.device)
-        if not isinstance(module, nn.Module):
-            raise InputError(f"{target} gives a {type(module).__name__}, which is no nn.Module.", MANUAL)
-    fill(module, weights)
+
+    def built(seed: int) -> tuple[Any, str]:
+        with (
+            blamed_on(f"--model {target}", MANUAL),
+            redirect_stdout(sys.stderr),
+            seeded(seed, torch.device("cpu")),
+            quietly(),
+        ):
+            return build(factory, arguments, saved, None if decoder_tokenizer else size, source.device)
+
+    module, note = built(0)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{target} gives a {type(module).__name__}, which is no nn.Module.", MANUAL)
+    filled = fill(module, weights, lambda: built(1)[0])
     try:
-        model = wrap(module.to(source.device).eval(), tokenizer, **keywords)
+        model = wrap(
+            module.to(source.device).eval(), tokenizer, decoder_tokenizer=decoder_tokenizer, **keywords
+        )
     except InputError as error:
         if source.device == "cpu":
             raise
@@ -52,13 +72,17 @@ def load(source: Source) -> WrappedModel:
         note = f"It runs on the CPU, since it cannot be read on {source.device}: {error.cause}"
         model.info = replace(model.info, warnings=[*model.info.warnings, note])
         return model
+    if source.corpus is not None:
+        model.learn_width(source.corpus)
+    names = " and ".join(filter(None, [str(name), source.decoder_tokenizer]))
     model.info = replace(
         model.info,
         path=source.name,
         sha256=weights.sha256,
+        fingerprint=fingerprint(model, (note, sorted(source.options.items()))),
         files=[weights.path, *files],
         vocabulary_certain=False,
-        notes=[f"Model: {target}. Tokenizer: {name}.", note, *weights.notes, *model.info.notes],
+        notes=[f"Model: {target}. Tokenizer: {names}.", note, *filled, *weights.notes, *model.info.notes],
     )
     return model
 
@@ -105,6 +129,8 @@ def _split_options(source: Source, factory: Any, files: list[Path]) -> tuple[dic
             raise InputError(
                 f"--set {option}={text} names nothing in a file.", f"Write {option}=FILE.py:NAME."
             )
+        elif name in _LISTS and text.lower() != "false":
+            keywords[name] = text.split(",")
         else:
             value = typed(option, text, False if name == "one_by_one" else None)
             keywords[name] = value if isinstance(value, int) else text  # [EOS] and ... are tokens

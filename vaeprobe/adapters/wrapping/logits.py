@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.encoder import SEEDS, Encoder, RandomError, whole
-from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_HALVES, MisfitError, UnscorableError, line
+from vaeprobe.adapters.wrapping.encoder import SEEDS, Encoder, RandomError
+from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, MisfitError, UnscorableError, line
 from vaeprobe.adapters.wrapping.network import Network, Rows
 from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.tape import Tape, ancestors, weights_among
 
 DEPTH = 3
+SPARE_ROWS = 256  # of an embedding table, for added tokens and a round size
 _EACH_STEP = " at each step"
 _RECEIVERS = ("cross_entropy", "nll_loss", "gather", "the output", "log_softmax")  # the most trusted first
 
@@ -29,27 +31,31 @@ class Logits:
     axis: int  # of the vocabulary
     order: tuple[str, ...]  # of the other axes, which may be flattened into one
     are_probabilities: bool
+    lead: int = 0  # steps before the text's own, as where z is a prefix
 
     def arrange(self, values: Tensor, rows: int) -> Tensor:
         """From the model's order, with any last axis, to [batch, steps, last]."""
-        return self.by_sample(values, rows)[0]
+        return self.by_sample(values, rows)[0, :, self.lead :]
 
     def by_sample(self, values: Tensor, rows: int) -> Tensor:
-        sizes = {"batch": rows, "samples": self.encoder.layout.samples, "steps": -1}
+        sizes = {"batch": rows, "samples": self.encoder.layouts[0].samples, "steps": -1}
         if values.shape[:-1].numel() % (rows * sizes["samples"]):
-            raise MisfitError("The logits do not come as whole rows.", ASK_HALVES, MisfitError.DECODER)
+            raise MisfitError("The logits do not come as whole rows.", ASK_FUNCTIONS, MisfitError.DECODER)
         arranged = values.reshape(*map(sizes.__getitem__, self.order), values.shape[-1])
         return arranged.permute(*map(self.order.index, ("samples", "batch", "steps")), 3)
 
-    def read(self, z: Tensor, sources: Rows, written: Rows, tap: Tap | None = None, seed: int = 0) -> Tensor:
-        """Log-probabilities [batch, steps, vocabulary] from one pass."""
-        tap = tap or Tap(until=self.site)
-        tap.z, tap.sizes = self.encoder.layout.place(z), (self.size,)
-        return self.among(candidates(self.encoder.network.run(sources, written, tap, seed), tap), len(z))
+    def read(
+        self, z: Tensor, sources: Rows, written: Rows, tap: Tap | None = None, labels: Tensor | None = None
+    ) -> Tensor:
+        """Log-probabilities [batch, steps, vocabulary] from one pass on made-up rows of the decoder's."""
+        tap, network = tap or Tap(until=self.site), self.encoder.network
+        tap.z, tap.sizes = self.encoder.place(z), (self.size,)
+        output = network.run(network.translated(sources, network.vocabulary), written, tap, labels=labels)
+        return self.among(candidates(output, tap), len(z))
 
     def among(self, found: Mapping[str, Tensor], rows: int) -> Tensor:
         if self.site not in found:
-            raise MisfitError(f"{self.site} is missing from some passes.", ASK_HALVES, MisfitError.DECODER)
+            raise MisfitError(f"{self.site} is missing from some passes.", ASK_FUNCTIONS, MisfitError.DECODER)
         values = self.arrange(found[self.site].movedim(self.axis, -1), rows).float()
         return (values.log() if self.are_probabilities else values).log_softmax(-1)
 
@@ -74,40 +80,43 @@ def candidates(output: Any, tap: Tap) -> dict[str, Tensor]:
     return found
 
 
-def find_logits(encoder: Encoder) -> Logits:
+class NoLogitsError(UnscorableError):
+    """The model reads the tokenizer's ids, and writes none."""
+
+
+def find_heads(encoder: Encoder) -> tuple[dict[str, Logits], RandomError | None]:
+    """The logits of each head that could be the decoder, by its name, and what else is random in them."""
     network, stage = encoder.network, MisfitError.DECODER
-    rows = whole(network, trials.block(network))
-    z = encoder.heard(rows, Tap())[:, 0]
+    rows = trials.block(network)
+    z = encoder.heard(trials.whole(network, rows), Tap())[:, 0]
     nudged = z.clone()
     nudged[0] += 3 * torch.linspace(1, 2, z[0].numel()).view_as(z[0]).to(z)
-    sizes = _sizes(network)
+    sizes, taps = vocabulary_sizes(network), list[Tap]()
 
     def run(latent: Tensor, seed: int = 0, texts: Rows = rows) -> dict[str, Tensor]:
-        tap = Tap(encoder.layout.place(latent), sizes=sizes, uneven=bool(seed))
-        return candidates(network.run(texts, texts, tap, seed), tap)
-
-    before, after = run(z), run(nudged)
-    shaped = list(_shaped(encoder, before, sizes, rows))
-    if not shaped:
-        shapes = ", ".join(str(list(tensor.shape)) for tensor in before.values()) or "no tensor"
-        raise MisfitError(
-            f"Found no logits over the {network.vocabulary.size:,} tokens of the vocabulary: {network.call or 'it'} "
-            f"gives {shapes}.",
-            f"Check that the tokenizer is the model's own. {ASK_HALVES}",
-            MisfitError.ENCODER,
+        taps.append(tap := Tap(encoder.place(latent), sizes=sizes, uneven=bool(seed)))
+        return candidates(
+            network.run(trials.whole(network, texts), trials.written(network, texts), tap, seed), tap
         )
+
+    with Tape() as tape:
+        before = run(z)
+    after, shaped = run(nudged), list(_shaped(encoder, before, sizes, trials.written(network, rows)))
+    if not shaped:
+        raise _no_logits(network, before)
     sites = {logits.site for logits in shaped}
     if any(before[site].isnan().any() for site in sites):
         raise MisfitError("The logits hold NaN.", ASK_FORWARD, MisfitError.ENCODER)
+    random = None
     for again in (run(z, seed) for seed in SEEDS):
         if any(site not in again or again[site].shape != before[site].shape for site in sites) or any(
             trials.moved(again[site], before[site]).any() for site in sites
         ):
-            raise RandomError("the logits", stage)
+            random = RandomError("the logits", taps[-1], stage)
     moving = [logits for logits in shaped if not before[logits.site].equal(after[logits.site])]
     if not moving:
         raise MisfitError(
-            "The logits are exactly the same for any z: the decoder does not read it.", ASK_HALVES, stage
+            "The logits are exactly the same for any z: the decoder does not read it.", ASK_FUNCTIONS, stage
         )
 
     def fits(logits: Logits) -> bool:
@@ -124,17 +133,50 @@ def find_logits(encoder: Encoder) -> Logits:
             stage,
         )
     # Beside a decoder that is fed the text, logits from z alone are a bag-of-words loss.
-    other = run(z, texts=whole(network, trials.block(network, seed=1)))
+    other = run(z, texts=trials.block(network, seed=1))
     fed = [each for each in fitting if not before[each.site].equal(other.get(each.site, before[each.site]))]
-    return _only(fed or fitting, before, len(rows))
+    heads: dict[frozenset[str], list[Logits]] = {}  # by the weights that they rest on
+    for each in fed or fitting:
+        weights = weights_among(ancestors([tape.of(before[each.site])]), network.module)
+        heads.setdefault(frozenset(weights), []).append(each)
+    if (layer := network.keywords.output_layer) is not None:
+        wanted = {id(weight) for weight in network.module.get_submodule(layer).parameters()}
+        own = {name for name, weight in network.module.named_parameters() if id(weight) in wanted}
+        if not (heads := {weights: each for weights, each in heads.items() if own & weights}):
+            raise MisfitError(f"No logits that z moves come from `{layer}`.", ASK_FUNCTIONS, stage)
+    # Logits that others are made of, as in a mixture with a copying head, are not the final ones.
+    final = [weights for weights in heads if not any(weights < other for other in heads)]
+    return {
+        _last_layer(
+            weights.difference(*(other for other in final if other != weights)), tape, network
+        ): _only(heads[weights], before, len(rows))
+        for weights in final
+    }, random
+
+
+def _last_layer(weights: frozenset[str], tape: Tape, network: Network) -> str:
+    used = (weights_among(value.inputs, network.module) & weights for value in tape.values[::-1])
+    return min(next(filter(None, used), [""])).rpartition(".")[0]
+
+
+def _no_logits(network: Network, found: Mapping[str, Tensor]) -> MisfitError:
+    size = network.decoder_vocabulary.size
+    shapes = ", ".join(str(list(tensor.shape)) for tensor in found.values()) or "no tensor"
+    seen = f"no logits over the {size:,} tokens of the vocabulary: {network.call or 'it'} gives {shapes}."
+    if not network.has_two_tokenizers and any(0 <= rows - size <= SPARE_ROWS for rows in _tables(network)):
+        fix = "If it has a decoder with another tokenizer, add --decoder-tokenizer."
+        return NoLogitsError(f"The model writes no tokens. There are {seen}", fix, MisfitError.ENCODER)
+    return MisfitError(
+        f"Found {seen}", f"Check that the tokenizer is the model's own. {ASK_FUNCTIONS}", MisfitError.ENCODER
+    )
 
 
 def _only(fitting: list[Logits], found: Mapping[str, Tensor], rows: int) -> Logits:
     """What the model's loss receives outranks what it returns. Rivals of one rank must say the same."""
 
-    def rank(logits: Logits) -> tuple[int, int, bool]:
+    def rank(logits: Logits) -> tuple[int, int]:
         receiver = next(at for at, name in enumerate(_RECEIVERS) if logits.site.startswith(name))
-        return logits.size, receiver, not logits.site.endswith((".logits", "['logits']"))
+        return logits.size, receiver
 
     best, *rivals = (logits for logits in fitting if rank(logits) == min(map(rank, fitting)))
     for rival in rivals:
@@ -150,16 +192,19 @@ def _only(fitting: list[Logits], found: Mapping[str, Tensor], rows: int) -> Logi
     return best
 
 
-def _sizes(network: Network) -> set[int]:
-    """The vocabulary's size, or that of an embedding table with room to spare."""
-    size = network.vocabulary.size
-    tables = (part.num_embeddings for part in network.module.modules() if isinstance(part, nn.Embedding))
-    return {size, *(rows for rows in tables if rows > size)}
+def vocabulary_sizes(network: Network) -> set[int]:
+    """The decoder's vocabulary's size, or that of an embedding table with room to spare."""
+    size = network.decoder_vocabulary.size
+    return {size, *(rows for rows in _tables(network) if rows > size)}
+
+
+def _tables(network: Network) -> list[int]:
+    return [part.num_embeddings for part in network.module.modules() if isinstance(part, nn.Embedding)]
 
 
 def _shaped(encoder: Encoder, found: Mapping[str, Tensor], sizes: set[int], rows: Rows) -> Iterator[Logits]:
     """Every reading of a tensor as a distribution over the vocabulary for each step of each row."""
-    copies = len(rows) * encoder.layout.samples
+    copies = len(rows) * encoder.layouts[0].samples
     for site, tensor in found.items():
         axis = next((at for at in range(-1, -tensor.dim() - 1, -1) if tensor.shape[at] in sizes), None)
         if axis is None:

@@ -4,18 +4,20 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from vaeprobe.adapters.wrapping.borrowing import borrowed, seeded
 from vaeprobe.adapters.wrapping.calls import Call, member
-from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_HALVES, Batch, Keywords, MisfitError
+from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, Batch, Keywords, MisfitError
 from vaeprobe.adapters.wrapping.tap import Heard, Tap
-from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
+from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Vocabulary
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Posterior
 from vaeprobe.protocols.padding import pad
@@ -31,10 +33,13 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<fr
 @dataclass(frozen=True)
 class Network:
     module: nn.Module
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary  # the encoder's
+    decoder_vocabulary: Vocabulary  # the same object, unless the decoder has a tokenizer of its own
     keywords: Keywords
     call: Call | None  # None where a keyword gives a function
     latent: str | None = None  # the method or submodule that returns a deterministic z
+    quantised: bool = False
+    sites: int = 1  # the places at which parts of z are made
     training: frozenset[type] = frozenset()  # the classes that must believe that they are training
     without_dropout: bool = False
     one_by_one: bool = False
@@ -45,10 +50,32 @@ class Network:
     def weight(self) -> Tensor:
         return next(weight for weight in self.module.parameters() if weight.is_floating_point())
 
-    def run(self, sources: Rows, written: Rows, tap: Tap, seed: int = 0) -> Any:
+    @property
+    def has_two_tokenizers(self) -> bool:
+        return self.decoder_vocabulary is not self.vocabulary
+
+    def translated(self, rows: Rows, into: Vocabulary) -> Rows:
+        """Made-up rows of the other tokenizer, whose words both know, with this one's special tokens."""
+        if not self.has_two_tokenizers:
+            return rows
+        other = self.decoder_vocabulary if into is self.vocabulary else self.vocabulary
+        return [into.framed([at for at in row if at not in (other.start, other.end)], WHOLE) for row in rows]
+
+    def run(
+        self, sources: Rows, written: Rows | None, tap: Tap, seed: int = 0, labels: Tensor | None = None
+    ) -> Any:
         """What the model returns, or None if the tap ended the pass."""
-        batch = Batch(*self._padded(sources), *self._padded(written))
-        tap.follows_noise = self.latent is None and self.keywords.encode is None
+        if written is None:  # any text will do
+            filler = self.decoder_vocabulary.framed(self.decoder_vocabulary.ordinary[:2], WHOLE)
+            written = [filler] * len(sources) if self.has_two_tokenizers else sources
+        labels = torch.zeros(len(sources), dtype=torch.long) if labels is None else labels
+        batch = Batch(
+            *self._padded(sources, self.vocabulary),
+            *self._padded(written, self.decoder_vocabulary),
+            labels.to(self.weight.device),
+        )
+        given = self.latent is not None or self.keywords.encode is not None
+        tap.follows, tap.count = None if given else "codes" if self.quantised else "noise", self.sites
         try:
             with (
                 borrowed(self.module, self.training, len(sources), self.without_dropout),
@@ -71,18 +98,20 @@ class Network:
                 f"{type(self.module).__name__}.{self.call or 'forward'} failed{place} on "
                 f"{batch.ids.shape[1]} tokens with {type(error).__name__}: {reason}.",
                 ASK_FORWARD,
-                MisfitError.CALL if tap.mean is None else MisfitError.ENCODER,
+                MisfitError.ENCODER if tap.sites else MisfitError.CALL,
             ) from error
         return None
 
-    def groups(self, lengths: Sequence[tuple[int, ...]], padded: bool) -> Iterator[list[int]]:
+    def groups(
+        self, lengths: Sequence[tuple[int, ...]], padded: bool, decodes: bool = False
+    ) -> Iterator[list[int]]:
         """The rows that may share a pass, longest first. A lone row comes twice, or `squeeze()` would
         take its batch axis."""
 
         def kind(row: int) -> Hashable:
             return None if padded else lengths[row]
 
-        budget = min(MAX_TOKENS, MAX_LOGITS // self.vocabulary.size)
+        budget = min(MAX_TOKENS, MAX_LOGITS // self.decoder_vocabulary.size) if decodes else MAX_TOKENS
         for _, alike in groupby(sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), kind):
             rows = list(alike)
             width = self.pad_to or max(max(lengths[row]) for row in rows)
@@ -91,21 +120,23 @@ class Network:
                 group = rows[first : first + count]
                 yield group * 2 if len(group) == 1 and not self.one_by_one else group
 
-    def _padded(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-        ids, lengths = pad(rows, self.vocabulary.padding)
+    def _padded(self, rows: Rows, vocabulary: Vocabulary) -> tuple[Tensor, Tensor, Tensor]:
+        ids, lengths = pad(rows, vocabulary.padding)
         missing = max(0, (self.pad_to or self.min_width) - ids.shape[1])
-        ids = nn.functional.pad(ids, (0, missing), value=self.vocabulary.padding)
+        ids = nn.functional.pad(ids, (0, missing), value=vocabulary.padding)
         mask = (torch.arange(ids.shape[1]) < lengths[:, None]).long()
         return ids.to(self.weight.device), lengths, mask.to(self.weight.device)
 
     def _forward(self, batch: Batch, tap: Tap) -> Any:
         module, keywords = self.module, self.keywords
+        for path, detour in tap.detours.items():
+            _intercept(module, path, partial(_after_z, tap, detour))
         if keywords.encode is not None:
-            encoded = keywords.encode(module, batch) if tap.z is None else tap.z.to(self.weight.dtype)
+            encoded = keywords.encode(module, batch) if tap.z is None else tap.z[0].to(self.weight.dtype)
             z = tap.latent(*_posterior(encoded))
             return keywords.decode(module, z, batch) if keywords.decode else None
         if self.latent is not None:
-            _intercept(module, self.latent, lambda code: tap.latent(code, None) if tap.mean is None else code)
+            _intercept(module, self.latent, partial(_as_latent, tap))
         if self.call is None:
             assert callable(keywords.forward)
             return keywords.forward(module, batch)
@@ -128,20 +159,31 @@ def _posterior(encoded: Any) -> tuple[Tensor, Tensor | None]:
         case (Tensor() as mean, Tensor() as logvar) | Posterior(mean, Tensor() as logvar):
             return mean, (logvar / 2).exp().expand_as(mean)
     raise MisfitError(
-        f"`encode` returned a {type(encoded).__name__}, not a mean and a log-variance.", ASK_HALVES
+        f"`encode` returned a {type(encoded).__name__}, not a mean and a log-variance.", ASK_FUNCTIONS
     )
 
 
-def _intercept(module: nn.Module, path: str, change: Callable[[Tensor], Tensor]) -> None:
-    """For as long as the module is borrowed."""
+def _intercept(module: nn.Module, path: str, detour: Callable[..., Any]) -> None:
+    """For as long as the module is borrowed. `detour` is given the original, and then its arguments."""
     owner_path, _, name = (
         f"{path}.forward" if isinstance(member(module, path), nn.Module) else path
     ).rpartition(".")
     owner = module.get_submodule(owner_path)
-    original = getattr(owner, name)
+    vars(owner)[name] = partial(detour, getattr(owner, name))
 
-    def changed(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        return change(result) if isinstance(result, Tensor) else result
 
-    vars(owner)[name] = changed
+def _after_z(tap: Tap, detour: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return detour(original, *args, **kwargs) if tap.has_z else original(*args, **kwargs)
+
+
+def _as_latent(tap: Tap, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Of several results, z is the first that is shaped like the input, or else the first with vectors."""
+    result = original(*args, **kwargs)
+    parts, layout = tree_flatten(result)
+    found = [at for at, x in enumerate(parts) if isinstance(x, Tensor) and x.is_floating_point() and x.dim()]
+    if tap.has_z or not found:
+        return result
+    shape = getattr(args[0], "shape", None) if args else None
+    at = max(found, key=lambda at: (parts[at].shape == shape, parts[at].dim() > 1))
+    parts[at] = tap.latent(parts[at], None)
+    return tree_unflatten(parts, layout)

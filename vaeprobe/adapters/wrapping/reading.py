@@ -9,28 +9,48 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
+from vaeprobe.adapters.weights import some
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.alignment import Alignment, align
 from vaeprobe.adapters.wrapping.borrowing import weights_kept
-from vaeprobe.adapters.wrapping.calls import MASK, Call, is_own, member, proposals
-from vaeprobe.adapters.wrapping.decoder import Decoder, proved
+from vaeprobe.adapters.wrapping.calls import (
+    LABEL,
+    LEFT_OUT,
+    MASK,
+    WRITTEN,
+    Call,
+    member,
+    own_classes,
+    proposals,
+)
+from vaeprobe.adapters.wrapping.codes import Codebook, find_codebook
+from vaeprobe.adapters.wrapping.decoder import Decoder, given_alone, proved
 from vaeprobe.adapters.wrapping.encoder import (
-    WHOLE,
+    MOST_SITES,
     Encoder,
     RandomError,
     UnsortedError,
     find_encoder,
-    min_width,
+    reads_padding,
 )
 from vaeprobe.adapters.wrapping.insides import Pooling, find_pooling
-from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, Keywords, MisfitError, UnscorableError, line
-from vaeprobe.adapters.wrapping.logits import find_logits
+from vaeprobe.adapters.wrapping.keywords import (
+    ASK_FORWARD,
+    Keywords,
+    MisfitError,
+    Reads,
+    UnscorableError,
+    line,
+)
+from vaeprobe.adapters.wrapping.logits import SPARE_ROWS, Logits, NoLogitsError, find_heads
+from vaeprobe.adapters.wrapping.memory import Memory
 from vaeprobe.adapters.wrapping.network import Network
-from vaeprobe.adapters.wrapping.vocabulary import Frame, Vocabulary
+from vaeprobe.adapters.wrapping.objective import Objective, Pass
+from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Frame, Vocabulary
 from vaeprobe.utils.errors import InputError
 
 LONGEST_TRIED = 520  # words; just past the usual table of 512 positions
-_DEVIATION = re.compile(r"var|logv|sigma|std|(^|[._2])lv", re.IGNORECASE)
 _WIDTH = re.compile(r"(max|seq)\w*len(gth)?")
 
 
@@ -40,15 +60,26 @@ class Reading:
     frame: Frame  # of the encoder's text
     decoder: Decoder | None
     no_decoder: MisfitError | None = None  # why not
-    max_words: int | None = None  # in tokens, the special ones left out
+    max_words: int | None = None  # in the encoder's tokens, the special ones left out
+    max_targets: int | None = None  # the same in the decoder's
     pooling: Pooling | None = None
+    codebook: Codebook | None = None
+    objective: Objective | None = None  # None for a deterministic z
+    uncalled: frozenset[str] = frozenset()  # trained weights
+    reads_padding: bool = False
+    labels_encoder: bool = False
+    labels_decoder: bool = False
 
 
 @torch.no_grad()
-def read(module: nn.Module, vocabulary: Vocabulary, keywords: Keywords) -> Reading:
+def read(module: nn.Module, vocabularies: tuple[Vocabulary, Vocabulary], keywords: Keywords) -> Reading:
+    pad_to = vocabularies[0].pad_to if keywords.pad_to is None else keywords.pad_to or None
+    plain = Network(
+        module, *vocabularies, keywords, None, keywords.latent, one_by_one=keywords.one_by_one, pad_to=pad_to
+    )
     failures: list[MisfitError] = []
     partial: list[Reading] = []
-    for network in _networks(module, vocabulary, keywords, failures):
+    for network in _networks(plain, failures):
         for variant in _variants(network, failures):
             try:
                 with weights_kept(module) if variant.training else nullcontext():
@@ -66,13 +97,9 @@ def read(module: nn.Module, vocabulary: Vocabulary, keywords: Keywords) -> Readi
     raise InputError(furthest.cause, furthest.fix) from furthest.__cause__
 
 
-def _networks(
-    module: nn.Module, vocabulary: Vocabulary, keywords: Keywords, failures: list[MisfitError]
-) -> Iterator[Network]:
-    pad_to = keywords.pad_to or vocabulary.pad_to
-    plain = Network(
-        module, vocabulary, keywords, None, keywords.latent, one_by_one=keywords.one_by_one, pad_to=pad_to
-    )
+def _networks(plain: Network, failures: list[MisfitError]) -> Iterator[Network]:
+    module, keywords, pad_to = plain.module, plain.keywords, plain.pad_to
+    method = keywords.forward if isinstance(keywords.forward, str) else None
     named = (
         value for part in module.modules() for name, value in vars(part).items() if _WIDTH.fullmatch(name)
     )
@@ -86,7 +113,8 @@ def _networks(
             yield replace(plain, pad_to=width)
         else:
             yield from (
-                replace(plain, call=call, pad_to=width) for call in proposals(module, keywords.forward)
+                replace(plain, call=call, pad_to=width)
+                for call in proposals(module, method, keywords.label_order is not False)
             )
         if not failures:
             raise InputError(f"{type(module).__name__} has no forward method.", ASK_FORWARD)
@@ -98,14 +126,13 @@ def _variants(network: Network, failures: list[MisfitError]) -> Iterator[Network
     """Evaluation mode first. Each is followed by the next only if it failed."""
     yield network
     if failures[-1].may_need_training:
-        own = list(dict.fromkeys(filter(is_own, map(type, network.module.modules()))))
-        count = len(failures)
+        own, count = own_classes(network.module), len(failures)
         for kinds in dict.fromkeys([*(frozenset([kind]) for kind in own), frozenset(own)]):
             yield replace(network, training=kinds)
-        never_samples = all(failure.stage == MisfitError.LATENT for failure in failures[count - 1 :])
-        has_deviation = any(map(_DEVIATION.search, dict(network.module.named_parameters())))
-        if never_samples and not has_deviation and member(network.module, "encode"):
-            yield replace(network, latent="encode")
+        if all(failure.stage == MisfitError.LATENT for failure in failures[count - 1 :]):
+            yield replace(network, quantised=True)
+            if member(network.module, "encode"):
+                yield replace(network, latent="encode")
 
 
 def _read(network: Network) -> Reading:
@@ -121,26 +148,85 @@ def _read(network: Network) -> Reading:
 
 def _prove(network: Network) -> Reading:
     encoder, keywords = find_encoder(network), network.keywords
-    encoder = replace(encoder, network=replace(network, min_width=min_width(encoder)))
     if network.call:
-        encoder = _with_proved_call(encoder, network.call)
+        encoder = _with_label(_with_proved_call(encoder, network.call))
         network = encoder.network
+    if network.latent != keywords.latent and (idle := Pass(encoder).idle()):
+        raise MisfitError(f"With `{network.latent}` as z, {some(idle)} would be idle.", ASK_FORWARD)
     if keywords.encode and not keywords.decode:
         return Reading(encoder, _stated_frame(network) or WHOLE, None)
+    source = _stated_frame(network)
     try:
-        logits = find_logits(encoder)
-        alignment = align(logits)
+        heads, random = find_heads(encoder)
+        if random and not network.without_dropout:
+            raise random
+        if random and random.is_gaussian and network.sites < MOST_SITES:
+            with suppress(MisfitError):  # the noise may be that of a further latent
+                return _prove(replace(network, sites=network.sites + 1))
+        if random:
+            source = source or _evident_frame(next(iter(heads.values())))
+            raise UnscorableError(random.cause, random.fix, random.stage)
+        logits, alignment = _decoding_head(heads)
         source, written, end_id = _frames(network, alignment)
         decoder = proved(Decoder(logits, alignment, source, written, end_id))
     except UnscorableError as failure:
-        if frame := _stated_frame(network):
-            return Reading(encoder, frame, None, failure)
+        if source or isinstance(failure, NoLogitsError):
+            return Reading(encoder, source or WHOLE, None, failure)
         failure.fix += f" To probe the encoder alone, say what it reads: {line('reads', str(WHOLE))}."
         raise
     if network.call and "lengths" in network.call.packing and (decoder.told_length or not encoder.padded):
         cause = "Cannot tell what the batch holds beside the text: the model does not use it as lengths."
         raise MisfitError(cause, ASK_FORWARD, MisfitError.DECODER)
     return Reading(encoder, source, decoder)
+
+
+def _decoding_head(heads: dict[str, Logits]) -> tuple[Logits, Alignment]:
+    """The one head that could write a text token by token."""
+    aligned, failures = {}, []
+    for name, logits in heads.items():
+        size = logits.encoder.network.decoder_vocabulary.size
+        try:
+            if logits.size > size + SPARE_ROWS:
+                raise MisfitError(
+                    f"The model writes {logits.size:,} tokens, and the tokenizer has {size:,}.",
+                    "Give the decoder's own with --decoder-tokenizer (decoder_tokenizer= in Python).",
+                    MisfitError.DECODER,
+                )
+            aligned[name] = align(logits)
+        except MisfitError as failure:
+            failures.append(failure)
+    if len(aligned) > 1:
+        first, *others = aligned
+        raise InputError(
+            f"Several heads predict the next token: `{first}` and `{'`, `'.join(others)}`.",
+            f"Name the one that the model generates with, as in {line('output_layer', first)}.",
+        )
+    if not aligned:
+        raise failures[0]
+    return aligned.popitem()[1]
+
+
+def _with_label(encoder: Encoder) -> Encoder:
+    """An argument takes the label only if the model looks it up as a class, and none that is left out may matter."""
+    network, call = encoder.network, encoder.network.call
+    assert call is not None
+    recorded = Pass(encoder)
+    if LABEL in call.given.values():
+        if not recorded.looks_up_labels():
+            raise MisfitError(f"In {call}, the label is not used as a class.", ASK_FORWARD, MisfitError.GUESS)
+    elif network.keywords.label_order is not False:
+        for name in [name for name, role in call.given.items() if role == LEFT_OUT]:
+            with suppress(MisfitError):
+                return _with_label(find_encoder(replace(network, call=replace(call, label=name, given={}))))
+    left_out = [name for name, role in call.given.items() if role == LEFT_OUT]
+    if left_out and (uncalled := recorded.uncalled()):
+        parts = sorted({name.rpartition(".")[0] or name for name in uncalled})
+        raise MisfitError(
+            f"Without `{'`, `'.join(left_out)}`, the model never uses {some(uncalled)}.",
+            f"If training did without too, add {line('unused_parts', parts)}. {ASK_FORWARD}",
+            MisfitError.DECODER,
+        )
+    return encoder
 
 
 def _with_proved_call(encoder: Encoder, call: Call) -> Encoder:
@@ -159,14 +245,28 @@ def _with_proved_call(encoder: Encoder, call: Call) -> Encoder:
 
 def _stated_frame(network: Network) -> Frame | None:
     """What the encoder reads, as a keyword or the tokenizer says. A function of the user's gets the whole."""
-    if reads := network.keywords.reads:
-        return Frame("start" in reads, "end" in reads)
-    return network.vocabulary.frame or (WHOLE if network.call is None else None)
+    return _frame(network.keywords.reads) or network.vocabulary.frame or (None if network.call else WHOLE)
+
+
+def _evident_frame(logits: Logits) -> Frame | None:
+    """A model that takes one text, and predicts all of it but the first token, was given the whole."""
+    network = logits.encoder.network
+    rows = trials.whole(network, trials.block(network))
+    steps = logits.read(logits.encoder.heard(rows, Tap())[:, 0], rows, rows).shape[1]
+    takes_one = network.call and WRITTEN not in network.call.given.values()
+    return WHOLE if takes_one and steps == len(rows[0]) - 1 else None
+
+
+def _frame(spelt: Reads | None) -> Frame | None:
+    return Frame("start" in spelt, "end" in spelt) if spelt else None
 
 
 def _frames(network: Network, alignment: Alignment) -> tuple[Frame, Frame, int | None]:
     """What the encoder reads, what the decoder is given, and the end token if that is a target."""
-    vocabulary, separate = network.vocabulary, alignment.separate
+    vocabulary, separate = network.decoder_vocabulary, alignment.separate
+    if network.has_two_tokenizers and not separate:
+        cause = "The decoder has a tokenizer of its own, but is given no text of its own."
+        raise MisfitError(cause, ASK_FORWARD, MisfitError.DECODER)
     source = _stated_frame(network) or (None if separate else alignment.frame)
     if alignment.shift == 1 and vocabulary.start is None and network.keywords.start is None:
         raise vocabulary.ask_for("start")
@@ -176,39 +276,115 @@ def _frames(network: Network, alignment: Alignment) -> tuple[Frame, Frame, int |
             f"Say so with {line('reads', str(WHOLE))}, or 'start+words', 'words+end' or 'words'.",
         )
     written = source
+    if network.has_two_tokenizers and not (
+        alignment.shift or alignment.frame or vocabulary.frame or network.keywords.writes
+    ):
+        raise InputError(
+            "Cannot tell whether the decoder's texts began with a start token in training.",
+            f"Say so with {line('writes', str(WHOLE))}, or 'words+end'.",
+        )
     if separate:
+        usual = vocabulary.frame or Frame(False, True) if network.has_two_tokenizers else source
         start = (
             alignment.shift == 1
-            or (alignment.frame if alignment.frame and not vocabulary.frame else source).start
+            or (alignment.frame if alignment.frame and not vocabulary.frame else usual).start
         )
-        written = Frame(start, source == WHOLE or not alignment.has_spare_step)
+        written = _frame(network.keywords.writes) or Frame(
+            start, source == WHOLE or not alignment.has_spare_step
+        )
     if alignment.shift == 1 and not (written.start and vocabulary.start is not None):
         raise UnscorableError(
             "The decoder is given no start token, so it never predicts the first word.",
             f"If training put one before each text, add {line('reads', str(WHOLE))}.",
             MisfitError.DECODER,
         )
-    return source, written, vocabulary.end if written.end or alignment.has_spare_step else None
+    ends = alignment.scores_end and (written.end or alignment.has_spare_step)
+    return source, written, vocabulary.end if ends else None
 
 
 def _completed(reading: Reading) -> Reading:
-    """With the pooling, and with the longest text that the tokenizer allows and the model runs on."""
     encoder, decoder, network = reading.encoder, reading.decoder, reading.encoder.network
-    limits = (network.keywords.max_tokens or network.vocabulary.max_tokens, network.pad_to)
-    specials = len(network.vocabulary.framed([0], reading.frame)) - 1
-    stated = min((limit - specials for limit in limits if limit), default=None)
+    keywords, padded = network.keywords, reads_padding(encoder)
+    if padded and not network.pad_to and keywords.pad_to is None and keywords.pad_batch is None:
+        raise InputError(
+            f"Padding changes the z of {type(network.module).__name__}, so texts must be padded as in training.",
+            f"For batches that were padded to their longest text, give their size, as in {line('pad_batch', 32)}. "
+            f"For one fixed length, give {line('pad_to', 64)}, and for no padding, {line('pad_to', False)}.",
+        )
+    words, second = trials.block(network), torch.ones(len(trials.block(network)), dtype=torch.long)
+    rows = trials.whole(network, words)
+    posterior = encoder.heard(rows, Tap())
+    labels_decoder = False
+    if decoder:
+        given, targets = given_alone(posterior[:, 0], words), decoder.closed(words)
+        losses = (decoder.losses(each, targets) for each in (given, given._replace(labels=second)))
+        labels_decoder = bool(trials.moved(*losses).any())
+    return replace(
+        _with_limits(reading),
+        pooling=find_pooling(encoder),
+        codebook=find_codebook(encoder),
+        objective=None if encoder.is_deterministic else _objective(encoder),
+        uncalled=frozenset(Pass(encoder).uncalled() if decoder else ()),
+        reads_padding=padded,
+        labels_encoder=bool(trials.moved(encoder.heard(rows, Tap(), labels=second), posterior).any()),
+        labels_decoder=labels_decoder,
+    )
 
-    def fails(length: int) -> bool:
+
+def _objective(encoder: Encoder) -> Objective:
+    """Where this call computes no KL, another method with the same posterior may."""
+    network, own = encoder.network, Pass(encoder).objective()
+    rows, settled = trials.whole(network, trials.block(network)), {network.call and network.call.method}
+    posterior = encoder.heard(rows, Tap())
+    plain = replace(network, keywords=replace(network.keywords, forward=None, encode=None, decode=None))
+    for call in () if own.has_kl else proposals(network.module, None, True):
+        with suppress(MisfitError):
+            if call.method not in settled:
+                other = find_encoder(replace(plain, call=call))
+                if trials.agree(network, other.heard(rows, Tap()), posterior):
+                    if (found := Pass(other).objective()).has_kl:
+                        return found
+                    own = found if found.prior and not network.call else own
+                    settled.add(call.method)
+    return own
+
+
+def _with_limits(reading: Reading) -> Reading:
+    """The longest texts that the tokenizers allow and the model runs on."""
+    encoder, decoder, network = reading.encoder, reading.decoder, reading.encoder.network
+    z = encoder.heard(trials.whole(network, trials.block(network)), Tap())[:1, 0]
+
+    def fails(length: int, encodes: bool, decodes: bool) -> bool:
         words = trials.words(network, (length,))
         try:
-            z = encoder.posterior([network.vocabulary.framed(words[0], reading.frame)])[:, 0]
-            if decoder:
-                decoder.at_step(0, z, decoder.closed(words), None)
+            if encodes:
+                encoder.posterior([network.vocabulary.framed(words[0], reading.frame)])
+            if decodes and decoder:
+                given = given_alone(z, words if encodes else trials.block(network)[:1])
+                replace(decoder, memory=None, told_length=False).following(
+                    given, [words[0][:-1] if decoder.end_id is None else words[0]], Memory()
+                )
         except MisfitError:
             return True
         return False
 
-    longest = min(stated or LONGEST_TRIED, LONGEST_TRIED)
-    if fails(longest):
-        stated = trials.WORDS - 1 + bisect_left(range(trials.WORDS, longest), True, key=fails)
-    return replace(reading, max_words=stated, pooling=find_pooling(encoder))
+    def limit(vocabulary: Vocabulary, frame: Frame, encodes: bool, decodes: bool) -> int | None:
+        limits = (network.keywords.max_tokens or vocabulary.max_tokens, network.pad_to)
+        specials = len(vocabulary.framed([0], frame)) - 1
+        stated = min((limit - specials for limit in limits if limit), default=None)
+        longest = min(stated or LONGEST_TRIED, LONGEST_TRIED)
+        if not fails(longest, encodes, decodes):
+            return stated
+        lengths = range(trials.WORDS, longest)
+        return (
+            trials.WORDS - 1 + bisect_left(lengths, True, key=lambda length: fails(length, encodes, decodes))
+        )
+
+    if not (decoder and network.has_two_tokenizers):
+        both = limit(network.vocabulary, reading.frame, True, True)
+        return replace(reading, max_words=both, max_targets=both)
+    return replace(
+        reading,
+        max_words=limit(network.vocabulary, reading.frame, True, False),
+        max_targets=limit(network.decoder_vocabulary, decoder.frame, False, True),
+    )

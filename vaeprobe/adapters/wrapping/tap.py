@@ -2,12 +2,13 @@
 
 Gaussian noise is replaced by ones and followed to the first sum with a tensor that holds none. That tensor is
 the mean, what the ones have become is the deviation, and the sum is z, for which any other can be put in.
+A quantiser's z is the sum by which it passes gradients around its choice of codes.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,23 @@ _DRAWS = ("randn", "randn_like", "normal")
 _SUMS = ("add", "radd", "iadd", "sub", "rsub", "isub", "addcmul")
 _MAXIMA = ("max", "amax", "max_pool1d", "adaptive_max_pool1d")
 _LOSSES = ("cross_entropy", "nll_loss", "gather")
+_CHOICES = ("argmin", "argmax", "min", "round")
+_RANDOM = ("rand", "bernoulli", "multinomial", "gumbel", "uniform", "exponential", "normal")
+
+
+class Site(NamedTuple):
+    """A place where the model makes z, or a part of it."""
+
+    mean: Tensor
+    deviation: Tensor | None
+    z: Tensor
+
+
+class Choice(NamedTuple):
+    """What a quantiser picked."""
+
+    codes: Tensor
+    entries: int | None  # None where it rounds
 
 
 class Heard(BaseException):
@@ -29,19 +47,26 @@ class Heard(BaseException):
 
 @dataclass(eq=False)
 class Tap(TorchFunctionMode):
-    z: Tensor | None = None  # laid out as the model's own; by default the mean
+    z: Sequence[Tensor] | None = None  # for each site, laid out as the model's own; by default the mean
     until: str | None = None  # LATENT, PROJECTION or a key of `logits`
     sizes: Collection[int] = ()  # of the last axis of logits
     uneven: bool = False
-    follows_noise: bool = True
-    skips_encoder: bool = False  # with z given, the costly layers before it only keep their shapes
+    noise: Sequence[Tensor] | None = None  # without `z`: how many deviations from the mean to go
+    codes: Sequence[Tensor] | None = None  # in place of a quantiser's own choices
+    # With z given, the costly layers before it need only keep their shapes. They then give this number.
+    placeholder: float | None = None
+    # By a submodule's name, what is called in its place after z. It is given the submodule's `forward` first.
+    detours: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     # Given the ids, the table and the result of an embedding before z, returns the result to go on with.
     on_lookup: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
     pooling_shift: float = 0.0  # added to what is max-pooled, to show that it matters
 
-    mean: Tensor | None = None
-    deviation: Tensor | None = None
+    follows: Literal["noise", "codes"] | None = "noise"
+    count: int = 1  # of the sites
+    sites: list[Site] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
     drew: bool = False
+    random: list[str] = field(default_factory=list)  # the random functions that ran and made no site
     pooled: list[tuple[Tensor, int]] = field(
         default_factory=list
     )  # what a maximum was taken of, and the axis
@@ -51,20 +76,30 @@ class Tap(TorchFunctionMode):
     projection: tuple[Tensor, ...] = ()  # the output layer's input and weights
     _noise: dict[int, Tensor] = field(default_factory=dict)  # by storage, which views and `Variable` share
     _arrays: list[Tensor] = field(default_factory=list)  # NumPy's draws, known again by their values
+    _detached: list[Tensor] = field(default_factory=list)  # since a quantiser's choice
+
+    @property
+    def has_z(self) -> bool:
+        return len(self.sites) >= self.count
 
     def latent(self, mean: Tensor, deviation: Tensor | None) -> Tensor:
-        """Note the posterior, and return the z to go on with."""
-        self.mean, self.deviation = mean, deviation
-        if self.until == LATENT:
-            raise Heard
-        z = mean if self.z is None else self.z
+        """Note a site, and return the z to go on with."""
+        at = len(self.sites)
+        z = mean if self.z is None else self.z[at]
+        if self.noise is not None and deviation is not None:
+            z = mean + deviation * self.noise[at].to(mean)
         with torch.set_grad_enabled(z.requires_grad):  # `Normal.sample` turns gradients off
-            return z.to(mean.dtype).clone(memory_format=torch.contiguous_format)
+            z = z.to(mean.dtype).clone(memory_format=torch.contiguous_format)
+        self.sites.append(Site(mean, deviation, z))
+        self._noise, self._arrays, self._detached = {}, [], []
+        if self.until == LATENT and self.has_z:
+            raise Heard
+        return z
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         with ExitStack() as undo:
-            for name in ("normal", "randn", "standard_normal") if self.follows_noise else ():
+            for name in ("normal", "randn", "standard_normal") if self.follows == "noise" else ():
                 undo.callback(setattr, np.random, name, draw := getattr(np.random, name))
                 setattr(np.random, name, self._numpy(draw))
             with self:
@@ -80,9 +115,11 @@ class Tap(TorchFunctionMode):
         if name == "embedding":
             return self._embed(function, args, kwargs)
         self._hear_logits(name, args, kwargs)
-        if self.mean is not None:
+        if name.startswith(_RANDOM) and (self.has_z or name not in _DRAWS):
+            self.random.append(name)
+        if self.has_z:
             return function(*args, **kwargs)
-        if self.skips_encoder and (placeholder := _placeholder(name, args)) is not None:
+        if self.placeholder and (placeholder := _placeholder(name, args, self.placeholder)) is not None:
             return placeholder
         if name.removesuffix("_with_indices") in _MAXIMA and args and args[0].dim() == 3:
             axis = 2 if "pool" in name else kwargs.get("dim", args[1] if len(args) > 1 else None)
@@ -91,8 +128,10 @@ class Tap(TorchFunctionMode):
                 args = (args[0] + self.pooling_shift, *args[1:]) if self.pooling_shift else args
         if name in _DRAWS:
             self.drew = True
-            if self.follows_noise:
+            if self.follows == "noise":
                 return self._draw(function, args, kwargs)
+        if self.follows != "noise":
+            return self._hear_codes(name, args, function(*args, **kwargs))
         return (
             self._follow(name, function, args, kwargs)
             if self._noise or self._arrays
@@ -105,10 +144,26 @@ class Tap(TorchFunctionMode):
             raise IndexError("index out of range in an embedding")
         rescales = kwargs.get("max_norm") is not None  # the table, in place
         result = function(ids, table.clone() if rescales else table, *args[2:], **kwargs)
-        if self.mean is None:
+        if not self.has_z:
             return self.on_lookup(ids, table, result) if self.on_lookup else result
         if len(table) >= min(self.sizes, default=0):
             self.lookups.append(ids)
+        return result
+
+    def _hear_codes(self, name: str, args: Any, result: Any) -> Any:
+        # One-hot rows, whose argmax is the text, hold only whole numbers.
+        if name in _CHOICES and args[0].is_floating_point() and (name == "round" or args[0].frac().any()):
+            codes = result[1] if isinstance(result, tuple) else result
+            if codes.dim() and (name == "round" or not codes.is_floating_point()):
+                if self.codes is not None:
+                    codes.copy_(self.codes[len(self.choices)])
+                entries = None if name == "round" else args[0].numel() // codes.numel()
+                self.choices.append(Choice(codes.clone(), entries))
+        elif self.follows == "codes" and len(self.choices) > len(self.sites):
+            if name == "detach":
+                self._detached.append(result)
+            elif name == "add" and any(part is other for part in args for other in self._detached):
+                return self.latent(result, None)
         return result
 
     def _filling(self, like: Tensor) -> Tensor:
@@ -123,7 +178,7 @@ class Tap(TorchFunctionMode):
                 dict(zip(("loc", "scale"), args if draw.__name__ == "normal" else (), strict=False)) | kwargs
             )
             self.drew = True
-            if self.mean is not None or not np.ndim(drawn) or np.any(given.get("loc", 0)):
+            if self.has_z or not np.ndim(drawn) or np.any(given.get("loc", 0)):
                 return drawn
             noise = self._filling(torch.from_numpy(drawn)).numpy() * given.get("scale", 1.0)
             self._arrays.append(torch.tensor(noise).flatten())
@@ -203,10 +258,12 @@ class Tap(TorchFunctionMode):
                 raise Heard  # the targets were to be cut by the caller; the logits are here all the same
 
 
-def _placeholder(name: str, args: Any) -> Any:
+def _placeholder(name: str, args: Any, value: float) -> Any:
     """Something of the shape that a costly function returns."""
     if name == "linear":
-        return args[0].new_ones(*args[0].shape[:-1], len(args[1]))
+        return args[0].new_full((*args[0].shape[:-1], len(args[1])), value)
+    if name == "addmm":
+        return args[1].new_full((len(args[1]), args[2].shape[1]), value)
     if name in ("gru", "lstm"):  # (input, [batch sizes,] state, weights, has biases, layers, ...)
         at = 2 if isinstance(args[1], Tensor) and not args[1].is_floating_point() else 1
         state = args[at] if name == "lstm" else [args[at]]

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -30,6 +31,9 @@ class Frame(NamedTuple):
 
     def __str__(self) -> str:
         return "start+" * self.start + "words" + "+end" * self.end
+
+
+WHOLE = Frame(start=True, end=True)
 
 
 class Vocabulary(ABC):
@@ -64,6 +68,11 @@ class Vocabulary(ABC):
     def sha256(self) -> str:
         """As the built-in families of whole words compute it, so that one can be a baseline."""
         return digest([self.entries.get(index) for index in range(self.size)])
+
+    @property
+    def definition(self) -> str:
+        """All that decides how a text is cut, apart from the keywords."""
+        return self.sha256
 
     @property
     def padding(self) -> int:
@@ -204,6 +213,10 @@ class Pieces(Vocabulary):
         """As `Subwords` computes it."""
         return digest(sorted(self.ids.items()))
 
+    @property
+    def definition(self) -> str:
+        return digest(self.tokenizer.to_str(), self.max_tokens, self.pad_to)
+
     def _added(self, text: str) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after a text."""
         encoded = self.tokenizer.encode(text)
@@ -221,8 +234,12 @@ def vocabulary_of(tokenizer: Any, keywords: Keywords) -> Vocabulary:
     if hasattr(tokenizer, "get_vocab"):
         return Pieces(tokenizer, keywords)
     if isinstance(tokenizer, Sequence) and not isinstance(tokenizer, str):
-        if len(set(map(str, tokenizer))) < len(tokenizer):
-            raise InputError("The word list holds a word twice.", "Give the word-to-id map instead.")
+        for word in (word for word, count in Counter(map(str, tokenizer)).items() if count > 1):
+            first, second, *_ = (at for at, other in enumerate(tokenizer, 1) if str(other) == word)
+            raise InputError(
+                f"The word list holds {word!r} twice, as entries {first} and {second}.",
+                "Give the word-to-id map that training used.",
+            )
         tokenizer = {word: index for index, word in enumerate(tokenizer)}
     pairs = tokenizer.items() if isinstance(tokenizer, Mapping) else ()
     if not pairs or not all(

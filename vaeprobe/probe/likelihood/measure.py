@@ -92,7 +92,7 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     else:
         _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
     if prior is None:
-        findings.skipped["likelihood.rate"] = "the model has no prior"
+        findings.skipped["likelihood.rate"] = study.info.no_prior
         return None
     if not study.info.regularised:
         findings.warnings.append(
