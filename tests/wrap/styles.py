@@ -257,6 +257,12 @@ class OwnStart(Recurrent):
         return ids[1:]
 
 
+class OneHot(Recurrent):
+    def forward(self, rows):
+        x = rows.argmax(2)
+        return self.write(self.sample(*self.posterior(x)), x[:, :-1])
+
+
 class Looping(Recurrent):
     """Steps by hand, with teacher forcing by chance and only in training. Its first output stays blank."""
 

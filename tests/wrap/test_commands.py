@@ -53,14 +53,19 @@ def test_the_doctor_shows_what_was_found(probe):
     assert "Left at their defaults: latent=8" in shown and "those of the model's own loss" in shown
 
 
-def test_a_change_to_the_class_is_never_hidden_by_the_cache(probe):
-    def rate():
+def test_a_change_to_the_class_is_never_hidden_by_the_cache(probe, monkeypatch):
+    def loss():
         report = probe("likelihood", "vae.pt", *COMMON, "--samples", "8", "--json", "-").json
-        return report["runs"][0]["metrics"]["likelihood.rate"]["value"]
+        return report["runs"][0]["metrics"]["likelihood.reconstruction"]["value"]
 
-    before, code = rate(), Path("code/own_model.py")
-    code.write_text(code.read_text().replace("z = mean +", "z = 10 * mean +"))
-    assert rate() > before + 1
+    before, code = loss(), Path("code/own_model.py")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "vaeprobe.probe.likelihood.measure.expected_losses", None
+        )  # the second run scores nothing
+        assert loss() == before
+    code.write_text(code.read_text().replace("self.from_z(z)", "100 * self.from_z(z)"))
+    assert loss() > before + 1
 
 
 def test_a_config_finds_the_files_from_its_own_folder(probe, monkeypatch):

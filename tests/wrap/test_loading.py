@@ -25,6 +25,10 @@ class Sized(Recurrent):
         if tied:
             self.out.weight = self.embed.weight
 
+class Unsized(Recurrent):
+    def __init__(self, vocab_size=None):
+        super().__init__(vocab_size)
+
 class Configured(Recurrent):
     def __init__(self, args):
         super().__init__(hidden=args.hidden)
@@ -72,8 +76,35 @@ def test_a_checkpoint_as_it_is_saved(load, name):
     content, options = SAVED[name](module.state_dict())
     adapter = load(content, **options)
     assert_matches(adapter, module)
-    assert adapter.info.fingerprint is None
     assert {path.name for path in adapter.info.files} == {"run.ckpt", "model.py", "words.txt"}
+
+
+def test_a_size_that_defaults_to_none_is_filled_in(load):
+    assert_matches(load((module := styles.Recurrent()).state_dict(), "Unsized"), module)
+
+
+def test_a_class_inside_a_package_imports_its_neighbours(load):
+    Path("src/laboratory/nets").mkdir(parents=True)
+    for folder in ("src/laboratory", "src/laboratory/nets"):
+        Path(folder, "__init__.py").touch()
+    Path("src/laboratory/sizes.py").write_text("HIDDEN = 7")
+    Path("src/laboratory/nets/base.py").write_text("from tests.wrap.styles import Recurrent")
+    code = "from laboratory.sizes import HIDDEN\nfrom .base import Recurrent\nbuild = lambda: Recurrent(hidden=HIDDEN)"
+    Path("src/laboratory/nets/vae.py").write_text(code)
+    torch.save((module := styles.Recurrent(hidden=7)).state_dict(), "run.pt")
+    source = Source("run.pt", Path("run.pt"), model="src/laboratory/nets/vae.py:build", tokenizer="words.txt")
+    assert_matches(adapter := load_checkpoint(source), module)
+    Path("src/laboratory/sizes.py").write_text("HIDDEN = 7  # changed")
+    assert load_checkpoint(source).info.fingerprint != adapter.info.fingerprint
+
+
+def test_a_fork_of_a_known_family_is_not_taken_for_it(tmp_path):
+    torch.save(
+        {f"{name}.weight": torch.ones(2, 2) for name in ("h2mu", "z2emb", "writer")},
+        path := tmp_path / "a.pt",
+    )
+    with pytest.raises(InputError, match="no known family.*--model"):
+        load_checkpoint(Source("a.pt", path))
 
 
 def test_safetensors_with_tied_weights(load):

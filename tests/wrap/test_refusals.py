@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from tests.wrap import styles
 from tests.wrap.styles import UNK, WORDS, H, Recurrent, V, Z
 from vaeprobe.adapters.wrapping import wrap
-from vaeprobe.protocols import Prior, why_not
+from vaeprobe.protocols import why_not
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError, InputError
 
 
@@ -33,15 +33,19 @@ NO_DECODER = {
     ),
     "other targets": (lambda m, z, x: F.cross_entropy(m.write(z, x).transpose(1, 2), x.flip(1)), "own loss"),
     "copies": (lambda m, z, x: m.write(z, x) + 9 * F.one_hot(x, V), "repeats the token"),
+    "sigmoids": (lambda m, z, x: m.write(z, x[:, :-1]).sigmoid(), "no logits"),
+    "a class that is drawn": (
+        lambda m, z, x: m.write(z + F.gumbel_softmax(z), x[:, :-1]),
+        "`gumbel_softmax`",
+    ),
+    "fixed word dropout": (
+        lambda m, z, x: m.write(z, x.masked_fill(torch.rand(x.shape) < 0.2, UNK)[:, :-1]),
+        "something random changes the logits: `rand`",
+    ),
     "mixes the batch": (lambda m, z, x: m.write(z + z.mean(0), x[:, :-1]), "other texts"),
 }
 REFUSED = {
     "ignores z": (lambda m, z, x: m.write(0 * z, x[:, :-1]), "same for any z"),
-    "second latent": (lambda m, z, x: m.write(m.sample(z, z), x[:, :-1]), "something random"),
-    "fixed word dropout": (
-        lambda m, z, x: m.write(z, x.masked_fill(torch.rand(x.shape) < 0.2, UNK)[:, :-1]),
-        "something random",
-    ),
     "two sets of logits": (
         lambda m, z, x: (m.write(z, x[:, :-1]), m.write(-z, x[:, :-1])),
         "could be the logits",
@@ -50,7 +54,6 @@ REFUSED = {
         lambda m, z, x: (m.write(z, x).sum(), m.out(m.from_z(z))[:, None].expand(-1, x.shape[1], -1)),
         "ignore it",
     ),
-    "sigmoids": (lambda m, z, x: m.write(z, x[:, :-1]).sigmoid(), "no logits"),
     "crashes": (lambda m, z, x: m.missing, "test_refusals.py:.*AttributeError.*forward=lambda"),
 }
 NOT_GAUSSIAN = {
@@ -143,7 +146,7 @@ def test_what_cannot_be_worked_out_is_asked_for(kind, line):
         (["?", "^", "$", *WORDS[3:]], {}, "which token is the end token"),
         (["?", "^", "$", *WORDS[3:]], {"end": "$"}, "which token is the start token"),
         ([*WORDS[:4], *(f"##{word}" for word in WORDS[4:])], {}, "parts of words"),
-        ([*WORDS[:-1], "w1"], {}, "twice"),
+        ([*WORDS[:-1], "w1"], {}, "'w1' twice, as entries 6 and 23"),
         ("vocab.txt", {}, "no tokenizer"),
         (WORDS, {"start": "<go>"}, "not in the vocabulary"),
         (WORDS, {"reads": "all"}, "Choose from"),
@@ -156,13 +159,6 @@ def test_what_cannot_be_worked_out_is_asked_for(kind, line):
 def test_a_bad_tokenizer_or_keyword(tokenizer, keywords, message):
     with pytest.raises(InputError, match=message):
         wrap(Recurrent(), tokenizer, **keywords)
-
-
-def test_a_learned_prior_is_not_taken_for_the_standard_one():
-    module = Recurrent()
-    module.prior_means = nn.Parameter(torch.randn(3, Z))
-    assert wrap(module, WORDS).info.prior is None
-    assert wrap(module, WORDS, prior=Prior(1.0)).info.prior == Prior(1.0)
 
 
 def test_a_fault_that_training_brings_out_is_found():

@@ -19,17 +19,18 @@ STYLES = {
     "Reversing": {"reads": "start+words"},
     "TimeFirst": {},
     "Samples": {},
-    "Layers": {},
+    "Layers": {"pad_to": False},
     "Listed": {},
     "Lightning": {},
     "TupleBatch": {},
     "ThreeTexts": {"reads": "words"},
     "OwnStart": {},
+    "OneHot": {},
     "Looping": {},
     "LossAtEachStep": {},
     "BagOfWordsLoss": {},
-    "MaxPooled": {},
-    "Convolutional": {},
+    "MaxPooled": {"pad_to": False},
+    "Convolutional": {"pad_to": False},
     "Transformer": {"reads": "start+words+end"},
     "MaskHides": {},
     "CallerMasks": {"reads": "start+words+end"},
@@ -39,7 +40,7 @@ STYLES = {
     },
     "FixedWidth": {},
     "Deterministic": {"latent": "to_mean"},
-    "Mixing": {"one_by_one": True},
+    "Mixing": {"one_by_one": True, "pad_to": False},
 }
 
 
@@ -90,7 +91,7 @@ def test_double_precision():
     assert_matches(wrap(module, WORDS), module)
 
 
-def test_the_halves_given_by_hand():
+def test_functions_given_by_hand():
     module = styles.Recurrent()
     adapter = wrap(
         module,
@@ -148,7 +149,7 @@ def test_a_text_is_cut_to_the_positions_that_the_model_has():
 @pytest.mark.parametrize("name", ["TimeFirst", "MaxPooled"])
 def test_gradients_are_those_of_the_models_own_layers(name):
     module = getattr(styles, name)().eval()
-    traced = wrap(module, WORDS).encode_traced(TEXTS)
+    traced = wrap(module, WORDS, **STYLES[name]).encode_traced(TEXTS)
     (found,) = torch.autograd.grad(traced.posterior.mean.square().sum(), traced.embeddings)
     seen = []
     module.embed.register_forward_hook(lambda part, inputs, output: seen.append(output))
@@ -162,7 +163,7 @@ def test_gradients_are_those_of_the_models_own_layers(name):
 @torch.no_grad()
 def test_the_states_are_those_that_are_pooled():
     module = styles.MaxPooled().eval()
-    states = wrap(module, WORDS).states(TEXTS)
+    states = wrap(module, WORDS, pad_to=False).states(TEXTS)
     torch.testing.assert_close(states.values[3, :6], module.encoder(module.embed(ids_of(TEXTS[3])))[0])
     assert states.positions[3].tolist() == [0, 1, 2, 3, 4, 5, *[-1] * 5]
     assert states.word_counts.tolist() == [2, 9, 1, 4, 4, 2]

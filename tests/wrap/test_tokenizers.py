@@ -76,6 +76,8 @@ def test_transformers_models_and_their_tokenizer():
             self.decoder = GPT2LMHeadModel(
                 GPT2Config(**sizes, n_positions=16, bos_token_id=1, eos_token_id=2)
             )
+            del self.embed
+            self.out = self.decoder.lm_head
             for weight in self.parameters():
                 nn.init.normal_(weight, std=0.3)
 

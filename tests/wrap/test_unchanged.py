@@ -1,6 +1,7 @@
 """The module and the random state are left as they were, and the answers follow the weights."""
 
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.wrap import styles
 from tests.wrap.styles import WORDS
 from tests.wrap.test_styles import STYLES, TEXTS, assert_matches
 from vaeprobe.adapters.wrapping import wrap
+from vaeprobe.adapters.wrapping.borrowing import seeded
 from vaeprobe.engine.decoding import decode
 
 
@@ -63,3 +65,17 @@ def test_the_answers_follow_the_weights():
     assert_matches(adapter, module)
     module.load_state_dict(styles.Recurrent().state_dict())
     assert_matches(adapter, module)
+
+
+def test_the_generator_of_an_apple_gpu_is_seeded(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.random, "fork_rng", lambda devices, device_type: nullcontext())
+    monkeypatch.setattr(torch.mps, "manual_seed", seeds.append)
+    with seeded(3, torch.device("mps")):
+        assert seeds == [3]
+
+
+def test_gradients_leave_the_precision_switches_alone(monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee", raising=False)  # older versions lack it
+    assert wrap(styles.Recurrent(), WORDS).encode_traced(TEXTS).embeddings.requires_grad
+    assert torch.backends.cudnn.enabled

@@ -67,6 +67,7 @@ def load(source: Source) -> Embedder:
         device=source.device,
         prior=None,
         regularised=False,
+        mean_is_z=True,
         unavailable={"score": _NO_DECODER, "decode": _NO_DECODER},
         encoder_parameters=weights_per_token(model),
         path=source.name,

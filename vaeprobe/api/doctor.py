@@ -10,8 +10,9 @@ from vaeprobe.api import loading, options
 from vaeprobe.api.catalogue import installed
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.runner import PREFLIGHT_ROWS
-from vaeprobe.corpus import Corpus
+from vaeprobe.corpus import Split
 from vaeprobe.protocols import needs
+from vaeprobe.protocols.labels import any_label
 from vaeprobe.results import Checkpoint
 from vaeprobe.results.diagnosis import Check, Diagnosis
 from vaeprobe.utils.arguments import checked
@@ -34,13 +35,17 @@ def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
     return diagnosis
 
 
-def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
-    """Every check, and why each probe cannot run. A probe may still find the corpus too small or unlabelled."""
+def diagnose(model: object, texts: Sequence[str] = (), split: Split | None = None) -> Diagnosis:
+    """Every check, and why each probe cannot run. A probe may still find the corpus too small."""
     from vaeprobe import checks
+    from vaeprobe.checks.bench import Bench
     from vaeprobe.engine.devices import true_float32
 
     with true_float32():
         diagnosis = checks.diagnose(model, texts)
+        encodes = diagnosis["outputs"].status == "passed"
+        with any_label():
+            latent = Bench(model, texts[:2]).posterior.latent if encodes else ()
     failed = diagnosis.failures
     for probe in (probe for probe in installed() if probe.needs_model and probe.metrics):
         reason = needs.first_unmet(model, probe.needs)
@@ -48,7 +53,7 @@ def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
             reason = reason or f"the check {failed[0].name!r} failed"
         elif failed and needs.decoder in probe.needs:
             reason = reason or f"decoding fails. {failed[0].message}"
-        diagnosis.probes[probe.name] = reason
+        diagnosis.probes[probe.name] = reason or probe.lacks(latent, split)
     return diagnosis
 
 
@@ -70,18 +75,15 @@ def _examine(checkpoint: object, job: Job) -> Diagnosis:
     else:
         refresh(model)
     job.protect(loading.files_of(model))
-    texts = _texts(model, job.corpus, job.settings.split) if job.corpus else []
-    if not texts:
+    corpus, name = job.corpus, job.settings.split
+    if corpus is None:
         with suppress(InputError):  # the checks can do without the run's own data
-            if corpus := loading.recorded_corpus(model, job.settings):
-                texts = _texts(model, corpus, job.settings.split)
+            if (recorded := loading.recorded_corpus(model, job.settings)) and recorded[name]:
+                corpus = recorded
                 notes.append(f"Data: {corpus.source}, as the checkpoint records.")
-    diagnosis = diagnose(model, texts)
+    split = loading.prepared(model, corpus, name)[name] if corpus else None
+    diagnosis = diagnose(model, [row.text for row in split.shuffled[:PREFLIGHT_ROWS]] if split else [], split)
     return replace(diagnosis, notes=[*diagnosis.notes, *notes])
-
-
-def _texts(model: object, corpus: Corpus, split: str) -> list[str]:
-    return [row.text for row in loading.prepared(model, corpus, split)[split].shuffled[:PREFLIGHT_ROWS]]
 
 
 def _unloadable(name: str, job: Job, error: ProbeError) -> Diagnosis:

@@ -128,6 +128,9 @@ class ModelInfo:
     latent_is_summary: bool = False  # z only summarises a code of varying size, which is rebuilt from sources
     told_length: bool = False  # the decoder is given the length apart from z
     told_label: bool = field(default=False, kw_only=True)  # its texts come as in `protocols.labels`
+    mean_is_z: bool = field(
+        default=False, kw_only=True
+    )  # a plain embedding, so reports do not tell them apart
     teacher_forced: bool = True
     paraphraser: bool = False  # the decoder was trained to write a reference, not the source
     unavailable: Mapping[Capability, str] = field(default_factory=dict)  # methods present but not valid: why

@@ -13,6 +13,7 @@ from vaeprobe.adapters.wrapping.decoder import Decoder
 from vaeprobe.adapters.wrapping.keywords import line
 from vaeprobe.adapters.wrapping.logits import NoLogitsError
 from vaeprobe.adapters.wrapping.reading import Reading
+from vaeprobe.adapters.wrapping.vocabulary import Frame
 from vaeprobe.protocols import Capability, Design, ModelInfo, Prior
 
 FAMILY = "wrapped"
@@ -142,6 +143,8 @@ def _decoder_notes(decoder: Decoder) -> Iterator[str]:
     alignment, site = decoder.alignment, decoder.logits.site
     place = site if site.startswith("the output") else f"the input of {site.removesuffix(' 1')}"
     end = "" if decoder.end_id is not None else " No end token is predicted."
+    if alignment.separate:
+        yield f"The decoder's text is {Frame(decoder.frame.start, decoder.end_id is not None)}."
     yield f"The {'probabilities' if decoder.logits.are_probabilities else 'logits'} are {place}.{end}"
     yield (
         "Checked: z moves the logits, nothing else in them is random, no step sees its own token or later ones, "

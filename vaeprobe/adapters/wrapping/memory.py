@@ -48,13 +48,18 @@ class Memory:
             given |= {name: values[:, first : self.done] for name, values in by_step.items()}
             if (mask := given.get("attention_mask")) is not None:
                 given["attention_mask"] = mask[:, : mask.shape[1] - ahead]
-            given |= {"use_cache": True} | ({"past_key_values": self.cache} if first else {})
-            output = forward(**given)
-            self.cache = output.past_key_values
+            name = _cache_argument(forward)
+            output = forward(**given | {"use_cache": True} | ({name: self.cache} if first else {}))
+            self.cache = output[name]
             output["last_hidden_state"] = functional.pad(output.last_hidden_state, (0, 0, first, ahead))
             return output
 
         return recurrent if isinstance(part, nn.RNNBase) else attending
+
+
+def _cache_argument(forward: Any) -> str:
+    """Versions of `transformers` differ."""
+    return "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"
 
 
 def parts_with_memory(module: nn.Module) -> list[str]:
@@ -63,7 +68,9 @@ def parts_with_memory(module: nn.Module) -> list[str]:
     def has_memory(part: nn.Module) -> bool:
         if not type(part).__module__.startswith("transformers."):
             return isinstance(part, nn.RNNBase) and not part.bidirectional
-        return {"inputs_embeds", "past_key_values"} <= inspect.signature(part.forward).parameters.keys()
+        return {"inputs_embeds", _cache_argument(part.forward)} <= {
+            *inspect.signature(part.forward).parameters
+        }
 
     names = [name for name, part in module.named_modules() if name and has_memory(part)]
     return [name for name in names[::-1] if not any(other.startswith(f"{name}.") for other in names)]

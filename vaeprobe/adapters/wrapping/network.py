@@ -27,6 +27,7 @@ Rows = Sequence[Sequence[int]]
 
 MAX_LOGITS = 2**25  # floats in one pass
 MAX_TOKENS = 2**13
+_ASK_TOKENIZERS = "Check that --tokenizer is the encoder's, and add --decoder-tokenizer if there are two. "
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<frozen")
 
 
@@ -97,7 +98,7 @@ class Network:
             raise MisfitError(
                 f"{type(self.module).__name__}.{self.call or 'forward'} failed{place} on "
                 f"{batch.ids.shape[1]} tokens with {type(error).__name__}: {reason}.",
-                ASK_FORWARD,
+                _ASK_TOKENIZERS * isinstance(error, IndexError) + ASK_FORWARD,
                 MisfitError.ENCODER if tap.sites else MisfitError.CALL,
             ) from error
         return None

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from vaeprobe.adapters.weights import some
 from vaeprobe.adapters.wrapping import trials
@@ -42,7 +42,7 @@ from vaeprobe.adapters.wrapping.keywords import (
     UnscorableError,
     line,
 )
-from vaeprobe.adapters.wrapping.logits import SPARE_ROWS, Logits, NoLogitsError, find_heads
+from vaeprobe.adapters.wrapping.logits import Logits, NoLogitsError, find_heads
 from vaeprobe.adapters.wrapping.memory import Memory
 from vaeprobe.adapters.wrapping.network import Network
 from vaeprobe.adapters.wrapping.objective import Objective, Pass
@@ -167,6 +167,8 @@ def _prove(network: Network) -> Reading:
             source = source or _evident_frame(next(iter(heads.values())))
             raise UnscorableError(random.cause, random.fix, random.stage)
         logits, alignment = _decoding_head(heads)
+        if alignment.separate and not network.has_two_tokenizers:
+            _prove_one_vocabulary(logits)
         source, written, end_id = _frames(network, alignment)
         decoder = proved(Decoder(logits, alignment, source, written, end_id))
     except UnscorableError as failure:
@@ -184,14 +186,7 @@ def _decoding_head(heads: dict[str, Logits]) -> tuple[Logits, Alignment]:
     """The one head that could write a text token by token."""
     aligned, failures = {}, []
     for name, logits in heads.items():
-        size = logits.encoder.network.decoder_vocabulary.size
         try:
-            if logits.size > size + SPARE_ROWS:
-                raise MisfitError(
-                    f"The model writes {logits.size:,} tokens, and the tokenizer has {size:,}.",
-                    "Give the decoder's own with --decoder-tokenizer (decoder_tokenizer= in Python).",
-                    MisfitError.DECODER,
-                )
             aligned[name] = align(logits)
         except MisfitError as failure:
             failures.append(failure)
@@ -204,6 +199,21 @@ def _decoding_head(heads: dict[str, Logits]) -> tuple[Logits, Alignment]:
     if not aligned:
         raise failures[0]
     return aligned.popitem()[1]
+
+
+def _prove_one_vocabulary(logits: Logits) -> None:
+    network, sizes = logits.encoder.network, set[int]()
+
+    def note(ids: Tensor, table: Tensor, result: Tensor) -> Tensor:
+        sizes.update([len(table)] * (len(table) >= network.vocabulary.size))
+        return result
+
+    logits.encoder.heard(trials.whole(network, trials.block(network)), Tap(on_lookup=note))
+    if sizes and logits.size not in sizes:
+        raise InputError(
+            f"The encoder reads {max(sizes):,} tokens and the decoder writes {logits.size:,}, but there is one tokenizer.",
+            "Give the encoder's with --tokenizer, and the decoder's with --decoder-tokenizer (decoder_tokenizer=).",
+        )
 
 
 def _with_label(encoder: Encoder) -> Encoder:
