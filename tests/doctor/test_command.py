@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+import vaeprobe
 from tests.adapters.builders import TEXTS, he, sentence_vae, shen
 from vaeprobe.cli import run
 
@@ -26,6 +27,13 @@ def test_a_sound_checkpoint(tmp_path, capsys):
     found = json.loads((tmp_path / "found.json").read_text())
     assert found["versions"]["torch"] == torch.__version__
     assert found["diagnoses"][0]["passed"] and found["diagnoses"][0]["probes"]["ssl"] is None
+
+
+def test_only_probes_that_can_run_are_listed():
+    probes = vaeprobe.doctor("ref:LSTM-last-LSTM", data=["the food was good", "we left early"]).probes
+    assert "one vector" in probes["locality"] and "no paraphrases" in probes["paraphrase"]
+    assert "no labels" in probes["ssl"] and "no labels" in probes["agreement"]
+    assert probes["position"] is None
 
 
 def test_without_data_the_checks_of_the_corpus_are_skipped(tmp_path, capsys):

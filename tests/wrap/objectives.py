@@ -183,7 +183,15 @@ class QuieterInEvaluation(Standard):
         return mean + torch.randn_like(mean) * (logvar / 2).exp() * (1.0 if self.training else 0.1)
 
 
+class KlBesidePenalty(Standard):
+    def forward(self, x):
+        mean, logvar = self.posterior(x)
+        kl = gaussian_kl(mean, logvar).sum()
+        return {"kl": kl, "loss": self.reconstruction(self.sample(mean, logvar), x) + kl + 0.2 * logvar.sum()}
+
+
 PRIORS = {
+    "the KL beside a penalty": KlBesidePenalty,
     **STANDARD,
     **{
         kind.__name__: kind
@@ -244,7 +252,39 @@ class FlowOutside(Flow):
         return self.write(z, x[:, :-1]), gaussian_kl(mean, logvar).sum(), log_volume
 
 
+class BufferOutside(PriorOutside):
+    def __init__(self):
+        Standard.__init__(self)
+        self.register_buffer("width", torch.full((Z,), 0.3))
+
+
+class DistributionOutside(Standard):
+    def forward(self, x):
+        mean, logvar = self.posterior(x)
+        q = Normal(mean, (logvar / 2).exp())
+        return self.write(q.rsample(), x[:, :-1]), q, Normal(0.0, 0.3)
+
+
+class VariancePenalty(Standard):
+    def penalty(self, mean, logvar, z):
+        return gaussian_kl(mean, logvar).sum() + 0.2 * logvar.sum()
+
+
+class FixedSpread(Standard):
+    """Its prior cannot be told from a weight on the usual KL."""
+
+    def sample(self, mean, logvar):
+        return mean + 0.5 * torch.randn_like(mean)
+
+    def penalty(self, mean, logvar, z):
+        return mean.square().sum() / 0.18
+
+
 NO_RATE = {
+    "a buffer for the caller's KL": (BufferOutside, "width may belong to a prior"),
+    "a distribution for the caller's KL": (DistributionOutside, "a distribution that it returns"),
+    "a penalty on the variance": (VariancePenalty, "is not the KL"),
+    "a fixed spread": (FixedSpread, "is not the KL"),
     "a mixture": (Mixture, "rests on a, b"),
     "a prior for each text": (ByFirstWord, "rests on centres"),
     "small noise": (SmallNoise, "is not the KL"),

@@ -103,7 +103,7 @@ def test_a_fork_of_a_known_family_is_not_taken_for_it(tmp_path):
         {f"{name}.weight": torch.ones(2, 2) for name in ("h2mu", "z2emb", "writer")},
         path := tmp_path / "a.pt",
     )
-    with pytest.raises(InputError, match="no known family.*--model"):
+    with pytest.raises(InputError, match=r"no known family.*--model"):
         load_checkpoint(Source("a.pt", path))
 
 

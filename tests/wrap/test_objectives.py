@@ -157,7 +157,7 @@ def test_a_head_that_looks_further_ahead_is_not_the_decoder():
 
 
 def test_of_two_heads_that_could_generate_neither_is_guessed():
-    with pytest.raises(InputError, match="`out` and `second`.*output_layer='out'"):
+    with pytest.raises(InputError, match=r"`out` and `second`.*output_layer='out'"):
         wrap(module := TwoHeads(), WORDS)
     assert_matches(wrap(module, WORDS, output_layer="out"), module)
 
@@ -174,20 +174,20 @@ def test_a_model_that_writes_no_tokens_keeps_its_encoder():
     assert "writes no tokens" in run.skipped["likelihood.reconstruction"]
 
 
-CONDITIONAL = "Conditional OptionalCondition FirstClassByDefault ConditionInTheBatch ConditionAsField ConditionalEncoder"
+CONDITIONAL = [objectives.Conditional, *objectives.Conditional.__subclasses__()]
 
 
-@pytest.mark.parametrize("name", CONDITIONAL.split())
+@pytest.mark.parametrize("kind", CONDITIONAL)
 @torch.no_grad()
-def test_each_row_gets_its_label(name):
-    module, texts = getattr(objectives, name)().eval(), [*ROWS[:9], ROWS[0]]  # one text has two labels
+def test_each_row_gets_its_label(kind):
+    module, texts = kind().eval(), [*ROWS[:9], ROWS[0]]  # one text has two labels
     ids, labels = torch.stack(list(map(ids_of, texts))), torch.tensor([0, 1, 2] * 3 + [2])
     adapter = wrap(module, WORDS, label_order=["low", "mid", "high"])
     data = Corpus.of(
         test=[(text, ["low", "mid", "high"][at]) for text, at in zip(texts, labels, strict=True)]
     )
     rows = vaeprobe.export(adapter, data=data, use="mu")
-    z = module.posterior(ids)[0] + (0 if name == "ConditionalEncoder" else module.classes(labels))
+    z = module.posterior(ids)[0] + (0 if kind is objectives.ConditionalEncoder else module.classes(labels))
     expected = F.cross_entropy(module.write(z, ids[:, :-1]).transpose(1, 2), ids[:, 1:], reduction="none")
     np.testing.assert_allclose(np.stack(rows.token_nll), expected, atol=1e-4)
     assert any("z is judged beside it" in warning for warning in likelihood(adapter, data).warnings)

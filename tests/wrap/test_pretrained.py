@@ -1,5 +1,7 @@
 """Pretrained parts: two tokenizers, the decoder's cache, checkpoints of the trained weights, and ready-made models."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +84,29 @@ def test_two_tokenizers_give_the_models_own_losses_and_texts(name):
 def test_what_the_decoder_was_given_is_asked_for(kind, keywords, message):
     with pytest.raises(InputError, match=message):
         vaeprobe.wrap(kind(), tiny.bert_tokenizer(), **{name: make() for name, make in keywords.items()})
+
+
+def test_an_end_token_that_the_models_loss_takes_for_padding_is_not_scored():
+    class MasksById(pretrained.PrefixWithLabels):
+        def decode(self, z, ids, mask):
+            return super().decode(z, ids, F.pad(ids[:, 1:] != 0, (1, 0), value=True).long())
+
+    assert list(wrapped(MasksById()).tokenize(TEXTS[0]).ids) == tiny.gpt2_tokenizer()(TEXTS[0]).input_ids
+
+
+@pytest.mark.hub
+def test_the_guide_opens_with_commands_that_run(probe, tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    block = (root / "docs/own-model.md").read_text().split("```")[1].replace("\\\n", "")
+    training, reporting = map(str.split, block.replace("examples/", f"{root}/examples/").splitlines()[1:])
+    monkeypatch.chdir(tmp_path)
+    Path("data/yelp").mkdir(parents=True)
+    for split in ("train", "test"):
+        rows = vaeprobe.read_corpus("generated:reviews")[split].documents[:12]
+        Path(f"data/yelp/{split}.tsv").write_text("".join(f"{each.label}\t{each.text}\n" for each in rows))
+    subprocess.run([sys.executable, *training[1:], "8"], check=True)
+    report = probe("likelihood", *reporting[2:], "--limit", "4", "--samples", "8", "--json", "-").json
+    assert "Checked: the rate is the model's own KL. The prior is N(0, I)." in report["runs"][0]["notes"]
 
 
 MODEL = """

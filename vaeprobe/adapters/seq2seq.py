@@ -73,10 +73,8 @@ def _rewrites(adapter: TransformerAdapter, texts: Sequence[str]) -> str | None:
     space = replace(adapter.token_space, max_steps=min(adapter.token_space.max_steps, 4 * TRIED_WORDS))
     brief: Any = SimpleNamespace(start=adapter.start, step=adapter.step, token_space=space)
     outputs = list(map(adapter.detokenize, walk(brief, adapter.encode(texts).mean, texts)))
-    plain = (
-        [re.findall(r"\w+", text.casefold()) for text in pair] for pair in zip(texts, outputs, strict=True)
-    )
-    shares = [SequenceMatcher(None, *pair).ratio() for pair in plain]
+    read, written = ([re.findall(r"\w+", text.casefold()) for text in side] for side in (texts, outputs))
+    shares = [SequenceMatcher(None, a, b).ratio() for a, b in zip(read, written, strict=True)]
     if (share := sum(shares) / len(shares)) >= WRITTEN_BACK:
         return None
     worst = shares.index(min(shares))

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.wrapping.calls import is_own
+from vaeprobe.adapters.wrapping.calls import is_own, library_parts
 from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, MisfitError
 
 _TEACHING = re.compile(r"teacher|^tf_r", re.IGNORECASE)
@@ -63,7 +63,12 @@ def rates(module: nn.Module, dropout: bool) -> Iterator[tuple[str, MutableMappin
 @contextmanager
 def weights_kept(module: nn.Module) -> Iterator[None]:
     """For trying training mode, in which a codebook, say, updates itself."""
-    saved = [(weight, weight.detach().to("cpu", copy=True)) for weight in module.parameters()]
+    stock = library_parts(module)
+    saved = [
+        (weight, weight.detach().to("cpu", copy=True))
+        for name, weight in module.named_parameters()
+        if not name.startswith(stock)
+    ]
     try:
         yield
     finally:

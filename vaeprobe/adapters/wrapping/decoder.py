@@ -194,7 +194,7 @@ def proved(decoder: Decoder) -> Decoder:
 def _projections(decoder: Decoder, z: Tensor, words: Rows) -> list[Decoder]:
     """The output layer may also be applied to a prefix, whose steps the model cuts off afterwards."""
     logits, network = decoder.logits, decoder.logits.encoder.network
-    rows = trials.written(network, words * (1 if network.one_by_one else 2))
+    rows = trials.written(network, [*words] * (1 if network.one_by_one else 2))
     z = z.expand(len(rows), *z.shape[1:])
     network.run(
         network.translated(rows, network.vocabulary),

@@ -70,7 +70,9 @@ def _prior(reading: Reading) -> tuple[Prior | None, str]:
             "No rate is given: one latent's posterior rests on another's sample, so it has no closed form.",
         )
     if (found := objective.prior) and objective.has_kl:
-        kind = "a Gaussian of its own" if isinstance(found.mean, torch.Tensor) else "N(0, I)"
+        low, high = (torch.as_tensor(found.logvar) / 2).exp().aminmax()
+        own = f"a Gaussian of its own, with deviations from {low:.3g} to {high:.3g}"
+        kind = own if isinstance(found.mean, torch.Tensor) else "N(0, I)"
         kind = "one part's resting on another" if found.log_density else kind
         kind = "on the output of a flow, and z is what enters the flow" if objective.has_flow else kind
         return found, f"Checked: the rate is the model's own KL. The prior is {kind}."

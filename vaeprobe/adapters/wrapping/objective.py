@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, product
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from vaeprobe.adapters.weights import some
 from vaeprobe.adapters.wrapping import trials
@@ -44,7 +46,8 @@ class Pass:
         self.labels = torch.arange(len(rows)) % 2
         with Tape() as self.tape:
             sources, written = trials.whole(network, rows), trials.written(network, rows)
-            found = candidates(network.run(sources, written, self.tap, labels=self.labels), Tap())
+            self.output = network.run(sources, written, self.tap, labels=self.labels)
+            found = candidates(self.output, Tap())
         self.returned = {self.tape.of(tensor): name for name, tensor in found.items()}
 
     def uncalled(self) -> set[str]:
@@ -73,23 +76,28 @@ class Pass:
                 return Objective(None, f"Its objective could not be followed ({reason}).", True)
 
     def _objective(self) -> Objective:
-        sites = [tuple(map(self.tape.of, (s.mean, s.deviation, s.z))) for s in self.tap.sites]  # type: ignore[arg-type]
-        search = Search(self.encoder, sites, self._far_posterior())  # type: ignore[arg-type]
+        of = self.tape.of
+        sites = [(of(mean), of(spread), of(z)) for mean, spread, z in self.tap.sites if spread is not None]
+        search = Search(self.encoder, sites, self._far_posterior())
         terms = self._terms(search)
         if not terms:
-            if idle := self.idle():
+            if idle := self.idle() | self._fixed_priors(search):
                 return Objective(None, f"It computes no KL, and {some(idle)} may belong to a prior.", False)
             return Objective(Prior(), "It computes no KL, and every trained weight is accounted for.", False)
         used = ancestors(terms, self._heads_ends)
         extra = self._weights(used) - self._weights(ancestors(self._z))
-        slopes = [
-            *terms.values(),
-            *([sum(terms.values())] if len(terms) > 1 else []),
-        ]  # a KL may come in parts
-        for among in ([] if extra else [None]) + [ancestors(terms, {*self._heads_ends, *search.heads})]:
-            for parts in filter(None, (search.square(slope, among) for slope in slopes)):  # type: ignore[arg-type]
-                if extra <= self._weights(ancestors(value for part in parts for value in part.values)):
-                    return Objective(search.prior(parts), "", True, any(part.flow for part in parts))
+        inside = ancestors(terms, {*self._heads_ends, *search.heads})
+        ordered = [value for value in self.tape.values if value in inside]
+        wholes = [[term] for term in terms] + [list(terms)] * (len(terms) > 1)  # a KL may come in parts
+        # With nothing to be made of, a prior is N(0, σ²I).
+        for among, whole in product([ordered] if extra else [[], ordered], wholes):
+            parts = search.square(torch.stack([terms[term] for term in whole]).sum(0), among)
+            if not parts or not extra <= self._weights(ancestors(x for part in parts for x in part.values)):
+                continue
+            prior = search.prior(parts)
+            # A penalty on the log-variance, added to the usual KL, would pass for a prior of another width.
+            if not (any(part.factor != 1 for part in parts) and self._holds_usual_kl(whole, search)):
+                return Objective(prior, "", True, any(part.flow for part in parts))
         name = next(
             (self.returned[term] for term in terms if term in self.returned), "a term that it computes"
         )
@@ -100,6 +108,41 @@ class Pass:
             True,
             bool(extra & self._weights(ancestors(self._heads_ends))),
         )
+
+    def _holds_usual_kl(self, terms: list[Value], search: Search) -> bool:
+        inside = ancestors(terms, {*self._heads_ends, *search.heads}) - {*terms, *self._heads_ends}
+        sums = (value for value in inside if self._is_sum(value) and value.operation)
+        found = (search.square(slope, []) for value in sums if (slope := self._slope(value, search)).any())
+        return any(parts and all(part.factor == 1 for part in parts) for parts in found)
+
+    def _fixed_priors(self, search: Search) -> set[str]:
+        """What a caller's KL might rest on: unused buffers of z's size, and returned distributions."""
+        reached = {id(value.tensor) for value in ancestors([*self._z, *self._heads_ends])}
+        size = sum(torch.Size(layout.kept).numel() for layout in self.encoder.layouts)
+        fixed = chain(self.module.named_buffers(), self.module.named_parameters())
+        found = {
+            name
+            for name, tensor in fixed
+            if tensor.numel() == size
+            and id(tensor) not in reached
+            and not f"{name}.".startswith(self._exempt)
+            and bool(tensor.any() and (tensor != 1).any())  # zeros and ones would make N(0, I)
+        }
+        for each in tree_leaves(self.output):
+            if isinstance(each := getattr(each, "base_dist", each), torch.distributions.Normal):
+                is_posterior = ancestors(map(self.tape.of, (each.loc, each.scale))) & search.heads.keys()
+                if not is_posterior and (each.loc.any() or (each.scale != 1).any()):
+                    found.add("a distribution that it returns")
+        return found
+
+    def _slope(self, value: Value, search: Search) -> Tensor:
+        given = {end: end.tensor.detach() for end in self._heads_ends} | dict(search.heads)
+        return search.gradient(replay([value], given)[0].sum())
+
+    def _is_sum(self, value: Value) -> bool:
+        """Whether it has one number, or one for each text."""
+        counts = (1, self.rows, self.rows * self.encoder.layouts[0].samples)
+        return value.tensor.is_floating_point() and value.tensor.numel() in counts
 
     def _far_posterior(self) -> dict[Value, Tensor]:
         """New values for the last layers before the posterior, and for the weights that enter it after them."""
@@ -119,23 +162,21 @@ class Pass:
     def _terms(self, search: Search) -> dict[Value, Tensor]:
         """What the posterior moves besides the heads, with its gradient: the results, and the last sums."""
         decoding, encoding = ancestors(self._heads_ends), ancestors(self._z)
-        given = {value: value.tensor.detach() for value in self._heads_ends} | dict(search.heads)
         moved = set(search.heads)
         for value in self.tape.values:
             if value not in self._heads_ends and moved.intersection(value.inputs):
                 moved.add(value)
         terms, covered = dict[Value, Tensor](), set[Value]()
-        sums = {1, self.rows, self.rows * self.encoder.layouts[0].samples}
         for value in self.tape.values[::-1]:
             if value not in moved or value in encoding or not value.tensor.is_floating_point():
                 continue
-            is_sum = value.tensor.numel() in sums
+            is_sum = self._is_sum(value)
             is_last = is_sum and value not in covered and value not in decoding
             if is_last or (value in self.returned and (is_sum or self._is_by_component(value.tensor))):
-                slope = search.gradient(replay([value], given)[0].sum())
+                slope = self._slope(value, search)
                 if slope.any():  # otherwise annealing has its weight at 0, and the KL stands further back
                     terms[value] = slope
-                    covered |= ancestors([value], given)
+                    covered |= ancestors([value], {*self._heads_ends, *search.heads})
         return terms
 
     def _is_by_component(self, tensor: Tensor) -> bool:
@@ -173,12 +214,17 @@ class Pass:
 
     @property
     def _trained(self) -> set[str]:
-        """A stock model brings parts that few use, such as BERT's pooler."""
         weights = dict(self.module.named_parameters())
         trained = {name for name, weight in weights.items() if weight.requires_grad} or set(weights)
-        unused = (f"{name}." for name in self.encoder.network.keywords.unused_parts)
-        exempt = (*library_parts(self.module), *unused)
-        return {name for name in trained if not f"{name}.".startswith(exempt)}
+        return {name for name in trained if not f"{name}.".startswith(self._exempt)}
+
+    @cached_property
+    def _exempt(self) -> tuple[str, ...]:
+        """Prefixes of weights that may go unused. A stock model brings such parts, as BERT does its pooler."""
+        return (
+            *library_parts(self.module),
+            *(f"{name}." for name in self.encoder.network.keywords.unused_parts),
+        )
 
     def _weights(self, values: Iterable[Value]) -> set[str]:
         return weights_among(values, self.module)

@@ -52,9 +52,9 @@ class Search:
         parts = torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
         return torch.cat([part.flatten().cpu().double() for part in parts])
 
-    def square(self, slope: Tensor, among: set[Value] | None) -> list[Part] | None:
+    def square(self, slope: Tensor, among: Sequence[Value]) -> list[Part] | None:
         """The parts whose KL has this gradient. `among` holds the values that they may be made of."""
-        options = [dict(self._options(site, among or set())) for site in range(len(self.sites))]
+        options = [dict(self._options(site, among)) for site in range(len(self.sites))]
         tolerance = 0.03 if self.encoder.network.weight.element_size() < 4 else 3e-4
 
         def fit(parts: Sequence[Part]) -> tuple[float, Tensor]:
@@ -75,9 +75,7 @@ class Search:
         for site in [*range(len(parts))] * len(parts):
             parts = min(([*parts[:site], part, *parts[site + 1 :]] for part in options[site]), key=misfit)
         error, weights = fit(parts)
-        factors = [
-            self._factor(part, *pair, slope) for part, pair in zip(parts, weights.tolist(), strict=True)
-        ]
+        factors = [self._factor(part, pair, slope) for part, pair in zip(parts, weights, strict=True)]
         if error > tolerance or not all(0 < factor < math.inf for factor in factors):
             return None
         return [
@@ -95,24 +93,23 @@ class Search:
         mean, variance = (torch.cat(each, dim=1).view(z.shape[1:]).cpu() for each in moments)
         return Prior(mean, variance.log())
 
-    def _factor(self, part: Part, spread: float, logs: float, slope: Tensor) -> float:
+    def _factor(self, part: Part, weights: Tensor, slope: Tensor) -> float:
         """The two terms of a KL have one weight, so their ratio is what the variance was off by."""
-        columns = self._columns(part)
+        columns, (spread, logs) = self._columns(part), weights.tolist()
         if abs(spread) * columns[0].norm() < 1e-6 * slope.norm():  # this site is not in the term
             return math.nan
         if columns[1].any():
-            return logs / spread
+            return float(logs / spread)
         # With a fixed deviation, a weight cannot be told from the prior's variance. So none is allowed.
         rows, size = self._own(part, self._posterior[0]).shape
         return 1.0 if any(abs(spread * n - 1) < 0.01 for n in (1, rows, size, rows * size)) else math.nan
 
-    def _options(self, site: int, among: set[Value]) -> Iterator[tuple[Part, Tensor]]:
+    def _options(self, site: int, among: Sequence[Value]) -> Iterator[tuple[Part, Tensor]]:
         own = self.sites[site][2]
-        ordered = sorted((v for v in among if v.operation), key=lambda v: v.operation.position)  # type: ignore[union-attr]
 
         def operands(names: Sequence[str], of_own: bool) -> list[Value]:
             """Those that a pass makes from weights and z, without the text."""
-            found = dict.fromkeys(each for value in ordered if value.name in names for each in value.inputs)
+            found = dict.fromkeys(each for value in among if value.name in names for each in value.inputs)
             sources = {value: ancestors([value], [*self._z, *self.heads]) for value in found}
             return [
                 value
@@ -179,7 +176,7 @@ class Search:
 
     def _own(self, part: Part, z: Tensor) -> Tensor:
         sizes = [torch.Size(layout.kept).numel() for layout in self.encoder.layouts]
-        return z.flatten(1).split(sizes, dim=1)[part.site]
+        return z.flatten(1).narrow(1, sum(sizes[: part.site]), sizes[part.site])
 
     @property
     def _z(self) -> list[Value]:

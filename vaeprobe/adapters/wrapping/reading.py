@@ -211,7 +211,7 @@ def _prove_one_vocabulary(logits: Logits) -> None:
     logits.encoder.heard(trials.whole(network, trials.block(network)), Tap(on_lookup=note))
     if sizes and logits.size not in sizes:
         raise InputError(
-            f"The encoder reads {max(sizes):,} tokens and the decoder writes {logits.size:,}, but there is one tokenizer.",
+            f"The encoder reads {max(sizes):,} tokens and the decoder writes {logits.size:,}, with one tokenizer.",
             "Give the encoder's with --tokenizer, and the decoder's with --decoder-tokenizer (decoder_tokenizer=).",
         )
 
