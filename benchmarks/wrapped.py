@@ -33,6 +33,10 @@ def seconds(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.process_time() - start, result
 
 
+def row(job: str, ours: float, rival: str, theirs: float, outcome: str) -> str:
+    return f"| {job} | {ours:.1f} s | {rival}, {theirs:.1f} s | {ours / theirs:.2f} | {outcome} |"
+
+
 @torch.no_grad()
 def beam_search(module: example.BertToGpt2, texts: list[str]) -> str:
     reader, writer = map(AutoTokenizer.from_pretrained, (ENCODER, example.DECODER))
@@ -50,7 +54,7 @@ def beam_search(module: example.BertToGpt2, texts: list[str]) -> str:
     same = sum(
         a == b.strip() for a, b in zip(found, writer.batch_decode(ids, skip_special_tokens=True), strict=True)
     )
-    return f"| Beam search | {ours:.1f} s | `generate`, {theirs:.1f} s | {ours / theirs:.2f} | {same} of {len(z)} texts agree |"
+    return row("Beam search", ours, "`generate`", theirs, f"{same} of {len(z)} texts agree")
 
 
 def save_langvae(module: example.BertToGpt2, folder: Path) -> None:
@@ -76,7 +80,7 @@ def reports(folder: Path, data: Path, rows: int, samples: int) -> str:
     )
     theirs, langvae = seconds(lambda: vaeprobe.report(folder / "langvae", **common))
     verdicts = f"`{wrapped.runs[0].verdict}` and `{langvae.runs[0].verdict}`"
-    return f"| Report, {rows} rows, {samples} samples | {ours:.0f} s | LangVAE, {theirs:.0f} s | {ours / theirs:.2f} | {verdicts} |"
+    return row(f"Report on {rows} rows, {samples} samples", ours, "LangVAE", theirs, verdicts)
 
 
 def main(

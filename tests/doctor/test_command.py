@@ -26,7 +26,7 @@ def test_a_sound_checkpoint(tmp_path, capsys):
     assert "Family: shen" in shown and "vocab.txt" in shown and "Cannot run pooling" in shown
     found = json.loads((tmp_path / "found.json").read_text())
     assert found["versions"]["torch"] == torch.__version__
-    assert found["diagnoses"][0]["passed"] and found["diagnoses"][0]["probes"]["ssl"] is None
+    assert found["diagnoses"][0]["passed"] and found["diagnoses"][0]["probes"]["position"] is None
 
 
 def test_only_probes_that_can_run_are_listed():

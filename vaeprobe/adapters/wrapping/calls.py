@@ -79,11 +79,7 @@ class Call:
 
     def __call__(self, module: nn.Module, batch: Batch, vocabulary: Vocabulary, training: bool) -> Any:
         method = attrgetter(self.method)(module)
-        parameters = [
-            parameter
-            for parameter in inspect.signature(method).parameters.values()
-            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        ]
+        parameters = _parameters(method)
         # The first argument that is no setting holds the text, unless it is named as the decoder's.
         texts = [p.name for p in parameters if _setting(p.name, _ALWAYS) is ...]
         sources = [name for name in texts if _role(name) == SOURCE]
@@ -211,7 +207,8 @@ def proposals(module: nn.Module, method: str | None, labelled: bool) -> Iterator
         )
     on_device = any(weight.device.type != "cpu" for weight in module.parameters())
     for name in [method] if method else filter(lambda name: _defines(module, name), METHODS):
-        for packing, time_first in product(_PACKINGS, (False, True)):
+        named = _parameters(attrgetter(name)(module))
+        for packing, time_first in product(_PACKINGS if named else ["dict"], (False, True)):
             if LABEL in packing and not labelled:
                 continue
             yield (first := Call(name, packing, time_first))
@@ -255,7 +252,14 @@ def library_parts(module: nn.Module) -> tuple[str, ...]:
     return tuple(f"{name}." for name, part in parts if type(part).__module__.startswith("transformers."))
 
 
+def _parameters(method: Any) -> list[inspect.Parameter]:
+    found = inspect.signature(method).parameters.values()
+    return [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
 def _defines(module: nn.Module, name: str) -> bool:
+    if not callable(member(module, name)):
+        return False
     if name == "training_step" and not getattr(module, "automatic_optimization", True):
         return False  # it would step the optimizers
     return any(is_own(kind) and name in vars(kind) for kind in type(module).__mro__)

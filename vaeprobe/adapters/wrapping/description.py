@@ -199,9 +199,6 @@ def _doubts(reading: Reading) -> Iterator[tuple[str, str]]:
         yield from (("order", alone), ("batch_mates", alone))
     if reading.reads_padding:
         size = network.keywords.pad_batch
-        how = f"to the median width of batches of {size}" if size else "not at all"
-        how = f"to {network.pad_to} tokens" if network.pad_to else how
-        yield (
-            "padding",
-            f"Padding changes this model's z. Texts are padded {how}, which must be as in training.",
-        )
+        how = f"padded to the median width of batches of {size}" if size else "not padded"
+        how = f"padded to {network.pad_to} tokens" if network.pad_to else how
+        yield "padding", f"Padding changes this model's z. Texts are {how}, which must be as in training."
