@@ -281,6 +281,10 @@ class FixedSpread(Standard):
 
 
 NO_RATE = {
+    "a KL that needs a trainer": (
+        penalised(lambda m, mean, logvar, z: m.trainer.kl),
+        "could not be run past",
+    ),
     "a buffer for the caller's KL": (BufferOutside, "width may belong to a prior"),
     "a distribution for the caller's KL": (DistributionOutside, "a distribution that it returns"),
     "a penalty on the variance": (VariancePenalty, "is not the KL"),

@@ -58,6 +58,14 @@ def test_what_cannot_be_squared_has_no_rate_and_is_still_scored(name):
     assert run.value("likelihood.reconstruction") > 0
 
 
+@pytest.mark.parametrize("kind", [objectives.Narrow, objectives.Flow])
+def test_inference_mode_hides_no_prior(kind):
+    module = kind()
+    with torch.inference_mode():
+        rate = likelihood(wrap(module, WORDS)).value("likelihood.rate")
+    assert rate == pytest.approx(likelihood(wrap(module, WORDS)).value("likelihood.rate"))
+
+
 def test_a_stated_prior_counts_only_where_the_model_shows_none():
     assert wrap(objectives.PriorOutside(), WORDS, prior=Prior(1.0)).info.prior == Prior(1.0)
     assert wrap(objectives.PriorOutside(), WORDS, unused_parts=["a", "b"]).info.prior == Prior()

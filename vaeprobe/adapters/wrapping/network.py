@@ -85,7 +85,9 @@ class Network:
                 suppress(Heard),
                 tap.listening(),
             ):
-                return self._forward(batch, tap)
+                output = self._forward(batch, tap)
+                tap.finished = True
+                return output
         except Exception as error:  # the user's code may raise anything
             if isinstance(error, ProbeError) or is_out_of_memory(error):
                 raise

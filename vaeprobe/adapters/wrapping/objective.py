@@ -81,6 +81,10 @@ class Pass:
         search = Search(self.encoder, sites, self._far_posterior())
         terms = self._terms(search)
         if not terms:
+            if not self.tap.finished:
+                return Objective(
+                    None, "Its forward pass could not be run past the reconstruction loss.", False
+                )
             if idle := self.idle() | self._fixed_priors(search):
                 return Objective(None, f"It computes no KL, and {some(idle)} may belong to a prior.", False)
             return Objective(Prior(), "It computes no KL, and every trained weight is accounted for.", False)

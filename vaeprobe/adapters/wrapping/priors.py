@@ -139,12 +139,14 @@ class Search:
         logs = (variance.log() / 2 - deviation.abs().log()).sum() - log_volume.sum()
         return torch.stack([self.gradient((squares / variance).sum() / 2), self.gradient(logs)])
 
+    @torch.inference_mode(False)
+    @torch.no_grad()
     def _log_density(self, parts: Sequence[Part], z: Tensor) -> Tensor:
         def of(points: Tensor, part: Part) -> Tensor:
             (image, log_volume), (centre, variance) = self._image(part, points), self._moments(part, points)
             return log_volume - ((image - centre) ** 2 / variance + (2 * math.pi * variance).log()).sum(1) / 2
 
-        chunks = z.flatten(1).split(POINTS_AT_ONCE)
+        chunks = z.flatten(1).clone().split(POINTS_AT_ONCE)
         return torch.cat([torch.stack([of(points, part) for part in parts]).sum(0) for points in chunks])
 
     def _moments(self, part: Part, points: Tensor) -> tuple[Tensor, Tensor]:

@@ -71,6 +71,7 @@ class Reading:
     labels_decoder: bool = False
 
 
+@torch.inference_mode(False)  # the objective is read from gradients
 @torch.no_grad()
 def read(module: nn.Module, vocabularies: tuple[Vocabulary, Vocabulary], keywords: Keywords) -> Reading:
     pad_to = vocabularies[0].pad_to if keywords.pad_to is None else keywords.pad_to or None

@@ -66,6 +66,7 @@ class Tap(TorchFunctionMode):
     sites: list[Site] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     drew: bool = False
+    finished: bool = False  # the forward pass returned
     random: list[str] = field(default_factory=list)  # the random functions that ran and made no site
     pooled: list[tuple[Tensor, int]] = field(
         default_factory=list
