@@ -156,6 +156,12 @@ def test_a_model_that_runs_on_the_cpu_alone_is_moved_there(load, monkeypatch):
     assert "It runs on the CPU" in adapter.info.warnings[-1]
 
 
+def test_an_empty_vocabulary_is_named(load):
+    Path("words.txt").write_text("\n")
+    with pytest.raises(InputError, match=r"words\.txt is empty"):
+        load(styles.Recurrent().state_dict(), hidden="12")
+
+
 def test_a_key_that_the_class_lacks_is_refused(load):
     with pytest.raises(InputError, match="does not have: gate"):
         load(styles.Recurrent().state_dict() | {"gate": torch.ones(1)}, hidden="12")

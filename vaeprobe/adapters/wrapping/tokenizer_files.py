@@ -43,6 +43,8 @@ def _from_file(path: Path, source: Source) -> Any:
     if path.suffix.lower() in _BINARY:
         return _table(read_object(path, source.allow_pickle))
     text = read_text(path, _FIX)
+    if not text.strip():
+        raise InputError(f"{path} is empty.", _FIX)
     if path.suffix.lower() != ".json":
         return _lines(text)
     try:
