@@ -255,3 +255,15 @@ def test_texts_are_padded_as_in_training(keywords, width):
     assert diagnosis["padding"].status == "warning" and not any(
         "Padding" in each for each in diagnosis.warnings
     )
+
+
+def test_a_padding_that_training_cannot_have_used_is_refused():
+    module = OverPadding()
+    optimizer, ids = torch.optim.Adam(module.parameters(), 0.02), IDS[:20]
+    for _ in range(150):
+        optimizer.zero_grad()
+        F.cross_entropy(module(ids, None)[0].transpose(1, 2), ids[:, 1:]).backward()
+        optimizer.step()
+    assert "likelihood.reconstruction" in likelihood(wrap(module, WORDS, pad_to=False), ROWS[:20]).metrics
+    with pytest.raises(InputError, match=r"cannot have padded as was given.*, and 0\.\d with pad_"):
+        likelihood(wrap(module, WORDS, pad_to=24), ROWS[:20])

@@ -27,6 +27,7 @@ from vaeprobe.protocols.labels import label_of, labelled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError, InputError
 
+TRIED_ROWS, USUAL_BATCH, FAR_WORSE = 64, 32, 1.15  # for checking a padding that was given
 MEASURED_ROWS = 5000  # whose lengths stand for those of training
 
 
@@ -41,6 +42,11 @@ class _Proved:
     versions: list[tuple[int, int]]  # of the weights
     reading: Reading
     info: ModelInfo
+
+
+def _median_width(lengths: Sequence[int], size: int) -> int:
+    """Of batches of `size` texts that are padded to their longest. `lengths` are sorted."""
+    return lengths[int(len(lengths) * 0.5 ** (1 / size))]
 
 
 class WrappedModel:
@@ -86,17 +92,45 @@ class WrappedModel:
         self._current().info = info
 
     def learn_width(self, corpus: Corpus) -> None:
-        """The median of the longest text in batches of `pad_batch`."""
+        """How wide the batches of `pad_batch` texts were."""
         if size := self.keywords.pad_batch:
             rows = corpus[next(name for name in SPLITS if name in corpus)].shuffled[:MEASURED_ROWS]
             lengths = sorted(map(len, self._framed([row.text for row in rows])))
-            self._width = lengths[int(len(lengths) * 0.5 ** (1 / size))]
+            self._width = _median_width(lengths, size)
 
     def prepared(self, corpus: Corpus, split: str) -> Corpus:
         """The corpus as the model needs it."""
         self.learn_width(corpus)
-        if not self.info.told_label:
-            return corpus
+        corpus = self._labelled(corpus, split) if self.info.told_label else corpus
+        if self.reading.reads_padding and self.reading.decoder:
+            self._check_padding([row.text for row in corpus[split].shuffled[:TRIED_ROWS]])
+        return corpus
+
+    @torch.no_grad()
+    def _check_padding(self, texts: list[str]) -> None:
+        """A model does best under the padding that it was trained with."""
+        encoder, (rows, labels) = self.reading.encoder, self._read(texts)
+        targets = [self.tokenize(text).ids for text in texts]
+
+        def loss(variant: Encoder) -> float:
+            z = variant.posterior(rows, labels)[:, 0]
+            return float(self._decoder().losses(self._given(z, texts), targets).sum(1).mean())
+
+        def padded_to(width: int) -> Encoder:
+            network = replace(encoder.network, pad_to=None, min_width=max(encoder.network.min_width, width))
+            return replace(encoder, network=network, padded=False)
+
+        usual = _median_width(sorted(map(len, rows)), USUAL_BATCH)
+        others = {line("pad_to", False): 1, line("pad_batch", USUAL_BATCH): usual}
+        best, keyword = min((loss(padded_to(width)), keyword) for keyword, width in others.items())
+        if (stated := loss(self._encoder())) > FAR_WORSE * best + 1:
+            raise InputError(
+                f"Training cannot have padded as was given: the loss is then {stated:.1f} nats a text, and "
+                f"{best:.1f} with {keyword}.",
+                "Give the padding of training.",
+            )
+
+    def _labelled(self, corpus: Corpus, split: str) -> Corpus:
         if not corpus[split].labelled:
             raise InputError(
                 "The model must be told each text's label, and the data has none.", "Give --data with labels."
