@@ -156,8 +156,8 @@ def test_a_folder_loads_strictly(tmp_path, change, message):
 
 
 def test_folders_that_are_not_autoencoders(tmp_path):
-    with pytest.raises(InputError, match="gpt2 model, not an encoder with a decoder"):
-        load(tiny.saved(tmp_path / "lm", tiny.gpt2(), tiny.gpt2_tokenizer()))
+    with pytest.raises(InputError, match="bert model, not an encoder with a decoder"):
+        load(tiny.saved(tmp_path / "bert", tiny.bert(), tiny.bert_tokenizer()))
     with pytest.raises(InputError, match="tokenizer"):
         load(tiny.saved(tmp_path / "bare", tiny.t5()))
 

@@ -47,7 +47,7 @@ def test_advice_starts_from_how_the_model_pools():
 
 def test_a_wrapped_model_shows_its_design():
     assert vaeprobe.wrap(styles.Recurrent(), styles.WORDS).info.design == Design("recurrent")
-    assert vaeprobe.wrap(styles.MaxPooled(), styles.WORDS).info.design.pooling == "max"
+    assert vaeprobe.wrap(styles.MaxPooled(), styles.WORDS, pad_to=False).info.design.pooling == "max"
     assert vaeprobe.wrap(styles.Transformer(), styles.WORDS).info.design == Design("transformer")
     assert vaeprobe.wrap(Vae(), WORDS).info.design == Design(remedies=("bag of words",))
 

@@ -66,7 +66,8 @@ def resolve(source: Source) -> Source:
     if exists:
         refuse_other_formats(path)
         path = _only_checkpoint(path) if path.is_dir() else path
-        refuse_lora(path if path.is_dir() else path.parent)
+        if source.model is None:  # the user's class may have a place for LoRA weights
+            refuse_lora(path if path.is_dir() else path.parent)
         return replace(source, path=path)
     if source.name.startswith(BUNDLED_PREFIX):
         return replace(source, path=bundled_path(source.name.removeprefix(BUNDLED_PREFIX)))

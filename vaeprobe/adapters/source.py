@@ -33,6 +33,7 @@ class Source:
     repository: str | None = None  # once resolved: the Hub name that `path` was fetched from
     model: str | None = None  # from --model: the user's own class, as FILE.py:CLASS
     tokenizer: str | None = None  # from --tokenizer
+    decoder_tokenizer: str | None = None
     files_read: list[Path] = field(default_factory=list, init=False, compare=False)
     searched: list[Path] = field(default_factory=list, init=False, compare=False)
 

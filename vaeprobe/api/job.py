@@ -75,13 +75,16 @@ class Job:
                 corpus["train"]  # and not only when a probe needs its labels
             if baseline is None and self.settings.baseline != "self":
                 own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
-                settings = replace(self.settings, adapter=None, model=None, tokenizer=None, set=own)
+                settings = replace(
+                    self.settings, adapter=None, model=None, tokenizer=None, decoder_tokenizer=None, set=own
+                )
                 baseline = loading.open_model(self.settings.baseline, settings, _vouching(corpus))
             self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
             self.searched.update(info_of(model).searched, info_of(baseline).searched)
             # Only a model that our own code has just read is sure to be what its fingerprint says.
             ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
-            ours = ours and self.settings.model is None and self.given_baseline is None
+            ours = ours and self.given_baseline is None
+            corpus = loading.prepared(model, corpus, self.settings.split)
             yield rounded(Study(model, corpus, self.settings, baseline, scope or Scope(), ours, _tracer_of))
 
     def locate(self, checkpoints: Sequence[Any]) -> None:

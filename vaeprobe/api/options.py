@@ -50,6 +50,7 @@ class Options(OptionsButData, total=False):
     data: Data | None
     model: str | None
     tokenizer: Location | None
+    decoder_tokenizer: Location | None
 
 
 class TrainingOptions(TypedDict, total=False):

@@ -45,12 +45,18 @@ class Probe(Declaration, Generic[Details, Options]):
     title: ClassVar[str] = ""  # the heading of its section, if not its name and its question
     needs: ClassVar[Sequence[Need]] = ()  # of the model; the first that it lacks is the reason for skipping
     needs_model: ClassVar[bool] = True  # False for a probe of the corpus alone
+    needs_labels: ClassVar[bool] = False
     rests_on: ClassVar[Sequence[str]] = ()  # probes that run first; `measure` then also gets the run so far
     rank: ClassVar[int] = 100  # its place in a report
     tools: ClassVar[Mapping[str, Tool]] = {}
     text_replaces_corpus: ClassVar[bool] = True  # False if it takes the sentences of --text beside a corpus
     details: type[Details]
     options: ClassVar[type] = NoOptions  # a dataclass of its own options, annotated as `Settings` is
+
+    def lacks(self, latent: Sequence[int], evaluated: Split | None) -> str | None:
+        """For the doctor: why z's shape or the data, if there is any, will not do."""
+        unlabelled = self.needs_labels and evaluated is not None and not evaluated.labelled
+        return "the evaluated rows have no labels" if unlabelled else None
 
     def in_report(self, run: Run, evaluated: Split) -> bool:
         """Whether `probe report` runs it, given what was found so far. It is asked again after the verdict."""

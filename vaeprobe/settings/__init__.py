@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictS
 from vaeprobe.settings.options import Help, Repeated, Whole, parse, spelt
 from vaeprobe.utils.errors import InputError, suggest
 
-PATHS = ("data", "train", "vocab", "tokenizer", "baseline", "classifier")
+PATHS = ("data", "train", "vocab", "tokenizer", "decoder_tokenizer", "baseline", "classifier")
 
 
 def _pairs(value: object) -> dict[str, str]:
@@ -79,6 +79,9 @@ class Settings:
     ] = None
     tokenizer: Annotated[
         Location | None, Help("PATH_OR_NAME", "The tokenizer or the word list of --model.", "Model")
+    ] = None
+    decoder_tokenizer: Annotated[
+        Location | None, Help("PATH_OR_NAME", "The decoder's, if --tokenizer is only the encoder's.", "Model")
     ] = None
     vocab: Annotated[
         Location | None, Help("FILE", "The vocabulary, or the training file to rebuild it from.", "Model")

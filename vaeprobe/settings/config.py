@@ -15,7 +15,7 @@ from vaeprobe.utils.files import decode_text, expanded
 FILE_NAMES = ("probe.toml", "pyproject.toml")  # the first that holds a config is read
 MAX_CONFIG_BYTES = 2**20
 _NOT_PATHS = ("ref:", *NAMED_CORPORA)
-_MAY_BE_HUB_NAMES = ("checkpoint", "tokenizer", "baseline", "classifier")
+_MAY_BE_HUB_NAMES = ("checkpoint", "tokenizer", "decoder_tokenizer", "baseline", "classifier")
 
 
 @dataclass(frozen=True)

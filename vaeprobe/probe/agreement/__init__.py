@@ -26,6 +26,7 @@ class Agreement(Probe[Details]):
     title = "Agreement: does the reconstruction keep the source's label?"
     rank = 50
     needs = needs.RECONSTRUCTIONS
+    needs_labels = True
     settings = (*DECODING, "classifier", "label_map")
     details = Details
     metrics = {

@@ -1,5 +1,6 @@
 """Which tokens each vector of a latent holds: swap one slot for another text's, and see where the loss rises."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Split
@@ -41,6 +42,9 @@ class Locality(Probe[Details]):
         "swap_loss": Meaning("Nats that a swap adds", ANY),
         "slots": background("Slots a text", AT_LEAST_ONE),
     }
+
+    def lacks(self, latent: Sequence[int], evaluated: Split | None) -> str | None:
+        return "the latent is one vector, not a row of slots" if len(latent) < 2 else None
 
     def in_report(self, run: Run, evaluated: Split) -> bool:
         return run.verdict == "copy"

@@ -118,6 +118,10 @@ class Paraphrase(Probe[Details, Edits]):
         "swap_loss": Meaning("Other bag: nats lost", ANY, note="On the first reference"),
     }
 
+    def lacks(self, latent: Sequence[int], evaluated: Split | None) -> str | None:
+        has_none = evaluated is not None and not any(each.references for each in evaluated.documents)
+        return "the evaluated rows have no paraphrases to compare with" if has_none else None
+
     def in_report(self, run: Run, evaluated: Split) -> bool:
         return bool(evaluated.documents[0].references)
 

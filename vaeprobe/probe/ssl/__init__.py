@@ -45,6 +45,7 @@ class Ssl(Probe[Details]):
     title = "Label prediction: what do z and μ know of the label?"
     rank = 40
     needs = (needs.latent, needs.encoder)
+    needs_labels = True
     settings = ("use", "per_class", "group")
     defaults = {"use": "both"}
     details = Details

@@ -30,7 +30,7 @@ def measure(study: Study) -> Findings[Details]:
     data = labelled(study)
     uses = ("z", "mu") if study.scope.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
-    if deciding := study.scope.only_decides("ssl"):
+    if (deciding := study.scope.only_decides("ssl")) or (len(uses) == 2 and study.info.mean_is_z):
         uses = ("z",)
     details = Details(
         classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=_pool_size(study)
