@@ -33,7 +33,8 @@ def measure(study: Study) -> Findings[Details]:
     regimes = study.settings.per_class or REGIMES
     if uses == ("mu",) and not study.info.has_mean:
         raise CannotRunError("the file holds samples of z, and not μ", "Give --use z.")
-    if (deciding := study.scope.only_decides("ssl")) or not study.info.has_mean:
+    deciding = study.scope.only_decides("ssl")
+    if deciding or not study.info.has_mean or (len(uses) == 2 and study.info.mean_is_z):
         uses = ("z",)
     details = Details(
         classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=_pool_size(study)
