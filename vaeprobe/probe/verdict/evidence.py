@@ -143,7 +143,7 @@ def _distances(study: Study, rows: list[Row], sources: list[Sources]) -> Floats:
         own, kin = pieces(study, five.own), pieces(study, five.kin)
         later = OPENING_WORDS + int(draw * (len(own) - 2 * OPENING_WORDS + 1))
         replaced = [
-            joined([*own[:at], *kin[at : at + OPENING_WORDS], *own[at + OPENING_WORDS :]])
+            joined([*own[:at], *kin[at : at + OPENING_WORDS], *own[at + OPENING_WORDS :]], five.own)
             for at in (0, later)
         ]
         texts.append(

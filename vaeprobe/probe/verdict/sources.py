@@ -8,6 +8,7 @@ import numpy as np
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
+from vaeprobe.protocols.labels import like
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.swaps import any_other
 from vaeprobe.study.typical import distinct_rows
@@ -45,7 +46,7 @@ def rotated(study: Study, text: str, turn: float) -> str:
     """`turn`, from 0 to 1, picks the word that comes first. No word stays in its place."""
     words = pieces(study, text)
     cut = 1 + int(turn * (len(words) - 1))
-    return joined(words[cut:] + words[:cut]) if len(words) > 1 else text
+    return joined(words[cut:] + words[:cut], text) if len(words) > 1 else text
 
 
 def as_read(study: Study, row: Row) -> Row:
@@ -53,8 +54,9 @@ def as_read(study: Study, row: Row) -> Row:
     if not study.tokenizes or not study.tokens(row.text).truncated:
         return row
     words = pieces(study, row.text)
-    fit = bisect_left(range(1, len(words)), True, key=lambda n: study.tokens(joined(words[:n])).truncated)
-    return row._replace(text=joined(words[: max(fit, 1)]))
+    counts = range(1, len(words))
+    fit = bisect_left(counts, True, key=lambda count: study.tokens(joined(words[:count], row.text)).truncated)
+    return row._replace(text=joined(words[: max(fit, 1)], row.text))
 
 
 def pieces(study: Study, text: str) -> list[str]:
@@ -62,8 +64,8 @@ def pieces(study: Study, text: str) -> list[str]:
     return study.unit.spaced(text.split())
 
 
-def joined(words: Sequence[str]) -> str:
-    return "".join(words).strip()
+def joined(words: Sequence[str], source: str) -> str:
+    return like("".join(words).strip(), source)
 
 
 class _Partners:
@@ -72,23 +74,23 @@ class _Partners:
     def __init__(self, study: Study) -> None:
         self._study = study
         self.rows = [as_read(study, row) for row in distinct_rows(study)[:DECODED_ROWS]]
-        self._texts = np.array([row.text for row in self.rows], dtype=object)
+        self._texts = np.array([str(row.text) for row in self.rows], dtype=object)
         self._labels = np.array([row.label for row in self.rows], dtype=object)
         self._words, self._tokens = np.array([self._size(row.text) for row in self.rows]).T
 
     def partner(self, text: str, label: str | None, draw: float) -> str:
         """Another text of that length, and of the label if there is one. Failing that, one is cut to size."""
         words, tokens = self._size(text)
-        others = self._texts != text
+        others = self._texts != str(text)
         if label is not None and (kin := others & (self._labels == label)).any():
             others = kin
         if len(exact := np.flatnonzero(others & (self._words == words) & (self._tokens == tokens))):
-            return str(self._texts[exact[int(draw * len(exact))]])
+            return self.rows[exact[int(draw * len(exact))]].text
         candidates = np.roll(np.flatnonzero(others), int(draw * others.sum()))
         nearest = candidates[np.argsort(abs(self._words[candidates] - words), kind="stable")[:TRIES]]
         misses = {}
         for candidate in np.roll(nearest, int(draw * len(nearest))):
-            fitted = self._fitted(self._texts[candidate], words)
+            fitted = self._fitted(self.rows[candidate].text, words)
             misses[fitted] = abs(self._size(fitted)[1] - tokens)
             if not misses[fitted]:
                 break
@@ -98,7 +100,7 @@ class _Partners:
         """The text with its middle cut out or repeated, so that it still opens and ends as a text does."""
         words = pieces(self._study, text)
         words *= -(-count // len(words))
-        return joined(words[: count - count // 2] + words[len(words) - count // 2 :])
+        return joined(words[: count - count // 2] + words[len(words) - count // 2 :], text)
 
     def _size(self, text: str) -> tuple[int, int]:
         study = self._study
