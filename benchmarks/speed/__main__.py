@@ -16,7 +16,7 @@ PRECISIONS = ("float32", "bf16", "int8")
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        "python -m benchmarks.speed", description="Time each job beside the first release or the paper's way."
+        "python -m benchmarks.speed", description="Time each job beside the last release or the paper's way."
     )
     parser.add_argument("checkpoint", nargs="?", default="ref:LSTM-last-LSTM-PreAE", help="an LSTM VAE")
     parser.add_argument("--data", default="generated:reviews", help="the corpus that it was trained on")

@@ -1,4 +1,4 @@
-"""Whole commands beside the first release's, which is taken from git history. Each runs in its own process."""
+"""Whole commands beside the last release's, which is taken from git history. Each runs in its own process."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks.speed.models import save
 from vaeprobe.adapters.reference import ReferenceAdapter
 
-RELEASE = "a4aa960"
+RELEASE = "bd7d0cc"
 CHECKOUT = Path(__file__).parents[2]
 COMMANDS = {
     "gate": "Default gate, no cache",

@@ -23,7 +23,7 @@ with suppress(ModuleNotFoundError) if _bases else needs_extra("lightning", "This
 
 
 class ProbeCallback(Prober, *_bases):  # type: ignore[misc]
-    """Logs metrics under their own names, as in `ModelCheckpoint(monitor="budget.local_excess")`.
+    """Logs metrics under their own names, as in `ModelCheckpoint(monitor="verdict.local_share")`.
 
     It also probes whenever a monitor is about to read, or that would credit these weights with earlier numbers.
     Each hook below comes before the one in which monitors read, whatever the order of the callbacks.

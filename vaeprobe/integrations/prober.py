@@ -67,6 +67,7 @@ class Prober:
 
     def rehearse(self, module: nn.Module, monitored: Mapping[str, bool]) -> None:
         """Raise now whatever would go wrong after an epoch. `monitored` says of a metric if more is preferred."""
+        installed().require_measurable(monitored)
         for name, maximised in monitored.items():
             if (better := installed().meaning(name).better) and maximised != (better == "higher"):
                 _warn(f"The trainer takes {name} the wrong way round: {better} is better.")

@@ -13,7 +13,7 @@ VERDICTS: dict[str | None, tuple[str, Tone]] = {
     "unfit": ("unfit: the model does not model this text", "bad"),
     "copy": ("copy: z holds the text nearly word for word", "good"),
     "collapsed": ("collapsed: the decoder does not use z", "bad"),
-    "local": ("local: z memorises the length, or words by their place", "bad"),
+    "local": ("local: z memorises word places or length", "bad"),
     "mixed": ("mixed: neither clearly local nor clearly global", "warning"),
     "global": ("global: z describes the whole sentence", "good"),
     "inconclusive": ("inconclusive: there is too little to tell by", "warning"),

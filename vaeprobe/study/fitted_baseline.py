@@ -57,7 +57,7 @@ class FittedBaseline:
         if not self._ngram_share or len(self._training) * self._study.typical_length >= FEW_NGRAM_WORDS:
             return []
         return [
-            f"The baseline was fitted to only {len(self._training):,} rows, so the gains are too high. "
+            f"The baseline was fitted to only {len(self._training):,} rows, which widens the gains' intervals. "
             "Add --train FILE, or give --baseline."
         ]
 

@@ -1,9 +1,10 @@
 """Words as the checks and the probes count them."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
+
+import regex
 
 from vaeprobe.corpus.profiles import UNSPACED_SCRIPT
 from vaeprobe.protocols import END, Tokens
@@ -37,8 +38,8 @@ def runs_on(words: Sequence[str]) -> bool:
 
 
 def plain_words(text: str) -> list[str]:
-    """With the punctuation split off, and without markers."""
-    return re.findall(r"<\w+>|\w+|[^\w\s]", re.sub(MARKER, " ", text, flags=re.IGNORECASE))
+    """With the punctuation split off, and without markers. Unlike `re`, `regex` keeps a vowel sign in its word."""
+    return list(regex.findall(r"<\w+>|\w+|[^\w\s]", regex.sub(MARKER, " ", text, flags=regex.IGNORECASE)))
 
 
 def self_bleu(texts: Sequence[Sequence[str]]) -> float:

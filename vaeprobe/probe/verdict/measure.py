@@ -50,6 +50,8 @@ def measure(study: Study, run: Run) -> Findings[Details]:
     findings.reasons, findings.advice = wording.explained(verdict, found, study)
     if verdict == "global":
         _check_label(findings, run)
+    if not study.info.design.trainable:
+        findings.advice = []
     findings.reasons += wording.plain_figures(run, predicts_label(run))
     return findings
 

@@ -1,6 +1,5 @@
 """A tf-idf logistic regression, trained on the corpus in seconds and kept as plain arrays."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import partial
 from importlib.metadata import version
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from vaeprobe.protocols.units import Unit
@@ -21,7 +21,7 @@ C = 10.0
 MAX_WORDS = 50_000
 MAX_WEIGHTS = 2_000_000  # words × classes
 DEFAULT_TRAINING_ROWS = 200_000
-_TOKEN = re.compile(r"\w+|[^\w\s]")  # raw and tokenised text then give the same features
+_TOKEN = regex.compile(r"\w+|[^\w\s]")  # raw and tokenised text then give the same features
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def bag_of_words(study: Study, data: Labelled, first_words: int | None = None) -
 
 
 def _tokens(unit: Unit, first_words: int | None, text: str) -> list[str]:
-    return _TOKEN.findall(unit.folded(" ".join(unit.split(text)[:first_words])))
+    return list(_TOKEN.findall(unit.folded(" ".join(unit.split(text)[:first_words]))))
 
 
 def _train(texts: list[str], labels: NDArray[np.int64], tokens: Callable[[str], list[str]]) -> cache.Arrays:
