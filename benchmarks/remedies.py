@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 import vaeprobe
 from benchmarks.known.models import POSITIONS, WIDTH, WORDS, TransformerDecoder
-from vaeprobe.adapters.word_level import WordLevelAdapter
+from vaeprobe.adapters.families.common.word_level import WordLevelAdapter
 from vaeprobe.api.job import plan
 from vaeprobe.api.runner import run
 from vaeprobe.protocols import ModelInfo, Posterior, Targets

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.speed.models import save
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 
 RELEASE = "bd7d0cc"
 CHECKOUT = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.speed import plain
 from benchmarks.speed.timing import Job, Side
 from vaeprobe import Corpus
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
 from vaeprobe.engine.importance import expected_losses, log_weights

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from vaeprobe import ModelInfo
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 from vaeprobe.reference_models.families import TEXT_VAE
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.vae import TextVae

@@ -13,8 +13,8 @@ from safetensors.torch import save_model
 
 import vaeprobe
 from tests.adapters.builders import TEXTS, assert_same, load, outputs, sentence_vae, shen
-from vaeprobe.adapters.hub import Pretrained
-from vaeprobe.adapters.weights import read_weights
+from vaeprobe.adapters.loading.hub import Pretrained
+from vaeprobe.adapters.loading.weights import read_weights
 from vaeprobe.utils.errors import InputError
 
 

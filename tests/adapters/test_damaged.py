@@ -12,7 +12,7 @@ import torch
 
 import vaeprobe
 from tests.training.toy import content
-from vaeprobe.adapters import size_limits
+from vaeprobe.adapters.loading import size_limits
 from vaeprobe.reference_models import bundled_path
 
 GONE = object()

@@ -90,7 +90,9 @@ def test_the_functions_can_be_sent_to_another_process():
     ids=" ".join,
 )
 def test_what_is_missing_is_found_before_any_model_is_read(probe, monkeypatch, arguments):
-    monkeypatch.setattr("vaeprobe.adapters.native.load", lambda source: pytest.fail("a model was read"))
+    monkeypatch.setattr(
+        "vaeprobe.adapters.families.native.load", lambda source: pytest.fail("a model was read")
+    )
     probe(*arguments).refused("missing")
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vaeprobe
-from vaeprobe.adapters.lineage.log import parse_log
+from vaeprobe.adapters.families.lineage.log import parse_log
 from vaeprobe.api.catalogue import installed, read_config
 from vaeprobe.gate.rules import parse_rules
 from vaeprobe.settings import NAMES

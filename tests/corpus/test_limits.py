@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from vaeprobe.adapters.saved.columns import read_columns
-from vaeprobe.adapters.source import Source
+from vaeprobe.adapters.families.saved.columns import read_columns
+from vaeprobe.adapters.loading.source import Source
 from vaeprobe.corpus import limits, read_corpus, size_checks
 from vaeprobe.corpus.table import Origin
 from vaeprobe.utils.errors import InputError

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import vaeprobe
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 from vaeprobe.utils import cache
 
 QUICK = {"per_class": "5", "limit": 60}

@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.adapters import custom
-from vaeprobe.adapters.fit import judge_fit, measure_fit
-from vaeprobe.adapters.locating import checkpoints_in, resolve
-from vaeprobe.adapters.source import Source, sample_texts
-from vaeprobe.adapters.state_dicts import OPTION as WEIGHT_SET, twin_prefixes
+from vaeprobe.adapters.loading import custom
+from vaeprobe.adapters.loading.fit import judge_fit, measure_fit
+from vaeprobe.adapters.loading.locating import checkpoints_in, resolve
+from vaeprobe.adapters.loading.source import Source, sample_texts
+from vaeprobe.adapters.loading.state_dicts import OPTION as WEIGHT_SET, twin_prefixes
 from vaeprobe.corpus import corpus_from_files
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Encoder, info_of, why_not
@@ -23,22 +23,22 @@ __all__ = ["FAMILIES", "Source", "checkpoints_in", "identify", "load_checkpoint"
 # In the order of detection: first each family's `detects_layout`, from names alone, then each `detects`,
 # from the file's content.
 FAMILIES = {
-    "native": "vaeprobe.adapters.native",
-    "he-li-bosc": "vaeprobe.adapters.lineage",
-    "sentence-vae": "vaeprobe.adapters.sentence_vae",
-    "shen": "vaeprobe.adapters.shen",
-    "optimus": "vaeprobe.adapters.optimus",
-    "langvae": "vaeprobe.adapters.langvae",
-    "calm": "vaeprobe.adapters.calm",
-    "cola": "vaeprobe.adapters.cola",
-    "ld4lg": "vaeprobe.adapters.ld4lg",
-    "cosmos": "vaeprobe.adapters.cosmos",
-    "sonar": "vaeprobe.adapters.sonar",
-    "moses": "vaeprobe.adapters.moses",
-    "sentence-embedder": "vaeprobe.adapters.embedder",
-    "causal-lm": "vaeprobe.adapters.causal",
-    "seq2seq": "vaeprobe.adapters.seq2seq",
-    "saved-outputs": "vaeprobe.adapters.saved",
+    "native": "vaeprobe.adapters.families.native",
+    "he-li-bosc": "vaeprobe.adapters.families.lineage",
+    "sentence-vae": "vaeprobe.adapters.families.sentence_vae",
+    "shen": "vaeprobe.adapters.families.shen",
+    "optimus": "vaeprobe.adapters.families.optimus",
+    "langvae": "vaeprobe.adapters.families.langvae",
+    "calm": "vaeprobe.adapters.families.calm",
+    "cola": "vaeprobe.adapters.families.cola",
+    "ld4lg": "vaeprobe.adapters.families.ld4lg",
+    "cosmos": "vaeprobe.adapters.families.cosmos",
+    "sonar": "vaeprobe.adapters.families.sonar",
+    "moses": "vaeprobe.adapters.families.moses",
+    "sentence-embedder": "vaeprobe.adapters.families.embedder",
+    "causal-lm": "vaeprobe.adapters.families.causal",
+    "seq2seq": "vaeprobe.adapters.families.seq2seq",
+    "saved-outputs": "vaeprobe.adapters.families.saved",
 }
 OWN_MODEL = "vaeprobe.adapters.wrapping.loading"
 LARGE_MODEL = 20_000_000  # weights per token; a vocabulary this costly to try is tried on fewer texts

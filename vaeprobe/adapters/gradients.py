@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.recurrent import RecurrentAdapter
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.recurrent import RecurrentAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 from vaeprobe.adapters.transformer import TransformerAdapter
 from vaeprobe.protocols import Posterior, Targets
 from vaeprobe.protocols.gradients import Traced

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import torch
 
-from vaeprobe.adapters.native_paraphrase import BagAdapter
-from vaeprobe.adapters.reference import ReferenceAdapter
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
+from vaeprobe.adapters.families.native_paraphrase import BagAdapter
 from vaeprobe.api.holdings import has_info, holdings, modules_of
 from vaeprobe.protocols import ModelInfo, info_of
 from vaeprobe.utils.files import digest

@@ -77,7 +77,7 @@ def named_files(settings: Settings) -> list[Path]:
 def locate(checkpoints: Sequence[str], settings: Settings) -> None:
     """Find the models that a job names, without reading any."""
     from vaeprobe.adapters import FAMILIES, Source
-    from vaeprobe.adapters.locating import resolve
+    from vaeprobe.adapters.loading.locating import resolve
 
     names = list(checkpoints) if settings.adapter in (None, *FAMILIES) else []  # a factory takes any name
     for name in filter(None, [*names, *[settings.baseline] * (settings.baseline != "self")]):
@@ -87,7 +87,7 @@ def locate(checkpoints: Sequence[str], settings: Settings) -> None:
 def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
     with stage(f"Loading {name or settings.adapter}"):
         from vaeprobe.adapters import load_checkpoint
-        from vaeprobe.adapters.source import Source
+        from vaeprobe.adapters.loading.source import Source
         from vaeprobe.engine.devices import pick_device
         from vaeprobe.engine.pickles import trusting
 

@@ -104,7 +104,7 @@ def export(
 
 def _is_corpus(name: str) -> bool:
     """A corpus is natural to type here, but the name may also be a checkpoint that records its data."""
-    from vaeprobe.adapters.locating import WEIGHT_SUFFIXES, checkpoints_in
+    from vaeprobe.adapters.loading.locating import WEIGHT_SUFFIXES, checkpoints_in
 
     path = Path(name)
     return not (

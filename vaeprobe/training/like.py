@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from vaeprobe.adapters import native
-from vaeprobe.adapters.reference import ReferenceAdapter
-from vaeprobe.adapters.source import sample_texts
-from vaeprobe.adapters.weights import read_weights
+from vaeprobe.adapters.families import native
+from vaeprobe.adapters.families.common.reference import ReferenceAdapter
+from vaeprobe.adapters.loading.source import sample_texts
+from vaeprobe.adapters.loading.weights import read_weights
 from vaeprobe.corpus import Corpus
 from vaeprobe.protocols import StepDecoder, info_of
 from vaeprobe.reference_models.tokenization import SPLITTERS

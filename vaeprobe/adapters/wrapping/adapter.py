@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from vaeprobe.adapters.loading.weights import require_finite
 from vaeprobe.adapters.transformer.subwords import MAX_STEPS
-from vaeprobe.adapters.weights import require_finite
 from vaeprobe.adapters.wrapping import insides
 from vaeprobe.adapters.wrapping.decoder import Decoder, Given
 from vaeprobe.adapters.wrapping.description import describe

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
+from vaeprobe.adapters.loading.weights import some
 from vaeprobe.adapters.transformer.subwords import weights_per_token
-from vaeprobe.adapters.weights import some
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.borrowing import rates
 from vaeprobe.adapters.wrapping.decoder import Decoder

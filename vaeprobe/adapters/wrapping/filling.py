@@ -7,8 +7,8 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from vaeprobe.adapters.state_dicts import without_wrappers
-from vaeprobe.adapters.weights import Weights, load_strictly, some
+from vaeprobe.adapters.loading.state_dicts import without_wrappers
+from vaeprobe.adapters.loading.weights import Weights, load_strictly, some
 from vaeprobe.adapters.wrapping.calls import library_parts
 from vaeprobe.utils.errors import InputError
 

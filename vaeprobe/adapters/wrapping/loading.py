@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from vaeprobe.adapters.custom import blamed_on, find
-from vaeprobe.adapters.source import COMMON_OPTIONS, Source, read_json
-from vaeprobe.adapters.weights import Weights, as_arguments
+from vaeprobe.adapters.loading.custom import blamed_on, find
+from vaeprobe.adapters.loading.source import COMMON_OPTIONS, Source, read_json
+from vaeprobe.adapters.loading.weights import Weights, as_arguments
 from vaeprobe.adapters.wrapping import WrappedModel, wrap
 from vaeprobe.adapters.wrapping.borrowing import seeded
 from vaeprobe.adapters.wrapping.building import build, parameters_of, typed

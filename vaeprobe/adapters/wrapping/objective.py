@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from vaeprobe.adapters.weights import some
+from vaeprobe.adapters.loading.weights import some
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.borrowing import seeded
 from vaeprobe.adapters.wrapping.calls import library_parts

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.weights import some
+from vaeprobe.adapters.loading.weights import some
 from vaeprobe.adapters.wrapping import trials
 from vaeprobe.adapters.wrapping.alignment import Alignment, align
 from vaeprobe.adapters.wrapping.borrowing import weights_kept

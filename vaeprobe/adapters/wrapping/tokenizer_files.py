@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.adapters.hub import REPOSITORY, Pretrained, download, full_name
-from vaeprobe.adapters.source import Source
-from vaeprobe.adapters.tensor_files import read_object
+from vaeprobe.adapters.loading.hub import REPOSITORY, Pretrained, download, full_name
+from vaeprobe.adapters.loading.source import Source
+from vaeprobe.adapters.loading.tensor_files import read_object
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import expanded, read_text
 

@@ -1,0 +1,1 @@
+"""The adapters and layers that several families are built from."""

@@ -1,0 +1,1 @@
+"""From what the user names to tensors and settings, whatever the family."""
