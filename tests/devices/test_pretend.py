@@ -162,7 +162,7 @@ def test_the_lightning_callback():
     with pretend() as device:
         callback = lightning.ProbeCallback(live.TEXTS, live.WORDS, **live.QUICK)
         trainer, _ = lightning.fit([callback], module=module, max_epochs=1)
-    assert "Tap._embed" in device.waits  # only the probes listen so, and only on a device
+    assert "ForwardRecorder._embed" in device.waits  # only the probes record so, and only on a device
     assert trainer.callback_metrics[live.RATE] == pytest.approx(live.rate_of(module.state_dict()), rel=1e-4)
 
 
@@ -176,6 +176,6 @@ def test_the_trainers_callback(tmp_path):
         trainer.add_callback(mover)
         trainer.compute_loss = lambda model, batch, **_: model(**batch)["loss"].cpu()
         trainer.train()
-    assert "Tap._embed" in device.waits
+    assert "ForwardRecorder._embed" in device.waits
     expected = live.rate_of(trainer.model.state_dict())
     assert logger.lines[4][f"eval_{live.RATE}"] == pytest.approx(expected, rel=1e-4)

@@ -174,7 +174,7 @@ def test_lora_weights(build, adapter_name):
         {key.replace(".default", adapter_name): x for key, x in torch.load("run.pt").items()}, "run.pt"
     )
     assert_matches(adapter := load(lora="true"), module)
-    assert adapter.reading.decoder.memory
+    assert adapter.convention.decoder.memory
 
 
 def test_the_fingerprint_covers_the_weights_that_the_constructor_loads(build):

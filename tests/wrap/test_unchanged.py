@@ -12,7 +12,7 @@ from tests.wrap import styles
 from tests.wrap.styles import WORDS
 from tests.wrap.test_styles import STYLES, TEXTS, assert_matches
 from vaeprobe.adapters.wrapping import wrap
-from vaeprobe.adapters.wrapping.borrowing import seeded
+from vaeprobe.adapters.wrapping.temporary_state import seeded
 from vaeprobe.engine.decoding import decode
 
 

@@ -38,14 +38,14 @@ def check_adapter(model: object, texts: Sequence[str] = ()) -> Diagnosis:
 def diagnose(model: object, texts: Sequence[str] = (), split: Split | None = None) -> Diagnosis:
     """Every check, and why each probe cannot run. A probe may still find the corpus too small."""
     from vaeprobe import checks
-    from vaeprobe.checks.bench import Bench
+    from vaeprobe.checks.inputs import CheckInputs
     from vaeprobe.engine.devices import true_float32
 
     with true_float32():
         diagnosis = checks.diagnose(model, texts)
         encodes = diagnosis["outputs"].status == "passed"
         with any_label():
-            latent = Bench(model, texts[:2]).posterior.latent if encodes else ()
+            latent = CheckInputs(model, texts[:2]).posterior.latent if encodes else ()
     failed = diagnosis.failures
     for probe in (probe for probe in installed() if probe.needs_model and probe.metrics):
         reason = needs.first_unmet(model, probe.needs)

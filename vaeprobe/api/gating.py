@@ -14,9 +14,9 @@ from vaeprobe.api.options import Options
 from vaeprobe.api.reports import GateReport, Report
 from vaeprobe.api.runner import Purpose
 from vaeprobe.gate.judge import judge
+from vaeprobe.gate.misplaced_rules import check_misplaced_rules
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.seeds import require_distinct, seed_warnings, subjects
-from vaeprobe.gate.strays import check_strays
 from vaeprobe.results import Checkpoint, Run
 from vaeprobe.results.comparable import require_same_settings
 from vaeprobe.results.comparison import fairness_warnings, seeds_by_model
@@ -70,7 +70,7 @@ def gate_job(
     probes = installed()
     rules = parse_rules(table, probes, beside=parse_rules(job.config.gate, probes, str(job.config.path)))
     notes = (
-        check_strays(job.config, table, rules.defaults, probes.metrics)
+        check_misplaced_rules(job.config, table, rules.defaults, probes.metrics)
         if job.config.path or rules.defaults
         else []
     )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from vaeprobe.checks import consistency, health
-from vaeprobe.checks.bench import Bench, Doubt
+from vaeprobe.checks.inputs import CheckInputs, CheckWarning
 from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.protocols.labels import any_label
 from vaeprobe.results.diagnosis import Check, Diagnosis
@@ -18,7 +18,7 @@ from vaeprobe.utils.progress import stage
 
 __all__ = ["diagnose", "is_decoder_crash", "preflight"]
 
-Test = Callable[[Bench], str]
+Test = Callable[[CheckInputs], str]
 _CONSISTENCY = (
     consistency.repeatable,
     consistency.order,
@@ -96,7 +96,7 @@ def _run(model: object, texts: Sequence[str], tests: Sequence[Test]) -> list[Che
         raise InputError("`texts` is one string.", "Give a list of texts.")
     if not texts and (own := getattr(model, "corpus", None)) and info_of(model).recorded:
         texts = [row.text for row in own[next(iter(own.readers))].shuffled]
-    bench, checks = Bench(model, texts), list[Check]()
+    inputs, checks = CheckInputs(model, texts), list[Check]()
     with stage("Checking the model", len(tests)) as advance, torch.no_grad(), any_label():
         for test in tests:
             broken = [
@@ -104,19 +104,19 @@ def _run(model: object, texts: Sequence[str], tests: Sequence[Test]) -> list[Che
             ]
             if broken:
                 checks.append(Check(test.__name__, "skipped", f"the check {broken[0]!r} failed"))
-            elif bench.info.recorded and test in _CONSISTENCY:
+            elif inputs.info.recorded and test in _CONSISTENCY:
                 checks.append(Check(test.__name__, "skipped", "saved outputs hold no model"))
             else:
-                checks.append(_outcome(test, bench))
+                checks.append(_outcome(test, inputs))
             advance(1)
     return checks
 
 
-def _outcome(test: Test, bench: Bench) -> Check:
+def _outcome(test: Test, inputs: CheckInputs) -> Check:
     name = test.__name__
     try:
-        return Check(name, "passed", test(bench))
-    except Doubt as doubt:
+        return Check(name, "passed", test(inputs))
+    except CheckWarning as doubt:
         return Check(name, "warning", *doubt.args)
     except CannotRunError as refusal:
         return Check(name, "skipped", refusal.cause)

@@ -7,7 +7,7 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
-from vaeprobe.checks.bench import Bench, Doubt
+from vaeprobe.checks.inputs import CheckInputs, CheckWarning
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.search import walk
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
@@ -24,9 +24,9 @@ HUGE_LOGVAR = 20.0
 DECODED_STEPS = 8
 
 
-def weights(bench: Bench) -> str:
+def weights(inputs: CheckInputs) -> str:
     count = 0
-    for prefix, module in bench.modules:
+    for prefix, module in inputs.modules:
         parameters = dict(module.named_parameters())
         for name, tensor in chain(parameters.items(), module.named_buffers()):
             count += 1
@@ -41,16 +41,16 @@ def weights(bench: Bench) -> str:
     return f"All {count:,} tensors are finite."
 
 
-def outputs(bench: Bench) -> str:
-    shape = " × ".join(map(str, bench.posterior.mean.shape[1:]))
-    if not bench.can("score"):
+def outputs(inputs: CheckInputs) -> str:
+    shape = " × ".join(map(str, inputs.posterior.mean.shape[1:]))
+    if not inputs.can("score"):
         return f"Latents (size {shape}) are finite."
-    for text, tokens in zip(bench.texts, bench.tokens, strict=True):
-        if fault := _token_fault(tokens, bench.model.token_space.size):
+    for text, tokens in zip(inputs.texts, inputs.tokens, strict=True):
+        if fault := _token_fault(tokens, inputs.model.token_space.size):
             raise CheckFailedError(
                 f"`tokenize` gives {fault} for {text[:60]!r}.", "See Tokens in docs/adapters.md."
             )
-    if (least := float(bench.losses.min())) < -bench.tolerance:
+    if (least := float(inputs.losses.min())) < -inputs.tolerance:
         raise CheckFailedError(
             f"`score` gives a loss of {least:.3g}.",
             "Return -log p, which is never negative, rather than log p.",
@@ -75,27 +75,29 @@ def _token_fault(tokens: Tokens, size: int) -> str | None:
     return None
 
 
-def decoding(bench: Bench) -> str:
-    bench.require("decode")
-    model, sources = bench.model, bench.texts[:2]
+def decoding(inputs: CheckInputs) -> str:
+    inputs.require("decode")
+    model, sources = inputs.model, inputs.texts[:2]
     if isinstance(model, StepDecoder):
         space = replace(model.token_space, max_steps=min(DECODED_STEPS, model.token_space.max_steps))
-        brief: Any = SimpleNamespace(start=model.start, step=model.step, token_space=space, info=bench.info)
-        texts = [model.detokenize(ids) for ids in walk(brief, bench.z[:2].to(bench.info.device), sources)]
+        brief: Any = SimpleNamespace(start=model.start, step=model.step, token_space=space, info=inputs.info)
+        texts = [model.detokenize(ids) for ids in walk(brief, inputs.z[:2].to(inputs.info.device), sources)]
     else:
-        texts = decode(model, bench.means[:2], sources)
+        texts = decode(model, inputs.means[:2], sources)
     if not any(text.strip() for text in texts):
-        raise Doubt("Reconstructions are empty.", "Check the start and end tokens, and the base model.")
+        raise CheckWarning(
+            "Reconstructions are empty.", "Check the start and end tokens, and the base model."
+        )
     return f"A reconstruction starts {texts[0][:50]!r}."
 
 
-def vocabulary(bench: Bench) -> str:
-    model = bench.model
-    if not isinstance(model, Tokenizer) or not bench.given:
+def vocabulary(inputs: CheckInputs) -> str:
+    model = inputs.model
+    if not isinstance(model, Tokenizer) or not inputs.given:
         raise CannotRunError(
             "it needs --data" if isinstance(model, Tokenizer) else "the adapter has no tokenizer"
         )
-    texts = bench.given[:VOCABULARY_TEXTS]
+    texts = inputs.given[:VOCABULARY_TEXTS]
     tokens = [model.tokenize(text) for text in texts]
     unknown = _unknown_share(tokens, model)
     cut = sum(item.truncated for item in tokens) / len(tokens)
@@ -111,18 +113,20 @@ def vocabulary(bench: Bench) -> str:
             for prepare in (str.lower, _lower_and_split)
         )
         if split < min(unknown, lowered) - CASING_GAIN:
-            raise Doubt(
+            raise CheckWarning(
                 f"{found}, but {split:.1%} in lower case with the punctuation split off.",
                 "Tokenise the corpus as in training.",
             )
         if lowered < unknown - CASING_GAIN:
-            raise Doubt(
+            raise CheckWarning(
                 f"{found}, but {lowered:.1%} in lower case.", "Lower-case the corpus, as in training."
             )
     if unknown > MANY_UNKNOWN:
-        raise Doubt(f"{found}.", "Check the vocabulary, and that the text is cased and split as in training.")
+        raise CheckWarning(
+            f"{found}.", "Check the vocabulary, and that the text is cased and split as in training."
+        )
     if cut:
-        raise Doubt(f"{too_long}.", "The numbers cover only the part that it reads.")
+        raise CheckWarning(f"{too_long}.", "The numbers cover only the part that it reads.")
     return f"{found}."
 
 
@@ -135,23 +139,23 @@ def _unknown_share(tokens: Sequence[Tokens], model: Tokenizer) -> float:
     return sum(unknown for unknown, _ in counts) / max(sum(scored for _, scored in counts), 1)
 
 
-def fit(bench: Bench) -> str:
-    bench.require("score")
-    if not bench.given:
+def fit(inputs: CheckInputs) -> str:
+    inputs.require("score")
+    if not inputs.given:
         raise CannotRunError("it needs --data")
-    loss = float(bench.losses_at(bench.means).sum()) / max(1, sum(len(item.ids) for item in bench.tokens))
-    uniform = math.log(bench.model.token_space.size)
+    loss = float(inputs.losses_at(inputs.means).sum()) / max(1, sum(len(item.ids) for item in inputs.tokens))
+    uniform = math.log(inputs.model.token_space.size)
     if loss > uniform - UNIFORM_SLACK:
-        raise Doubt(
+        raise CheckWarning(
             f"The loss is {loss:.1f} nats a token, no better than a uniform guess ({uniform:.1f}).",
             "The model is untrained, the text is unlike its own, or its vocabulary is in another order.",
         )
     return f"The loss is {loss:.1f} nats a token; a uniform guess gives {uniform:.1f}."
 
 
-def variance(bench: Bench) -> str:
-    bench.require(latent=True)
-    if not isinstance(found := bench.posterior.units, DiagonalGaussian):
+def variance(inputs: CheckInputs) -> str:
+    inputs.require(latent=True)
+    if not isinstance(found := inputs.posterior.units, DiagonalGaussian):
         raise CannotRunError(
             "the posterior is not Gaussian" if found.has_rate else "the encoder gives no variance"
         )
@@ -159,17 +163,19 @@ def variance(bench: Bench) -> str:
     low, high = float(logvar.min()), float(logvar.max())
     span = f"Log-variances run from {low:.3g} to {high:.3g}"
     if high > HUGE_LOGVAR:
-        raise Doubt(f"{span}, so z is mostly noise and the KL is huge.", "Training may have diverged.")
+        raise CheckWarning(f"{span}, so z is mostly noise and the KL is huge.", "Training may have diverged.")
     if float(logvar.median()) < TINY_LOGVAR:
-        raise Doubt(f"{span}: the posterior is nearly deterministic.", "Its KL says little about the latent.")
+        raise CheckWarning(
+            f"{span}: the posterior is nearly deterministic.", "Its KL says little about the latent."
+        )
     return f"{span}."
 
 
-def posterior(bench: Bench) -> str:
-    bench.require(latent=True)
-    found, prior = bench.posterior, bench.info.prior
+def posterior(inputs: CheckInputs) -> str:
+    inputs.require(latent=True)
+    found, prior = inputs.posterior, inputs.info.prior
     if len(found.mean) > 1 and (found.units.mean == found.units.mean[0]).all():
-        raise Doubt(
+        raise CheckWarning(
             "Every text has exactly the same mean.",
             "The latent has collapsed, or `encode` ignores its texts.",
         )
@@ -177,5 +183,5 @@ def posterior(bench: Bench) -> str:
         return "The means differ between texts."
     rate = float(found.double().rate(prior).sum(1).mean())
     if rate < COLLAPSED_NATS:
-        raise Doubt(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
+        raise CheckWarning(f"The KL is {rate:.2g} nats a text: the posterior has collapsed to the prior.")
     return f"The KL is {rate:.3g} nats a text, over {len(found.mean)} texts."

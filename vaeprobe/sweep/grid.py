@@ -31,7 +31,7 @@ DEFAULT_COLUMNS = {
 }
 _OPTIONS = [item.name for item in fields(TrainOptions) if item.name not in ("vocabulary", "extra")]
 _AXES = ("data", *_OPTIONS, "set", "checkpoints")
-_LOOKS: dict[str, type] = {
+_TABLE_KEYS: dict[str, type] = {
     "title": str,
     "rows": list,
     "columns": dict,
@@ -101,7 +101,7 @@ def read_grid(path: Path, *, only: Sequence[str] = (), **places: str | Path | No
     """`places` override the file's `data_folder`, `out` and `results`; `only` names tables."""
     files: list[Path] = []
     document = _with_base(path, files)
-    _check_names(document, (*_AXES, *_LOOKS, *_PLACES, *_SECTIONS), path)
+    _check_names(document, (*_AXES, *_TABLE_KEYS, *_PLACES, *_SECTIONS), path)
     tables, probe, slurm = (_typed(document.pop(name, {}), dict, name, path) for name in _SECTIONS)
 
     def place(name: str, default: str | Path) -> Path:
@@ -143,8 +143,10 @@ def _with_base(path: Path, seen: list[Path]) -> dict[str, Any]:
 
 
 def _table(name: str, values: dict[str, Any], folder: Path, path: Path) -> Table:
-    _check_names(values, (*_AXES, *_LOOKS), path)
-    looks = {key: _typed(values.pop(key), kind, key, path) for key, kind in _LOOKS.items() if key in values}
+    _check_names(values, (*_AXES, *_TABLE_KEYS), path)
+    given = {
+        key: _typed(values.pop(key), kind, key, path) for key, kind in _TABLE_KEYS.items() if key in values
+    }
     if "checkpoints" in values:
         if mixed := [key for key in values if key not in ("checkpoints", "data")]:
             raise InputError(f"{path} gives both `checkpoints` and `{mixed[0]}`.", "Give each its own table.")
@@ -158,7 +160,7 @@ def _table(name: str, values: dict[str, Any], folder: Path, path: Path) -> Table
     varying = [key for key in values if key != "seed" and len({str(at[key]) for at, _ in points}) > 1]
     rows = varying or [next(key for key in ("checkpoints", "preset", "data") if key in values)]
     defaults: dict[str, Any] = {"title": f"Table {name}", "rows": rows, "columns": DEFAULT_COLUMNS}
-    table = Table(name, points, **(defaults | looks))
+    table = Table(name, points, **(defaults | given))
     _check_table(table, values, varying, path)
     return table
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from vaeprobe.adapters.wrapping.adapter import WrappedModel
 from vaeprobe.adapters.wrapping.calls import member
+from vaeprobe.adapters.wrapping.dummy_inputs import WORDS
 from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, Batch, Keywords, Reads, Special
-from vaeprobe.adapters.wrapping.trials import WORDS
 from vaeprobe.adapters.wrapping.vocabulary import vocabulary_of
 from vaeprobe.protocols import Prior
 from vaeprobe.utils.arguments import checked

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from vaeprobe.adapters.loading.weights import require_finite
 from vaeprobe.adapters.transformer.subwords import MAX_STEPS
-from vaeprobe.adapters.wrapping import insides
+from vaeprobe.adapters.wrapping import encoder_internals
+from vaeprobe.adapters.wrapping.convention import CallingConvention, find_convention
 from vaeprobe.adapters.wrapping.decoder import Decoder, Given
 from vaeprobe.adapters.wrapping.description import describe
 from vaeprobe.adapters.wrapping.encoder import Encoder
 from vaeprobe.adapters.wrapping.keywords import Keywords, MisfitError, line
 from vaeprobe.adapters.wrapping.memory import Memory
-from vaeprobe.adapters.wrapping.reading import Reading, read
 from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
 from vaeprobe.corpus import Corpus
 from vaeprobe.corpus.documents import SPLITS
@@ -40,7 +40,7 @@ class _Search(NamedTuple):
 @dataclass
 class _Proved:
     versions: list[tuple[int, int]]  # of the weights
-    reading: Reading
+    convention: CallingConvention
     info: ModelInfo
 
 
@@ -60,9 +60,9 @@ class WrappedModel:
         self.vocabulary, self.decoder_vocabulary = vocabularies
         self._width: int | None = None  # of training's batches, from the corpus
         self._proved: _Proved | None = None
-        reading = self.reading
-        decoder, vocabulary = reading.decoder, self.decoder_vocabulary
-        self.step_limit = reading.max_targets and reading.max_targets + bool(
+        convention = self.convention
+        decoder, vocabulary = convention.decoder, self.decoder_vocabulary
+        self.step_limit = convention.max_targets and convention.max_targets + bool(
             decoder and decoder.end_id is not None
         )
         self.token_space = TokenSpace(
@@ -73,15 +73,15 @@ class WrappedModel:
             max_steps=min(self.step_limit or MAX_STEPS, MAX_STEPS),
             sha256=vocabulary.sha256,
         )
-        self._max_words, self._max_targets = reading.max_words, reading.max_targets
-        if reading.encoder.chained:
+        self._max_words, self._max_targets = convention.max_words, convention.max_targets
+        if convention.encoder.chained:
             self.sample_latent = self._sample_latent
-        elif insides.can_trace(reading.encoder):
+        elif encoder_internals.can_trace(convention.encoder):
             self.encode_traced = self._encode_traced
 
     @property
-    def reading(self) -> Reading:
-        return self._current().reading
+    def convention(self) -> CallingConvention:
+        return self._current().convention
 
     @property
     def info(self) -> ModelInfo:
@@ -102,14 +102,14 @@ class WrappedModel:
         """The corpus as the model needs it."""
         self.learn_width(corpus)
         corpus = self._labelled(corpus, split) if self.info.told_label else corpus
-        if self.reading.reads_padding and self.reading.decoder:
+        if self.convention.reads_padding and self.convention.decoder:
             self._check_padding([row.text for row in corpus[split].shuffled[:TRIED_ROWS]])
         return corpus
 
     @torch.no_grad()
     def _check_padding(self, texts: list[str]) -> None:
         """A model does best under the padding that it was trained with."""
-        encoder, (rows, labels) = self.reading.encoder, self._read(texts)
+        encoder, (rows, labels) = self.convention.encoder, self._read(texts)
         targets = [self.tokenize(text).ids for text in texts]
 
         def loss(variant: Encoder) -> float:
@@ -139,7 +139,7 @@ class WrappedModel:
         for text in {row.label: row.text for row in corpus[split].rows}.values():
             try:
                 z = self.encode([text]).mean.to(self.info.device)
-                if self.reading.decoder:
+                if self.convention.decoder:
                     self.step(self.start(z, [text]), z.new_zeros(1).long())
             except MisfitError as error:
                 raise self._unknown_label(str(label_of(text))) from error
@@ -160,7 +160,7 @@ class WrappedModel:
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> Posterior | Quantised:
-        encoder, codebook = self._encoder(), self.reading.codebook
+        encoder, codebook = self._encoder(), self.convention.codebook
         if codebook:
             return replace(codebook, encoder=encoder).posterior(*self._read(texts))
         parts = encoder.posterior(*self._read(texts)).unbind(1)
@@ -173,7 +173,7 @@ class WrappedModel:
         return encoder.sample(*self._read(texts), torch.special.ndtri(uniform(size)))
 
     def _encode_traced(self, texts: Sequence[str]) -> Traced:
-        posterior, embeddings = insides.traced(self._encoder(), *self._read(texts))
+        posterior, embeddings = encoder_internals.traced(self._encoder(), *self._read(texts))
         positions, counts, offsets = self._positions(texts)
         return Traced(
             Posterior(*posterior.unbind(1)),
@@ -184,7 +184,7 @@ class WrappedModel:
 
     @torch.no_grad()
     def states(self, texts: Sequence[str]) -> States:
-        if (pooling := self.reading.pooling) is None:
+        if (pooling := self.convention.pooling) is None:
             raise CannotRunError(self.info.unavailable["states"])
         return States(pooling.states(*self._read(texts)), *self._positions(texts))
 
@@ -221,33 +221,35 @@ class WrappedModel:
         if self._proved is None or self._proved.versions != versions:
             for name, weight in self.module.named_parameters():
                 require_finite(type(self.module).__name__, name, weight.detach())
-            reading = read(self.module, (self.vocabulary, self.decoder_vocabulary), self.keywords)
-            self._proved = _Proved(versions, reading, describe(reading))
+            convention = find_convention(
+                self.module, (self.vocabulary, self.decoder_vocabulary), self.keywords
+            )
+            self._proved = _Proved(versions, convention, describe(convention))
         return self._proved
 
     def _decoder(self) -> Decoder:
-        if (decoder := self.reading.decoder) is None:
+        if (decoder := self.convention.decoder) is None:
             raise CannotRunError(self.info.unavailable["score"])
         return decoder
 
     def _encoder(self) -> Encoder:
-        reading = self.reading
-        if not (self.keywords.pad_batch and reading.reads_padding):
-            return reading.encoder
+        convention = self.convention
+        if not (self.keywords.pad_batch and convention.reads_padding):
+            return convention.encoder
         if self._width is None:
             raise CannotRunError("only a corpus can show how wide training's batches were", "Give --data.")
-        network = reading.encoder.network
+        network = convention.encoder.network
         return replace(
-            reading.encoder, network=replace(network, min_width=max(network.min_width, self._width))
+            convention.encoder, network=replace(network, min_width=max(network.min_width, self._width))
         )
 
     def _read(self, texts: Sequence[str]) -> tuple[list[list[int]], Tensor]:
-        return self._framed(texts), self._labels(texts, self.reading.labels_encoder)
+        return self._framed(texts), self._labels(texts, self.convention.labels_encoder)
 
     def _given(self, z: Tensor, sources: Sequence[str]) -> Given:
-        decoder, reading = self._decoder(), self.reading
+        decoder, convention = self._decoder(), self.convention
         words = [self._words(text) if decoder.needs_source or decoder.told_length else [] for text in sources]
-        return Given(z, self._labels(sources, reading.labels_decoder), pad(words, -1)[0])
+        return Given(z, self._labels(sources, convention.labels_decoder), pad(words, -1)[0])
 
     def _labels(self, texts: Sequence[str], matter: bool) -> Tensor:
         order, numbers = [*map(str, self.keywords.label_order or ())], []
@@ -267,12 +269,12 @@ class WrappedModel:
         return self.vocabulary.split(text)[1][: self._max_words]
 
     def _framed(self, texts: Sequence[str]) -> list[list[int]]:
-        frame = self.reading.frame
+        frame = self.convention.frame
         return [self.vocabulary.framed(self._words(text), frame) for text in texts]
 
     def _positions(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
         """As in `States`: each of the encoder's tokens' word, from 1, the number of words, and the offsets."""
-        frame, vocabulary = self.reading.frame, self.vocabulary
+        frame, vocabulary = self.convention.frame, self.vocabulary
         start, end = frame.start and vocabulary.start is not None, frame.end and vocabulary.end is not None
         splits, kept = list(map(vocabulary.split, texts)), slice(self._max_words)
         indices, offsets = [split[2][kept] for split in splits], [split[3][kept] for split in splits]

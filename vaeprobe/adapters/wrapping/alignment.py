@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.calls import WRITTEN
 from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, MisfitError, UnscorableError, line
 from vaeprobe.adapters.wrapping.logits import Logits, candidates
-from vaeprobe.adapters.wrapping.network import Rows
-from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.network import Rows, moved
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Frame
 from vaeprobe.utils.errors import InputError
 
@@ -31,34 +31,32 @@ class Alignment:
 def align(logits: Logits) -> tuple[Logits, Alignment]:
     """The logits come back without the steps of a prefix."""
     encoder, network = logits.encoder, logits.encoder.network
-    rows, others = (trials.written(network, trials.block(network, seed)) for seed in (0, 1))
-    z = encoder.heard(trials.whole(network, trials.block(network)), Tap())[:, 0]
-    base = logits.read(z, rows, rows, tap := Tap())
+    rows, others = (dummy_inputs.written(network, dummy_inputs.block(network, seed)) for seed in (0, 1))
+    z = encoder.one_pass(dummy_inputs.encoder_rows(network))[:, 0]
+    base = logits.read(z, rows, rows, recorder := ForwardRecorder())
 
     def moves(sources: Rows, written: Rows) -> Tensor:
         """[steps]: whether the logits differ from `base`, with z held."""
         changed = logits.read(z, sources, written)
-        return (
-            trials.moved(changed, base).any(2).any(0) if changed.shape == base.shape else torch.tensor([True])
-        )
+        return moved(changed, base).any(2).any(0) if changed.shape == base.shape else torch.tensor([True])
 
     separate = bool(moves(rows, others).any())
     length, steps, reaches = len(rows[0]), base.shape[1], []
-    for place in sorted({*range(min(length - 1, trials.WORDS + 1)), length - 2}):
+    for place in sorted({*range(min(length - 1, dummy_inputs.WORDS + 1)), length - 2}):
         changed = [[*row[:place], _rival(logits, row[place]), *row[place + 1 :]] for row in rows]
         if (where := moves(rows if separate else changed, changed)).any():
             reaches.append((place, int(where.nonzero()[0])))
-    if len(tap.lookups) > 2 and all(place == 0 for place, _ in reaches):
+    if len(recorder.lookups) > 2 and all(place == 0 for place, _ in reaches):
         cause = "The decoder is fed its own guesses instead of the text."
         raise UnscorableError(cause, ASK_FUNCTIONS, MisfitError.DECODER, may_need_training=True)
-    logits.read(z, others, others, other_tap := Tap())
-    if not reaches and not all(map(torch.equal, tap.lookups, other_tap.lookups)):
+    logits.read(z, others, others, other_recorder := ForwardRecorder())
+    if not reaches and not all(map(torch.equal, recorder.lookups, other_recorder.lookups)):
         cause = f"The decoder is fed the text, but the only logits found ({logits.site}) ignore it."
         raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.DECODER)
 
     # A token may first move the step that predicts the token after it.
     honest = 1 - min((step - place for place, step in reaches), default=0 if steps == length - 1 else 1)
-    own = logits.own_loss(tap, len(rows))
+    own = logits.own_loss(recorder, len(rows))
     if honest < 0 or (honest == 0 and own and own[0][0, 0] < 0 and steps > length):
         return align(replace(logits, lead=logits.lead + _prefix(logits, own, 1 - honest)))
     texts = list(network.call.given.values()).count(WRITTEN) if network.call else 0
@@ -76,7 +74,7 @@ def align(logits: Logits) -> tuple[Logits, Alignment]:
         cause = "The decoder repeats the token that it is fed, so it was trained with the answer in view."
         raise UnscorableError(cause, "Shift its input by one step, and train again.", MisfitError.DECODER)
     if network.training:
-        _prove_same_in_evaluation(logits, base[:, : 2 - shift] if len(tap.lookups) > 2 else base, rows)
+        _prove_same_in_evaluation(logits, base[:, : 2 - shift] if len(recorder.lookups) > 2 else base, rows)
 
     sees_source, last = separate and bool(moves(others, rows).any()), length - 1 - shift
     vocabulary = network.decoder_vocabulary
@@ -105,7 +103,7 @@ def _prefix(logits: Logits, own: tuple[Tensor, Tensor] | None, steps: int) -> in
 
 
 def _rival(logits: Logits, token: int) -> int:
-    ordinary = trials.ordinary(logits.encoder.network)
+    ordinary = dummy_inputs.ordinary(logits.encoder.network)
     return next(rival for rival in (ordinary[len(ordinary) // 2], ordinary[0]) if rival != token)
 
 
@@ -137,11 +135,12 @@ def _copies(logits: Logits, log_probs: Tensor, rows: Rows) -> bool:
 def _prove_same_in_evaluation(logits: Logits, expected: Tensor, rows: Rows) -> None:
     """Training mode was needed to reach the noise, or the teacher. It must have changed nothing else."""
     network = replace(logits.encoder.network, training=frozenset())
-    tap = Tap(sizes=(logits.size,))
+    recorder = ForwardRecorder(sizes=(logits.size,))
     found = logits.among(
-        candidates(network.run(network.translated(rows, network.vocabulary), rows, tap), tap), len(rows)
+        candidates(network.run(network.translated(rows, network.vocabulary), rows, recorder), recorder),
+        len(rows),
     )
-    if not trials.agree(network, found[:, : expected.shape[1]], expected, strictness=10):
+    if not network.agree(found[:, : expected.shape[1]], expected, strictness=10):
         cause = "The model samples z in training mode only, where it also computes something else."
         raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.DECODER)
 
@@ -161,15 +160,17 @@ def _frame(logits: Logits, found: Alignment, z: Tensor, base: Tensor, targets: T
         return (
             WHOLE if expected > 0.5 else Frame(False, True) if expected < max(0.01, 3 / logits.size) else None
         )
-    if found.has_spare_step and base.shape[1] < 2 * trials.WORDS:
+    if found.has_spare_step and base.shape[1] < 2 * dummy_inputs.WORDS:
         return None
-    words = trials.block(network)
+    words = dummy_inputs.block(network)
     bare = [vocabulary.framed(row, Frame(False, True)) for row in words]
-    logits.read(z, bare, bare, tap := Tap(until=logits.site))
+    logits.read(z, bare, bare, recorder := ForwardRecorder(until=logits.site))
     is_blank = bool((base[:, 0] == base[:, 0, :1]).all())
     if vocabulary.start is not None and (is_blank or bool((base[:, 0, vocabulary.start].exp() > 0.5).all())):
         return WHOLE
     supplies_start = (
-        any((ids == vocabulary.start).any() for ids in tap.lookups) if vocabulary.start is not None else True
+        any((ids == vocabulary.start).any() for ids in recorder.lookups)
+        if vocabulary.start is not None
+        else True
     )
     return Frame(False, True) if supplies_start and vocabulary.start != vocabulary.end else None

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.alignment import Alignment
 from vaeprobe.adapters.wrapping.keywords import ASK_FUNCTIONS, MisfitError, UnscorableError, line
 from vaeprobe.adapters.wrapping.logits import Logits, candidates
 from vaeprobe.adapters.wrapping.memory import Memory, parts_with_memory
 from vaeprobe.adapters.wrapping.network import Rows, in_order
-from vaeprobe.adapters.wrapping.tap import PROJECTION, Tap
+from vaeprobe.adapters.wrapping.recorder import PROJECTION, ForwardRecorder
 from vaeprobe.adapters.wrapping.vocabulary import Frame
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models import products
@@ -131,19 +131,19 @@ class Decoder:
         self, given: Given, sources: Rows, written: Rows, detours: Mapping[str, Any]
     ) -> tuple[Tensor, Finish]:
         encoder, until = self.logits.encoder, PROJECTION if self.projection else self.logits.site
-        tap = Tap(
+        recorder = ForwardRecorder(
             encoder.place(given.z),
             until,
             (self.logits.size,),
             placeholder=self.skips_encoder,
             detours=detours,
         )
-        output = encoder.network.run(sources, written, tap, labels=given.labels)
+        output = encoder.network.run(sources, written, recorder, labels=given.labels)
         if self.projection is None:
-            return self.logits.among(candidates(output, tap), len(sources)), lambda log_probs: log_probs
-        if not tap.projection:
+            return self.logits.among(candidates(output, recorder), len(sources)), lambda log_probs: log_probs
+        if not recorder.projection:
             raise MisfitError("The model has no output layer.", ASK_FUNCTIONS, MisfitError.DECODER)
-        features, *weights = tap.projection
+        features, *weights = recorder.projection
         linear = functional.linear if torch.is_grad_enabled() else products.product
         return self.projection.arrange(features, len(sources)), lambda chosen: linear(
             chosen, *weights
@@ -153,7 +153,7 @@ class Decoder:
 def proved(decoder: Decoder) -> Decoder:
     """With every shortcut that changes nothing, and with what it is told about the length."""
     encoder, network = decoder.logits.encoder, decoder.logits.encoder.network
-    words, checked = trials.words(network, trials.CROWD), list(trials.CHECKED)
+    words, checked = dummy_inputs.words(network, dummy_inputs.CROWD), list(dummy_inputs.CHECKED)
     z = encoder.posterior([network.vocabulary.framed(row, decoder.source_frame) for row in words])[:, 0]
     targets, given = (
         decoder.closed(words),
@@ -165,7 +165,7 @@ def proved(decoder: Decoder) -> Decoder:
         with suppress(MisfitError):
             together = variant.losses(given.take(rows), [targets[at] for at in rows])
             pairs = zip(together[list(map(rows.index, checked))], alone, strict=True)
-            return all(trials.agree(network, found[: len(own)], own, strictness) for found, own in pairs)
+            return all(network.agree(found[: len(own)], own, strictness) for found, own in pairs)
         return False
 
     if holds(padded := replace(decoder, padded=True), range(len(words))):
@@ -182,7 +182,7 @@ def proved(decoder: Decoder) -> Decoder:
             decoder = variant if holds(variant := replace(decoder, **{shortcut: True})) else decoder  # type: ignore[arg-type]
 
     shorter = decoder.losses(given.take([0]), decoder.closed([words[0][:3]]))[0, :3]
-    decoder = replace(decoder, told_length=not trials.agree(network, shorter, alone[0][:3]))
+    decoder = replace(decoder, told_length=not network.agree(shorter, alone[0][:3]))
     if decoder.told_length or network.one_by_one or (decoder.needs_source and not decoder.padded):
         return decoder  # a cache needs all rows in one pass
     remembering = (
@@ -194,16 +194,16 @@ def proved(decoder: Decoder) -> Decoder:
 def _projections(decoder: Decoder, z: Tensor, words: Rows) -> list[Decoder]:
     """The output layer may also be applied to a prefix, whose steps the model cuts off afterwards."""
     logits, network = decoder.logits, decoder.logits.encoder.network
-    rows = trials.written(network, [*words] * (1 if network.one_by_one else 2))
+    rows = dummy_inputs.written(network, [*words] * (1 if network.one_by_one else 2))
     z = z.expand(len(rows), *z.shape[1:])
     network.run(
         network.translated(rows, network.vocabulary),
         rows,
-        tap := Tap(logits.encoder.place(z), PROJECTION, (logits.size,)),
+        recorder := ForwardRecorder(logits.encoder.place(z), PROJECTION, (logits.size,)),
     )
-    if not tap.projection:
+    if not recorder.projection:
         return []
-    more = tap.projection[0].shape[:-1].numel() // len(rows) - logits.read(z, rows, rows).shape[1]
+    more = recorder.projection[0].shape[:-1].numel() // len(rows) - logits.read(z, rows, rows).shape[1]
     leads = (logits.lead, max(more, 0), max(more - 1, 0))
     orders = (logits.order, ("batch", "samples", "steps"), ("steps", "batch", "samples"))
     return [
@@ -220,7 +220,7 @@ def _steps_alike(decoder: Decoder, given: Given, words: Rows) -> bool:
             prefixes = [words[at][:step] for at in rows]
             cached = decoder.following(given.take(rows), prefixes, memory)
             plain = replace(decoder, memory=None).following(given.take(rows), prefixes, memory)
-            if not memory.done or not trials.agree(network, cached.log_softmax(1), plain.log_softmax(1), 10):
+            if not memory.done or not network.agree(cached.log_softmax(1), plain.log_softmax(1), 10):
                 return False
             rows, memory = (
                 [rows[at] for at in kept],

@@ -7,49 +7,50 @@ from torch import nn
 
 from vaeprobe.adapters.loading.weights import some
 from vaeprobe.adapters.transformer.subwords import weights_per_token
-from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.borrowing import rates
+from vaeprobe.adapters.wrapping import dummy_inputs
+from vaeprobe.adapters.wrapping.convention import CallingConvention
 from vaeprobe.adapters.wrapping.decoder import Decoder
 from vaeprobe.adapters.wrapping.keywords import line
 from vaeprobe.adapters.wrapping.logits import NoLogitsError
-from vaeprobe.adapters.wrapping.reading import Reading
+from vaeprobe.adapters.wrapping.network import moved
+from vaeprobe.adapters.wrapping.temporary_state import rates
 from vaeprobe.adapters.wrapping.vocabulary import Frame
 from vaeprobe.protocols import Capability, Design, ModelInfo, Prior
 
 FAMILY = "wrapped"
 
 
-def describe(reading: Reading) -> ModelInfo:
-    network, decoder = reading.encoder.network, reading.decoder
-    notes = [*_encoder_notes(reading), *(_decoder_notes(decoder) if decoder else ())]
-    doubts = dict(_doubts(reading))
-    warnings = [*_warnings(reading), *dict.fromkeys(doubts.values())]
+def describe(convention: CallingConvention) -> ModelInfo:
+    network, decoder = convention.encoder.network, convention.decoder
+    notes = [*_encoder_notes(convention), *(_decoder_notes(decoder) if decoder else ())]
+    doubts = dict(_doubts(convention))
+    warnings = [*_warnings(convention), *dict.fromkeys(doubts.values())]
     unavailable: dict[Capability, str] = {}
     if decoder is None:
-        reason = reading.no_decoder.cause if reading.no_decoder else "Only `encode` was given"
+        reason = convention.no_decoder.cause if convention.no_decoder else "Only `encode` was given"
         unavailable["score"] = unavailable["decode"] = _as_reason(reason)
-    if reading.pooling is None:
+    if convention.pooling is None:
         unavailable["states"] = "no maximum over the encoder's steps was found"
-    prior, account = _prior(reading)
-    (notes if prior or not reading.objective else warnings).extend(filter(None, [account]))
+    prior, account = _prior(convention)
+    (notes if prior or not convention.objective else warnings).extend(filter(None, [account]))
     weights = weights_per_token(network.module)
     return ModelInfo(
         family=FAMILY,
         device=str(network.weight.device),
         prior=prior,
-        no_prior=_as_reason(account) if reading.objective else ModelInfo.no_prior,
-        regularised=not reading.encoder.is_deterministic or reading.codebook is not None,
-        max_pooled=reading.pooling is not None,
+        no_prior=_as_reason(account) if convention.objective else ModelInfo.no_prior,
+        regularised=not convention.encoder.is_deterministic or convention.codebook is not None,
+        max_pooled=convention.pooling is not None,
         sees_source=bool(decoder and decoder.alignment.sees_source),
         told_length=bool(decoder and decoder.told_length),
-        told_label=reading.labels_encoder or reading.labels_decoder,
+        told_label=convention.labels_encoder or convention.labels_decoder,
         unavailable=unavailable,
         encoder_parameters=weights,
         decoder_parameters=weights,
         notes=notes,
         warnings=warnings,
         doubts=doubts,
-        design=_design(reading),
+        design=_design(convention),
     )
 
 
@@ -57,14 +58,14 @@ def _as_reason(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].rstrip(".")
 
 
-def _prior(reading: Reading) -> tuple[Prior | None, str]:
+def _prior(convention: CallingConvention) -> tuple[Prior | None, str]:
     """What the rate is measured against, and why. The model's own KL outranks the keyword."""
-    stated, objective = reading.encoder.network.keywords.prior, reading.objective
+    stated, objective = convention.encoder.network.keywords.prior, convention.objective
     if stated is None:
         return None, "No prior was given."
     if objective is None:
         return Prior() if isinstance(stated, str) else stated, ""
-    if reading.encoder.chained:
+    if convention.encoder.chained:
         return (
             None,
             "No rate is given: one latent's posterior rests on another's sample, so it has no closed form.",
@@ -88,25 +89,26 @@ def _prior(reading: Reading) -> tuple[Prior | None, str]:
     return None, f"No rate is given. {objective.finding} {fix}"
 
 
-def _design(reading: Reading) -> Design:
+def _design(convention: CallingConvention) -> Design:
     """A network with both attention and recurrence, or neither, is of no known kind."""
-    network = reading.encoder.network
+    network = convention.encoder.network
     parts = list(network.module.modules())
     recurs = any(isinstance(part, nn.RNNBase | nn.RNNCellBase) for part in parts)
     attends = any("attention" in type(part).__name__.lower() for part in parts)
-    rows = trials.block(network)
+    rows = dummy_inputs.block(network)
     onwards, backwards = (
-        reading.encoder.posterior(trials.whole(network, [row[::step] for row in rows])) for step in (1, -1)
+        convention.encoder.posterior(dummy_inputs.whole(network, [row[::step] for row in rows]))
+        for step in (1, -1)
     )
     return Design(
         None if recurs == attends else "recurrent" if recurs else "transformer",
-        "max" if reading.pooling else None,
-        () if trials.moved(onwards, backwards).any() else ("bag of words",),
+        "max" if convention.pooling else None,
+        () if moved(onwards, backwards).any() else ("bag of words",),
     )
 
 
-def _encoder_notes(reading: Reading) -> Iterator[str]:
-    encoder, network = reading.encoder, reading.encoder.network
+def _encoder_notes(convention: CallingConvention) -> Iterator[str]:
+    encoder, network = convention.encoder, convention.encoder.network
     keywords = network.keywords
     call = network.call or ("`encode` and `decode`" if keywords.encode else "`forward`, as given")
     yield f"{type(network.module).__name__} is run through {call}."
@@ -115,12 +117,12 @@ def _encoder_notes(reading: Reading) -> Iterator[str]:
         yield f"The decoder's own. {network.decoder_vocabulary.describe()}"
     origin = "as given" if keywords.reads else "as its tokenizer writes" if network.vocabulary.frame else ""
     padded = f", padded to {network.pad_to} tokens" if network.pad_to else ""
-    cut = f" Texts are cut to {reading.max_words} tokens." if reading.max_words else ""
-    yield f"The encoder reads {reading.frame}{f' ({origin})' if origin else ''}{padded}.{cut}"
+    cut = f" Texts are cut to {convention.max_words} tokens." if convention.max_words else ""
+    yield f"The encoder reads {convention.frame}{f' ({origin})' if origin else ''}{padded}.{cut}"
     size = " + ".join(" × ".join(str(n) for n in each.kept if n > 1) or "1" for each in encoder.layouts)
-    if reading.codebook:
-        sizes = " and ".join(f"{int(n):,}" for n in reading.codebook.levels.prod(1).unique())
-        yield f"z has {size} components. Checked: {len(reading.codebook.levels)} of {sizes} codes settle it."
+    if convention.codebook:
+        sizes = " and ".join(f"{int(n):,}" for n in convention.codebook.levels.prod(1).unique())
+        yield f"z has {size} components. Checked: {len(convention.codebook.levels)} of {sizes} codes settle it."
     elif encoder.is_deterministic:
         origin = "its quantiser" if network.quantised else f"`{network.latent or 'encode'}`"
         yield f"z is deterministic: the {size} numbers that {origin} returns."
@@ -160,11 +162,11 @@ def _decoder_notes(decoder: Decoder) -> Iterator[str]:
         yield "Not checked against the model's own loss: no cross-entropy on targets of its own making was seen."
 
 
-def _warnings(reading: Reading) -> Iterator[str]:
-    network = reading.encoder.network
-    if reading.no_decoder:
-        yield f"Only the encoder is probed. {reading.no_decoder}"
-    alignment = reading.decoder.alignment if reading.decoder else None
+def _warnings(convention: CallingConvention) -> Iterator[str]:
+    network = convention.encoder.network
+    if convention.no_decoder:
+        yield f"Only the encoder is probed. {convention.no_decoder}"
+    alignment = convention.decoder.alignment if convention.decoder else None
     is_shown = alignment and alignment.frame and not alignment.separate
     is_stated = network.keywords.reads or (
         network.vocabulary.frame and (network.has_two_tokenizers or not alignment)
@@ -172,32 +174,34 @@ def _warnings(reading: Reading) -> Iterator[str]:
     if (
         network.call
         and not (is_shown or is_stated)
-        and (alignment or isinstance(reading.no_decoder, NoLogitsError))
+        and (alignment or isinstance(convention.no_decoder, NoLogitsError))
     ):
         yield (
-            f"The encoder is given {reading.frame}. The model cannot show whether training "
-            f"cut a token off first: say what it read with {line('reads', str(reading.frame))}."
+            f"The encoder is given {convention.frame}. The model cannot show whether training "
+            f"cut a token off first: say what it read with {line('reads', str(convention.frame))}."
         )
-    if reading.labels_encoder or reading.labels_decoder:
+    if convention.labels_encoder or convention.labels_decoder:
         yield (
             "The model is told each row's label, so z is judged beside it: z need not hold the label, and losses "
             f"are those of a text given its label. If training gave none, add {line('label_order', False)}."
         )
-    if reading.uncalled:
-        yield f"The model's forward pass never uses {some(reading.uncalled)}."
-    if reading.decoder and (size := reading.decoder.logits.size) > (own := network.decoder_vocabulary.size):
+    if convention.uncalled:
+        yield f"The model's forward pass never uses {some(convention.uncalled)}."
+    if convention.decoder and (size := convention.decoder.logits.size) > (
+        own := network.decoder_vocabulary.size
+    ):
         yield f"The model has {size:,} tokens and the tokenizer {own:,}. Check that it is its own."
 
 
-def _doubts(reading: Reading) -> Iterator[tuple[str, str]]:
+def _doubts(convention: CallingConvention) -> Iterator[tuple[str, str]]:
     """The doctor's checks that pass only because of how the model is run."""
-    network = reading.encoder.network
+    network = convention.encoder.network
     if network.keywords.one_by_one:
         alone = (
             "Each text is read alone. If the model mixes the texts of a batch, it was not trained that way."
         )
         yield from (("order", alone), ("batch_mates", alone))
-    if reading.reads_padding:
+    if convention.reads_padding:
         size = network.keywords.pad_batch
         how = f"padded to the median width of batches of {size}" if size else "not padded"
         how = f"padded to {network.pad_to} tokens" if network.pad_to else how

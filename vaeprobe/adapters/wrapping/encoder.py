@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.borrowing import weights_kept
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.calls import own_classes
+from vaeprobe.adapters.wrapping.dummy_inputs import whole
 from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, MisfitError, line
-from vaeprobe.adapters.wrapping.network import Network, Rows, in_order
-from vaeprobe.adapters.wrapping.tap import LATENT, UNEVEN_NOISE, Site, Tap
-from vaeprobe.adapters.wrapping.trials import whole
+from vaeprobe.adapters.wrapping.network import Network, Rows, in_order, moved
+from vaeprobe.adapters.wrapping.recorder import LATENT, UNEVEN_NOISE, ForwardRecorder, Site
+from vaeprobe.adapters.wrapping.temporary_state import weights_kept
 
 MOST_SITES = 16
 SEEDS = range(1, 5)
@@ -76,28 +76,40 @@ class Encoder:
 
     def posterior(self, rows: Rows, labels: Tensor | None = None) -> Tensor:
         """[rows, 2, *latent]: the mean and the log-variance. A deterministic encoder gives [rows, 1, *latent]."""
-        return self.each_pass(rows, lambda group: self.heard_among(rows, group, Tap(), labels))
+        return self.each_pass(rows, lambda group: self.one_pass_over(rows, group, ForwardRecorder(), labels))
 
     def sample(self, rows: Rows, labels: Tensor | None, noise: Tensor) -> Tensor:
         def sampled(group: list[int]) -> Tensor:
-            self.heard_among(rows, group, tap := Tap(noise=self.place(noise[group])), labels)
-            return self.take([site.z for site in tap.sites])
+            self.one_pass_over(
+                rows, group, recorder := ForwardRecorder(noise=self.place(noise[group])), labels
+            )
+            return self.take([site.z for site in recorder.sites])
 
         return self.each_pass(rows, sampled)
 
-    def heard_among(self, rows: Rows, group: list[int], tap: Tap, labels: Tensor | None) -> Tensor:
-        return self.heard([rows[at] for at in group], tap, labels=None if labels is None else labels[group])
+    def one_pass_over(
+        self, rows: Rows, group: list[int], recorder: ForwardRecorder, labels: Tensor | None
+    ) -> Tensor:
+        return self.one_pass(
+            [rows[at] for at in group], recorder, labels=None if labels is None else labels[group]
+        )
 
-    def heard(
-        self, rows: Rows, tap: Tap, seed: int = 0, written: Rows | None = None, labels: Tensor | None = None
+    def one_pass(
+        self,
+        rows: Rows,
+        recorder: ForwardRecorder | None = None,
+        seed: int = 0,
+        written: Rows | None = None,
+        labels: Tensor | None = None,
     ) -> Tensor:
         """The posterior, from one pass."""
-        tap.until = LATENT
-        self.network.run(rows, written, tap, seed, labels)
-        if not tap.has_z:
+        recorder = recorder or ForwardRecorder()
+        recorder.until = LATENT
+        self.network.run(rows, written, recorder, seed, labels)
+        if not recorder.has_z:
             raise MisfitError("The model samples z in some passes only.", ASK_FUNCTIONS, MisfitError.LATENT)
-        parts = [self.take([site.mean for site in tap.sites])]
-        if deviations := [site.deviation for site in tap.sites if site.deviation is not None]:
+        parts = [self.take([site.mean for site in recorder.sites])]
+        if deviations := [site.deviation for site in recorder.sites if site.deviation is not None]:
             parts.append(2 * self.take(deviations).abs().log())
         return torch.stack(parts, dim=1)
 
@@ -109,24 +121,26 @@ class UnsortedError(MisfitError):
 class RandomError(MisfitError):
     """Something besides z is random."""
 
-    def __init__(self, what: str, tap: Tap, stage: int) -> None:
-        calls = ", ".join(f"`{name}`" for name in dict.fromkeys(tap.random)) or "word dropout, say"
+    def __init__(self, what: str, recorder: ForwardRecorder, stage: int) -> None:
+        calls = ", ".join(f"`{name}`" for name in dict.fromkeys(recorder.random)) or "word dropout, say"
         cause = f"Besides z, something random changes {what}: {calls}."
         super().__init__(cause, f"Turn it off in evaluation mode. {ASK_FUNCTIONS}", stage)
-        self.is_gaussian = any(name.startswith(("randn", "normal")) for name in tap.random)
+        self.is_gaussian = any(name.startswith(("randn", "normal")) for name in recorder.random)
 
 
 def find_encoder(network: Network) -> Encoder:
-    blocks = [whole(network, trials.block(network, variant=variant)) for variant in (0, 1)]
+    blocks = [dummy_inputs.encoder_rows(network, variant=variant) for variant in (0, 1)]
     if network.quantised:  # a residual quantiser has several stages
-        replace(network, sites=MOST_SITES).run(blocks[0], None, tap := Tap(until=LATENT))
-        network = replace(network, sites=max(1, len(tap.sites)))
-    taps = [Tap(until=LATENT) for _ in blocks]
-    for rows, tap in zip(blocks, taps, strict=True):
-        network.run(rows, None, tap)
-        if not tap.has_z or any(s.deviation is not None and not s.deviation.any() for s in tap.sites):
-            raise _no_latent(network, rows, tap.drew and not tap.has_z)
-    sites = zip(*(tap.sites for tap in taps), strict=True)
+        replace(network, sites=MOST_SITES).run(blocks[0], None, recorder := ForwardRecorder(until=LATENT))
+        network = replace(network, sites=max(1, len(recorder.sites)))
+    recorders = [ForwardRecorder(until=LATENT) for _ in blocks]
+    for rows, recorder in zip(blocks, recorders, strict=True):
+        network.run(rows, None, recorder)
+        if not recorder.has_z or any(
+            s.deviation is not None and not s.deviation.any() for s in recorder.sites
+        ):
+            raise _no_latent(network, rows, recorder.drew and not recorder.has_z)
+    sites = zip(*(recorder.sites for recorder in recorders), strict=True)
     encoder = Encoder(network, tuple(_layout(network, blocks, pair) for pair in sites))
     encoder = replace(encoder, chained=_prove_gaussian(encoder))
     encoder = replace(encoder, network=replace(network, min_width=_min_width(encoder)))
@@ -187,7 +201,7 @@ def _narrow_layers(network: Network, rows: Rows) -> list[str]:
 
     hooks = [part.register_forward_hook(note) for part in names]
     try:
-        network.run(rows, None, Tap())
+        network.run(rows, None, ForwardRecorder())
     finally:
         for hook in hooks:
             hook.remove()
@@ -198,32 +212,33 @@ def _prove_gaussian(encoder: Encoder) -> bool:
     """The posterior depends on the text alone, and z is the mean plus noise that is only scaled. Returns
     whether the sites are chained."""
     network, stage = encoder.network, MisfitError.ENCODER
-    rows, others = (whole(network, trials.block(network, seed)) for seed in (0, 1))
-    posterior = encoder.heard(rows, Tap())
+    rows, others = (dummy_inputs.encoder_rows(network, seed) for seed in (0, 1))
+    posterior = encoder.one_pass(rows)
     if not posterior.isfinite().all():
         raise MisfitError("The posterior holds NaN or infinite values.", ASK_FORWARD, MisfitError.LATENT)
     for seed in SEEDS:
-        again = encoder.heard(rows, tap := Tap(uneven=True), seed)
-        if trials.moved(again[:, 0], posterior[:, 0]).any():
-            raise RandomError("the mean", tap, stage)
-        if tap.follows == "noise":
+        again = encoder.one_pass(rows, recorder := ForwardRecorder(uneven=True), seed)
+        if moved(again[:, 0], posterior[:, 0]).any():
+            raise RandomError("the mean", recorder, stage)
+        if recorder.follows == "noise":
             noise = ((again[:, 1] - posterior[:, 1]) / 2).exp().cpu()[..., None]
             if not torch.isclose(noise, torch.tensor(UNEVEN_NOISE).abs(), rtol=0.02).any(-1).all():
                 raise MisfitError("The posterior is not a diagonal Gaussian.", ASK_FUNCTIONS, stage)
     written = network.translated(others, network.decoder_vocabulary)
-    if trials.moved(encoder.heard(rows, Tap(), written=written), posterior).any():
+    if moved(encoder.one_pass(rows, written=written), posterior).any():
         raise MisfitError(
             f"The posterior also reads the decoder's text in {network.call}.", ASK_FORWARD, stage
         )
-    if encoder.heard(others, tap := Tap()).equal(posterior) and not tap.choices:  # codes may well coincide
+    alike = encoder.one_pass(others, recorder := ForwardRecorder()).equal(posterior)
+    if alike and not recorder.choices:  # codes may well coincide
         raise MisfitError(
             "The posterior is exactly the same for any text.", ASK_FUNCTIONS, MisfitError.LATENT
         )
     if encoder.is_deterministic:
         return False
     _prove_spread(encoder, rows, posterior)
-    drawn = Tap(noise=encoder.place(torch.ones_like(posterior[:, 0])))
-    return network.sites > 1 and bool(trials.moved(encoder.heard(rows, drawn), posterior).any())
+    drawn = ForwardRecorder(noise=encoder.place(torch.ones_like(posterior[:, 0])))
+    return network.sites > 1 and bool(moved(encoder.one_pass(rows, drawn), posterior).any())
 
 
 def _prove_spread(encoder: Encoder, rows: Rows, posterior: Tensor) -> None:
@@ -232,10 +247,10 @@ def _prove_spread(encoder: Encoder, rows: Rows, posterior: Tensor) -> None:
     training = replace(network, training=frozenset(own_classes(network.module)), without_dropout=True)
     try:
         with weights_kept(network.module):
-            trained = replace(encoder, network=training).heard(rows, Tap())
+            trained = replace(encoder, network=training).one_pass(rows)
     except MisfitError:
         return
-    same_mean, same_spread = (trials.agree(network, trained[:, at], posterior[:, at]) for at in (0, 1))
+    same_mean, same_spread = (network.agree(trained[:, at], posterior[:, at]) for at in (0, 1))
     if same_mean and not same_spread:
         cause = "The spread of z in evaluation mode is not that of training."
         raise MisfitError(cause, ASK_FUNCTIONS, MisfitError.LATENT, may_need_training=True)
@@ -246,17 +261,18 @@ def _prove_batching(encoder: Encoder) -> bool:
     network = encoder.network
     if network.one_by_one:
         return False
-    rows, checked = whole(network, trials.words(network, trials.CROWD)), list(trials.CHECKED)
+    rows, checked = (
+        whole(network, dummy_inputs.words(network, dummy_inputs.CROWD)),
+        list(dummy_inputs.CHECKED),
+    )
     alone = torch.cat([encoder.posterior([rows[at]]) for at in checked])
     with suppress(MisfitError):
-        if trials.agree(
-            network, replace(encoder, padded=True).posterior(rows)[checked], alone, strictness=10
-        ):
+        if network.agree(replace(encoder, padded=True).posterior(rows)[checked], alone, strictness=10):
             return True
     together = encoder.posterior(rows)
-    if trials.agree(network, together[checked], alone):
+    if network.agree(together[checked], alone):
         return False
-    if all(any(trials.agree(network, found, row) for found in together) for row in alone):
+    if all(any(network.agree(found, row) for found in together) for row in alone):
         raise UnsortedError("The model reorders its batch.")
     raise MisfitError(
         "A text's posterior depends on the other texts in its batch: look for a `view` of [layers, batch, "
@@ -268,11 +284,11 @@ def _prove_batching(encoder: Encoder) -> bool:
 
 def reads_padding(encoder: Encoder) -> bool:
     network = replace(encoder.network, pad_to=None)
-    rows = whole(network, trials.words(network, (trials.WORDS, 4, 3, 2)))
-    widened = replace(encoder, network=replace(network, min_width=network.min_width + trials.WORDS + 3))
+    rows = whole(network, dummy_inputs.words(network, (dummy_inputs.WORDS, 4, 3, 2)))
+    widened = replace(encoder, network=replace(network, min_width=network.min_width + dummy_inputs.WORDS + 3))
     with suppress(MisfitError):  # a model that cannot take padding was trained without
-        return not trials.agree(
-            network, widened.posterior(rows), replace(encoder, network=network, padded=False).posterior(rows)
+        return not network.agree(
+            widened.posterior(rows), replace(encoder, network=network, padded=False).posterior(rows)
         )
     return False
 
@@ -280,9 +296,9 @@ def reads_padding(encoder: Encoder) -> bool:
 def _min_width(encoder: Encoder) -> int:
     """The fewest steps that the model runs on."""
     network = encoder.network
-    rows = whole(network, trials.block(network))
+    rows = dummy_inputs.encoder_rows(network)
     for width in range(1, len(rows[0])):
         with suppress(MisfitError):
-            encoder.heard([row[:width] for row in rows], Tap())
+            encoder.one_pass([row[:width] for row in rows])
             return width
     return len(rows[0])

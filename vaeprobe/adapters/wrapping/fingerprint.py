@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.adapter import WrappedModel
 from vaeprobe.adapters.wrapping.decoder import given_alone
 from vaeprobe.utils.files import digest, file_sha256
@@ -24,7 +24,7 @@ def fingerprint(model: WrappedModel, settings: object) -> str | None:
     """None where the outputs also rest on the corpus: on its labels, or on the width of its batches."""
     if model.info.told_label or model.keywords.pad_batch:
         return None
-    module, reading = model.module, model.reading
+    module, convention = model.module, model.convention
     packages = {type(part).__module__.partition(".")[0] for part in module.modules()} - {
         "torch",
         "transformers",
@@ -36,9 +36,9 @@ def fingerprint(model: WrappedModel, settings: object) -> str | None:
         and (name.partition(".")[0] in packages or not file.startswith(_INSTALLED))
     }
     # The constructor may also read a config file, or the environment. Some outputs bear witness to those.
-    words = trials.block(reading.encoder.network)
-    outputs = [reading.encoder.posterior(trials.whole(reading.encoder.network, words))]
-    if decoder := reading.decoder:
+    words = dummy_inputs.block(convention.encoder.network)
+    outputs = [convention.encoder.posterior(dummy_inputs.whole(convention.encoder.network, words))]
+    if decoder := convention.decoder:
         outputs.append(decoder.losses(given_alone(outputs[0][:, 0], words), decoder.closed(words)))
     tensors = (*module.parameters(), *module.buffers(), *outputs)
     return digest(

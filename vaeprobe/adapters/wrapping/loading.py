@@ -13,11 +13,11 @@ from vaeprobe.adapters.loading.custom import blamed_on, find
 from vaeprobe.adapters.loading.source import COMMON_OPTIONS, Source, read_json
 from vaeprobe.adapters.loading.weights import Weights, as_arguments
 from vaeprobe.adapters.wrapping import WrappedModel, wrap
-from vaeprobe.adapters.wrapping.borrowing import seeded
 from vaeprobe.adapters.wrapping.building import build, parameters_of, typed
 from vaeprobe.adapters.wrapping.filling import fill
 from vaeprobe.adapters.wrapping.fingerprint import fingerprint
 from vaeprobe.adapters.wrapping.keywords import MANUAL, Keywords
+from vaeprobe.adapters.wrapping.temporary_state import seeded
 from vaeprobe.adapters.wrapping.tokenizer_files import read_tokenizer
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import Prior

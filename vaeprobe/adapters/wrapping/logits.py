@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.encoder import SEEDS, Encoder, RandomError
 from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, MisfitError, UnscorableError, line
-from vaeprobe.adapters.wrapping.network import Network, Rows
-from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.network import Network, Rows, moved
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
 from vaeprobe.adapters.wrapping.tape import Tape, ancestors, weights_among
 
 DEPTH = 3
@@ -45,13 +45,20 @@ class Logits:
         return arranged.permute(*map(self.order.index, ("samples", "batch", "steps")), 3)
 
     def read(
-        self, z: Tensor, sources: Rows, written: Rows, tap: Tap | None = None, labels: Tensor | None = None
+        self,
+        z: Tensor,
+        sources: Rows,
+        written: Rows,
+        recorder: ForwardRecorder | None = None,
+        labels: Tensor | None = None,
     ) -> Tensor:
         """Log-probabilities [batch, steps, vocabulary] from one pass on made-up rows of the decoder's."""
-        tap, network = tap or Tap(until=self.site), self.encoder.network
-        tap.z, tap.sizes = self.encoder.place(z), (self.size,)
-        output = network.run(network.translated(sources, network.vocabulary), written, tap, labels=labels)
-        return self.among(candidates(output, tap), len(z))
+        recorder, network = recorder or ForwardRecorder(until=self.site), self.encoder.network
+        recorder.z, recorder.sizes = self.encoder.place(z), (self.size,)
+        output = network.run(
+            network.translated(sources, network.vocabulary), written, recorder, labels=labels
+        )
+        return self.among(candidates(output, recorder), len(z))
 
     def among(self, found: Mapping[str, Tensor], rows: int) -> Tensor:
         if self.site not in found:
@@ -59,10 +66,10 @@ class Logits:
         values = self.arrange(found[self.site].movedim(self.axis, -1), rows).float()
         return (values.log() if self.are_probabilities else values).log_softmax(-1)
 
-    def own_loss(self, tap: Tap, rows: int) -> tuple[Tensor, Tensor] | None:
+    def own_loss(self, recorder: ForwardRecorder, rows: int) -> tuple[Tensor, Tensor] | None:
         """The targets and the token losses [batch, steps] of the model's own loss, if it took one of these."""
         name = self.site.removesuffix(_EACH_STEP)
-        calls = [call for key, call in tap.losses.items() if name in (key, key.split()[0])]
+        calls = [call for key, call in recorder.losses.items() if name in (key, key.split()[0])]
         if not calls:
             return None
         targets, losses = (
@@ -71,10 +78,10 @@ class Logits:
         return self.arrange(targets, rows)[..., 0].cpu(), self.arrange(losses, rows)[..., 0].float().cpu()
 
 
-def candidates(output: Any, tap: Tap) -> dict[str, Tensor]:
-    found = dict(_tensors(output, "the output", DEPTH)) | tap.logits
+def candidates(output: Any, recorder: ForwardRecorder) -> dict[str, Tensor]:
+    found = dict(_tensors(output, "the output", DEPTH)) | recorder.logits
     for name in _RECEIVERS:
-        steps = [logits for key, logits in tap.logits.items() if key.startswith(name)]
+        steps = [logits for key, logits in recorder.logits.items() if key.startswith(name)]
         if len(steps) > 1 and len({step.shape for step in steps}) == 1:
             found[name + _EACH_STEP] = torch.stack(steps)
     return found
@@ -87,21 +94,24 @@ class NoLogitsError(UnscorableError):
 def find_heads(encoder: Encoder) -> tuple[dict[str, Logits], RandomError | None]:
     """The logits of each head that could be the decoder, by its name, and what else is random in them."""
     network, stage = encoder.network, MisfitError.DECODER
-    rows = trials.block(network)
-    z = encoder.heard(trials.whole(network, rows), Tap())[:, 0]
+    rows = dummy_inputs.block(network)
+    z = encoder.one_pass(dummy_inputs.whole(network, rows))[:, 0]
     nudged = z.clone()
     nudged[0] += 3 * torch.linspace(1, 2, z[0].numel()).view_as(z[0]).to(z)
-    sizes, taps = vocabulary_sizes(network), list[Tap]()
+    sizes, recorders = vocabulary_sizes(network), list[ForwardRecorder]()
 
     def run(latent: Tensor, seed: int = 0, texts: Rows = rows) -> dict[str, Tensor]:
-        taps.append(tap := Tap(encoder.place(latent), sizes=sizes, uneven=bool(seed)))
+        recorders.append(recorder := ForwardRecorder(encoder.place(latent), sizes=sizes, uneven=bool(seed)))
         return candidates(
-            network.run(trials.whole(network, texts), trials.written(network, texts), tap, seed), tap
+            network.run(
+                dummy_inputs.whole(network, texts), dummy_inputs.written(network, texts), recorder, seed
+            ),
+            recorder,
         )
 
     with Tape() as tape:
         before = run(z)
-    after, shaped = run(nudged), list(_shaped(encoder, before, sizes, trials.written(network, rows)))
+    after, shaped = run(nudged), list(_shaped(encoder, before, sizes, dummy_inputs.written(network, rows)))
     if not shaped:
         raise _no_logits(network, before)
     sites = {logits.site for logits in shaped}
@@ -110,9 +120,9 @@ def find_heads(encoder: Encoder) -> tuple[dict[str, Logits], RandomError | None]
     random = None
     for again in (run(z, seed) for seed in SEEDS):
         if any(site not in again or again[site].shape != before[site].shape for site in sites) or any(
-            trials.moved(again[site], before[site]).any() for site in sites
+            moved(again[site], before[site]).any() for site in sites
         ):
-            random = RandomError("the logits", taps[-1], stage)
+            random = RandomError("the logits", recorders[-1], stage)
     moving = [logits for logits in shaped if not before[logits.site].equal(after[logits.site])]
     if not moving:
         raise MisfitError(
@@ -123,8 +133,8 @@ def find_heads(encoder: Encoder) -> tuple[dict[str, Logits], RandomError | None]
         """Only the first text's z was changed, and all samples of a text are alike."""
         old, new = (logits.among(found, len(rows)) for found in (before, after))
         samples = logits.by_sample(after[logits.site].movedim(logits.axis, -1), len(rows))
-        alike = trials.agree(network, samples, samples[:1].expand_as(samples))
-        return alike and not trials.moved(old[1:], new[1:]).any()
+        alike = network.agree(samples, samples[:1].expand_as(samples))
+        return alike and not moved(old[1:], new[1:]).any()
 
     if not (fitting := list(filter(fits, moving))):
         raise UnscorableError(
@@ -133,7 +143,7 @@ def find_heads(encoder: Encoder) -> tuple[dict[str, Logits], RandomError | None]
             stage,
         )
     # Beside a decoder that is fed the text, logits from z alone are a bag-of-words loss.
-    other = run(z, texts=trials.block(network, seed=1))
+    other = run(z, texts=dummy_inputs.block(network, seed=1))
     fed = [each for each in fitting if not before[each.site].equal(other.get(each.site, before[each.site]))]
     heads: dict[frozenset[str], list[Logits]] = {}  # by the weights that they rest on
     for each in fed or fitting:
@@ -180,8 +190,8 @@ def _only(fitting: list[Logits], found: Mapping[str, Tensor], rows: int) -> Logi
 
     best, *rivals = (logits for logits in fitting if rank(logits) == min(map(rank, fitting)))
     for rival in rivals:
-        if rival.site != best.site and not trials.agree(
-            best.encoder.network, rival.among(found, rows), best.among(found, rows)
+        if rival.site != best.site and not best.encoder.network.agree(
+            rival.among(found, rows), best.among(found, rows)
         ):
             raise MisfitError(
                 f"Both {best.site} and {rival.site} could be the logits.",

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from vaeprobe.adapters.wrapping.borrowing import borrowed, seeded
 from vaeprobe.adapters.wrapping.calls import Call, member
 from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, ASK_FUNCTIONS, Batch, Keywords, MisfitError
-from vaeprobe.adapters.wrapping.tap import Heard, Tap
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder, StopForward
+from vaeprobe.adapters.wrapping.temporary_state import seeded, temporary_eval_mode
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Vocabulary
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Posterior
@@ -55,6 +55,13 @@ class Network:
     def has_two_tokenizers(self) -> bool:
         return self.decoder_vocabulary is not self.vocabulary
 
+    def agree(self, first: Tensor, second: Tensor, strictness: float = 1) -> bool:
+        """Whether rounding explains the difference between passes of different shapes."""
+        weight = self.weight
+        tolerance = 0.1 if weight.element_size() < 4 else 1e-3 if weight.device.type == "cpu" else 1e-2
+        tolerance /= strictness
+        return first.shape == second.shape and torch.allclose(first, second, rtol=tolerance, atol=tolerance)
+
     def translated(self, rows: Rows, into: Vocabulary) -> Rows:
         """Made-up rows of the other tokenizer, whose words both know, with this one's special tokens."""
         if not self.has_two_tokenizers:
@@ -63,9 +70,14 @@ class Network:
         return [into.framed([at for at in row if at not in (other.start, other.end)], WHOLE) for row in rows]
 
     def run(
-        self, sources: Rows, written: Rows | None, tap: Tap, seed: int = 0, labels: Tensor | None = None
+        self,
+        sources: Rows,
+        written: Rows | None,
+        recorder: ForwardRecorder,
+        seed: int = 0,
+        labels: Tensor | None = None,
     ) -> Any:
-        """What the model returns, or None if the tap ended the pass."""
+        """What the model returns, or None if the recorder ended the pass."""
         if written is None:  # any text will do
             filler = self.decoder_vocabulary.framed(self.decoder_vocabulary.ordinary[:2], WHOLE)
             written = [filler] * len(sources) if self.has_two_tokenizers else sources
@@ -76,22 +88,25 @@ class Network:
             labels.to(self.weight.device),
         )
         given = self.latent is not None or self.keywords.encode is not None
-        tap.follows, tap.count = None if given else "codes" if self.quantised else "noise", self.sites
+        recorder.follows, recorder.count = (
+            None if given else "codes" if self.quantised else "noise",
+            self.sites,
+        )
         try:
             with (
-                borrowed(self.module, self.training, len(sources), self.without_dropout),
+                temporary_eval_mode(self.module, self.training, len(sources), self.without_dropout),
                 seeded(seed, self.weight.device),
                 true_float32(),
-                suppress(Heard),
-                tap.listening(),
+                suppress(StopForward),
+                recorder.recording(),
             ):
-                output = self._forward(batch, tap)
-                tap.finished = True
+                output = self._forward(batch, recorder)
+                recorder.finished = True
                 return output
         except Exception as error:  # the user's code may raise anything
             if isinstance(error, ProbeError) or is_out_of_memory(error):
                 raise
-            if tap.losses:  # what comes after the loss may need a trainer
+            if recorder.losses:  # what comes after the loss may need a trainer
                 return None
             frames = traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
@@ -101,7 +116,7 @@ class Network:
                 f"{type(self.module).__name__}.{self.call or 'forward'} failed{place} on "
                 f"{batch.ids.shape[1]} tokens with {type(error).__name__}: {reason}.",
                 _ASK_TOKENIZERS * isinstance(error, IndexError) + ASK_FORWARD,
-                MisfitError.ENCODER if tap.sites else MisfitError.CALL,
+                MisfitError.ENCODER if recorder.sites else MisfitError.CALL,
             ) from error
         return None
 
@@ -130,20 +145,27 @@ class Network:
         mask = (torch.arange(ids.shape[1]) < lengths[:, None]).long()
         return ids.to(self.weight.device), lengths, mask.to(self.weight.device)
 
-    def _forward(self, batch: Batch, tap: Tap) -> Any:
+    def _forward(self, batch: Batch, recorder: ForwardRecorder) -> Any:
         module, keywords = self.module, self.keywords
-        for path, detour in tap.detours.items():
-            _intercept(module, path, partial(_after_z, tap, detour))
+        for path, detour in recorder.detours.items():
+            _intercept(module, path, partial(_after_z, recorder, detour))
         if keywords.encode is not None:
-            encoded = keywords.encode(module, batch) if tap.z is None else tap.z[0].to(self.weight.dtype)
-            z = tap.latent(*_posterior(encoded))
+            encoded = (
+                keywords.encode(module, batch) if recorder.z is None else recorder.z[0].to(self.weight.dtype)
+            )
+            z = recorder.latent(*_posterior(encoded))
             return keywords.decode(module, z, batch) if keywords.decode else None
         if self.latent is not None:
-            _intercept(module, self.latent, partial(_as_latent, tap))
+            _intercept(module, self.latent, partial(_as_latent, recorder))
         if self.call is None:
             assert callable(keywords.forward)
             return keywords.forward(module, batch)
         return self.call(module, batch, self.vocabulary, bool(self.training))
+
+
+def moved(first: Tensor, second: Tensor) -> Tensor:
+    """Where two passes on inputs of one shape differ. They round alike, so very little counts."""
+    return ~torch.isclose(first, second, rtol=1e-6, atol=1e-5)
 
 
 def in_order(groups: Sequence[list[int]], parts: Sequence[Tensor]) -> Tensor:
@@ -167,7 +189,7 @@ def _posterior(encoded: Any) -> tuple[Tensor, Tensor | None]:
 
 
 def _intercept(module: nn.Module, path: str, detour: Callable[..., Any]) -> None:
-    """For as long as the module is borrowed. `detour` is given the original, and then its arguments."""
+    """For as long as `temporary_eval_mode` lasts. `detour` is given the original, and then its arguments."""
     owner_path, _, name = (
         f"{path}.forward" if isinstance(member(module, path), nn.Module) else path
     ).rpartition(".")
@@ -175,18 +197,20 @@ def _intercept(module: nn.Module, path: str, detour: Callable[..., Any]) -> None
     vars(owner)[name] = partial(detour, getattr(owner, name))
 
 
-def _after_z(tap: Tap, detour: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return detour(original, *args, **kwargs) if tap.has_z else original(*args, **kwargs)
+def _after_z(
+    recorder: ForwardRecorder, detour: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    return detour(original, *args, **kwargs) if recorder.has_z else original(*args, **kwargs)
 
 
-def _as_latent(tap: Tap, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _as_latent(recorder: ForwardRecorder, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Of several results, z is the first that is shaped like the input, or else the first with vectors."""
     result = original(*args, **kwargs)
     parts, layout = tree_flatten(result)
     found = [at for at, x in enumerate(parts) if isinstance(x, Tensor) and x.is_floating_point() and x.dim()]
-    if tap.has_z or not found:
+    if recorder.has_z or not found:
         return result
     shape = getattr(args[0], "shape", None) if args else None
     at = max(found, key=lambda at: (parts[at].shape == shape, parts[at].dim() > 1))
-    parts[at] = tap.latent(parts[at], None)
+    parts[at] = recorder.latent(parts[at], None)
     return tree_unflatten(parts, layout)

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from vaeprobe.adapters.loading.weights import some
-from vaeprobe.adapters.wrapping import trials
-from vaeprobe.adapters.wrapping.borrowing import seeded
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.calls import library_parts
 from vaeprobe.adapters.wrapping.encoder import Encoder
 from vaeprobe.adapters.wrapping.keywords import MisfitError
 from vaeprobe.adapters.wrapping.logits import candidates, vocabulary_sizes
 from vaeprobe.adapters.wrapping.priors import Search
-from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
 from vaeprobe.adapters.wrapping.tape import Tape, Value, ancestors, replay, weights_among
+from vaeprobe.adapters.wrapping.temporary_state import seeded
 from vaeprobe.protocols import Prior
 
 _DENSE = ("linear", "matmul", "addmm", "mm", "conv1d")
@@ -40,14 +40,14 @@ class Pass:
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder, network = encoder, encoder.network
-        rows = trials.block(network)
+        rows = dummy_inputs.block(network)
         self.rows, self.module, self.sizes = len(rows), network.module, vocabulary_sizes(network)
-        self.tap = Tap(sizes=self.sizes, noise=[torch.ones(())] * network.sites)
+        self.recorder = ForwardRecorder(sizes=self.sizes, noise=[torch.ones(())] * network.sites)
         self.labels = torch.arange(len(rows)) % 2
         with Tape() as self.tape:
-            sources, written = trials.whole(network, rows), trials.written(network, rows)
-            self.output = network.run(sources, written, self.tap, labels=self.labels)
-            found = candidates(self.output, Tap())
+            sources, written = dummy_inputs.whole(network, rows), dummy_inputs.written(network, rows)
+            self.output = network.run(sources, written, self.recorder, labels=self.labels)
+            found = candidates(self.output, ForwardRecorder())
         self.returned = {self.tape.of(tensor): name for name, tensor in found.items()}
 
     def uncalled(self) -> set[str]:
@@ -77,11 +77,13 @@ class Pass:
 
     def _objective(self) -> Objective:
         of = self.tape.of
-        sites = [(of(mean), of(spread), of(z)) for mean, spread, z in self.tap.sites if spread is not None]
+        sites = [
+            (of(mean), of(spread), of(z)) for mean, spread, z in self.recorder.sites if spread is not None
+        ]
         search = Search(self.encoder, sites, self._far_posterior())
         terms = self._terms(search)
         if not terms:
-            if not self.tap.finished:
+            if not self.recorder.finished:
                 return Objective(
                     None, "Its forward pass could not be run past the reconstruction loss.", False
                 )
@@ -152,7 +154,7 @@ class Pass:
         """New values for the last layers before the posterior, and for the weights that enter it after them."""
         dense = {value for value in self.tape.values if value.name in _DENSE}
         moments = (
-            part for site in self.tap.sites for part in (site.mean, site.deviation) if part is not None
+            part for site in self.recorder.sites for part in (site.mean, site.deviation) if part is not None
         )
         found, heads = ancestors(map(self.tape.of, moments), dense), {}
         for value in dict.fromkeys(each for made in self.tape.values for each in (*made.inputs, made)):
@@ -185,14 +187,14 @@ class Pass:
 
     def _is_by_component(self, tensor: Tensor) -> bool:
         """Whether it has a number for each component of z, and is no way of writing z or its posterior."""
-        if all(tensor.numel() != site.z.numel() for site in self.tap.sites):
+        if all(tensor.numel() != site.z.numel() for site in self.recorder.sites):
             return False
         values = tensor.flatten().sort().values
-        for mean, deviation, z in self.tap.sites:
+        for mean, deviation, z in self.recorder.sites:
             assert deviation is not None
             spread = deviation.abs().expand_as(z)
             for form in (mean, z, spread, spread**2, spread.log(), 2 * spread.log(), torch.ones_like(z)):
-                if trials.agree(self.encoder.network, values, form.flatten().sort().values.to(values)):
+                if self.encoder.network.agree(values, form.flatten().sort().values.to(values)):
                     return False
         return True
 
@@ -214,7 +216,7 @@ class Pass:
 
     @property
     def _z(self) -> list[Value]:
-        return [self.tape.of(site.z) for site in self.tap.sites]
+        return [self.tape.of(site.z) for site in self.recorder.sites]
 
     @property
     def _trained(self) -> set[str]:

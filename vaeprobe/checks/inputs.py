@@ -28,11 +28,11 @@ STOCK_TEXTS = (
 )
 
 
-class Doubt(Exception):
+class CheckWarning(Exception):
     """A check's warning: the numbers are right, but should be read with care."""
 
 
-class Bench:
+class CheckInputs:
     def __init__(self, model: Any, texts: Sequence[str] = ()) -> None:
         self.model = model
         self.info = info_of(model)

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
+from vaeprobe.adapters.wrapping.dummy_inputs import whole
 from vaeprobe.adapters.wrapping.encoder import Encoder
-from vaeprobe.adapters.wrapping.network import Rows
-from vaeprobe.adapters.wrapping.tap import Tap
-from vaeprobe.adapters.wrapping.trials import whole
+from vaeprobe.adapters.wrapping.network import Rows, moved
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError, ProbeError
 
@@ -23,7 +23,7 @@ def traced(encoder: Encoder, rows: Rows, labels: Tensor | None = None) -> tuple[
     leaves: list[Tensor] = []
     unclear = CannotRunError("the encoder does not embed the text as it is given, with one table")
 
-    def heard(group: list[int]) -> Tensor:
+    def compute(group: list[int]) -> Tensor:
         def swap(looked_up: Tensor, table: Tensor, result: Tensor) -> Tensor:
             width = max(len(rows[at]) for at in group)
             own = ids[group, :width]
@@ -39,13 +39,13 @@ def traced(encoder: Encoder, rows: Rows, labels: Tensor | None = None) -> tuple[
             swapped = torch.cat([leaves[0][group, :width], padding], dim=1)
             return swapped.transpose(0, 1).contiguous() if flipped else swapped
 
-        return encoder.heard_among(rows, group, Tap(on_lookup=swap), labels)
+        return encoder.one_pass_over(rows, group, ForwardRecorder(on_lookup=swap), labels)
 
     # cuDNN's RNNs have no backward pass in evaluation mode.
     enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
         with torch.enable_grad():
-            posterior = encoder.each_pass(rows, heard)
+            posterior = encoder.each_pass(rows, compute)
     finally:
         torch.backends.cudnn.enabled = enabled
     if not leaves:
@@ -55,7 +55,7 @@ def traced(encoder: Encoder, rows: Rows, labels: Tensor | None = None) -> tuple[
 
 @torch.inference_mode(False)
 def can_trace(encoder: Encoder) -> bool:
-    rows = whole(encoder.network, trials.words(encoder.network, (5, 4, 4)))
+    rows = whole(encoder.network, dummy_inputs.words(encoder.network, (5, 4, 4)))
     try:
         posterior, embeddings = traced(encoder, rows)
         torch.autograd.grad(posterior[:, 0].sum(), embeddings)
@@ -73,8 +73,8 @@ class Pooling:
         """[rows, steps, components]"""
 
         def pooled(group: list[int]) -> Tensor:
-            self.encoder.heard_among(rows, group, tap := Tap(), labels)
-            states = tap.pooled[0][0].permute(self.axes)
+            self.encoder.one_pass_over(rows, group, recorder := ForwardRecorder(), labels)
+            states = recorder.pooled[0][0].permute(self.axes)
             return functional.pad(states, (0, 0, 0, max(map(len, rows)) - states.shape[1]))
 
         return self.encoder.each_pass(rows, pooled)
@@ -83,15 +83,15 @@ class Pooling:
 def find_pooling(encoder: Encoder) -> Pooling | None:
     """One maximum over exactly the text's steps, in their order, on which the posterior depends."""
     network = encoder.network
-    rows = whole(network, trials.block(network))
-    posterior = encoder.heard(rows, tap := Tap())
-    if len(tap.pooled) != 1 or network.pad_to or network.min_width > 1 or network.keywords.pad_batch:
+    rows = dummy_inputs.encoder_rows(network)
+    posterior = encoder.one_pass(rows, recorder := ForwardRecorder())
+    if len(recorder.pooled) != 1 or network.pad_to or network.min_width > 1 or network.keywords.pad_batch:
         return None
-    states, steps = tap.pooled[0]
+    states, steps = recorder.pooled[0]
     batch, components = (axis for axis in range(3) if axis != steps)
     if (states.shape[batch], states.shape[steps]) != (len(rows), len(rows[0])):
         return None
-    if not trials.moved(encoder.heard(rows, Tap(pooling_shift=1.0)), posterior).any():
+    if not moved(encoder.one_pass(rows, ForwardRecorder(pooling_shift=1.0)), posterior).any():
         return None
     pooling = Pooling(encoder, (batch, steps, components))
     changed = [[row[0], row[2], *row[2:]] for row in rows]

@@ -1,4 +1,4 @@
-"""Listening to a forward pass: where it samples z, and where it makes logits.
+"""Recording a forward pass: where it samples z, and where it makes logits.
 
 Gaussian noise is replaced by ones and followed to the first sum with a tensor that holds none. That tensor is
 the mean, what the ones have become is the deviation, and the sum is z, for which any other can be put in.
@@ -41,12 +41,12 @@ class Choice(NamedTuple):
     entries: int | None  # None where it rounds
 
 
-class Heard(BaseException):
+class StopForward(BaseException):
     """Ends a pass that has given what was wanted. No `except Exception` in the model catches it."""
 
 
 @dataclass(eq=False)
-class Tap(TorchFunctionMode):
+class ForwardRecorder(TorchFunctionMode):
     z: Sequence[Tensor] | None = None  # for each site, laid out as the model's own; by default the mean
     until: str | None = None  # LATENT, PROJECTION or a key of `logits`
     sizes: Collection[int] = ()  # of the last axis of logits
@@ -94,11 +94,11 @@ class Tap(TorchFunctionMode):
         self.sites.append(Site(mean, deviation, z))
         self._noise, self._arrays, self._detached = {}, [], []
         if self.until == LATENT and self.has_z:
-            raise Heard
+            raise StopForward
         return z
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
         with ExitStack() as undo:
             for name in ("normal", "randn", "standard_normal") if self.follows == "noise" else ():
                 undo.callback(setattr, np.random, name, draw := getattr(np.random, name))
@@ -115,7 +115,7 @@ class Tap(TorchFunctionMode):
             return getattr(torch, name)(*args[:1], **kwargs)
         if name == "embedding":
             return self._embed(function, args, kwargs)
-        self._hear_logits(name, args, kwargs)
+        self._record_logits(name, args, kwargs)
         if name.startswith(_RANDOM) and (self.has_z or name not in _DRAWS):
             self.random.append(name)
         if self.has_z:
@@ -132,7 +132,7 @@ class Tap(TorchFunctionMode):
             if self.follows == "noise":
                 return self._draw(function, args, kwargs)
         if self.follows != "noise":
-            return self._hear_codes(name, args, function(*args, **kwargs))
+            return self._record_codes(name, args, function(*args, **kwargs))
         return (
             self._follow(name, function, args, kwargs)
             if self._noise or self._arrays
@@ -151,7 +151,7 @@ class Tap(TorchFunctionMode):
             self.lookups.append(ids)
         return result
 
-    def _hear_codes(self, name: str, args: Any, result: Any) -> Any:
+    def _record_codes(self, name: str, args: Any, result: Any) -> Any:
         # One-hot rows, whose argmax is the text, hold only whole numbers.
         if name in _CHOICES and args[0].is_floating_point() and (name == "round" or args[0].frac().any()):
             codes = result[1] if isinstance(result, tuple) else result
@@ -233,10 +233,10 @@ class Tap(TorchFunctionMode):
             for array in self._arrays
         )
 
-    def _hear_logits(self, name: str, args: Any, kwargs: Any) -> None:
+    def _record_logits(self, name: str, args: Any, kwargs: Any) -> None:
         if name == "linear" and self.until == PROJECTION and len(args[1]) in self.sizes:
             self.projection = (*args, *kwargs.values())
-            raise Heard
+            raise StopForward
         if name not in (*_LOSSES, "log_softmax") or not args or args[0].dim() < 2:
             return
         logits, axis = (
@@ -249,14 +249,14 @@ class Tap(TorchFunctionMode):
         key = f"{name} {sum(key.startswith(name) for key in self.logits) + 1}"
         self.logits[key] = logits = logits.movedim(axis, -1)
         if key == self.until:
-            raise Heard
+            raise StopForward
         if name in _LOSSES:
             targets = kwargs.get("target", kwargs.get("index", args[-1] if name == "gather" else args[1]))
             if targets.numel() * logits.shape[-1] == logits.numel():
                 own = (logits if name == "nll_loss" else logits.log_softmax(-1)).flatten(0, -2)
                 self.losses[key] = targets, -own.gather(1, targets.reshape(-1, 1).clamp(0, own.shape[1] - 1))
             elif name != "gather" and not targets.is_floating_point():
-                raise Heard  # the targets were to be cut by the caller; the logits are here all the same
+                raise StopForward  # the targets were to be cut by the caller; the logits are here all the same
 
 
 def _placeholder(name: str, args: Any, value: float) -> Any:

@@ -17,7 +17,7 @@ _OUR_TABLES = ("gate", "probe", "vaeprobe")
 _ALIKE = 0.85  # of a misspelt name and the right one
 
 
-def check_strays(
+def check_misplaced_rules(
     config: Config, given: Mapping[str, Any] | None, defaults: bool, metrics: Collection[str]
 ) -> list[str]:
     """Refuse a rule that is not applied if it is in the config, in the pyproject.toml that the config hides,
@@ -33,24 +33,24 @@ def check_strays(
         except InputError as error:
             notes.append(f"{path} was not searched for rules. {error.cause}")
             continue
-        strays = [
+        misplaced = [
             ".".join(keys)
             for keys, value in _entries(document)
             if _is_rule(keys, value, metrics)
             and not any(keys[-len(end) :] == end and value == same for end, same in applied)
         ]
-        if strays and (path in own or (defaults and config.searched)):
-            raise InputError(f"The rule `{strays[0]}` in {path} would not be applied.", _fix(config, path))
-        if strays:
+        if misplaced and (path in own or (defaults and config.searched)):
+            raise InputError(f"The rule `{misplaced[0]}` in {path} would not be applied.", _fix(config, path))
+        if misplaced:
             notes.append(f"The rules in {path} were not applied, because it is not the config.")
     return notes
 
 
-def _fix(config: Config, stray: Path) -> str:
-    home = config.path or stray
+def _fix(config: Config, found_in: Path) -> str:
+    home = config.path or found_in
     nested = home.name == "pyproject.toml" or "tool" in config.document
     move = f"Rules go under {'[tool.probe.gate]' if nested else '[gate]'} in {home}."
-    return move if stray == config.path else f"{move} To read another file, name it with --config."
+    return move if found_in == config.path else f"{move} To read another file, name it with --config."
 
 
 def _entries(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:

@@ -21,7 +21,7 @@ _SETTINGS = ("args", "config", "cfg", "opt", "params", "hparams", "_hparams")
 
 
 @contextmanager
-def borrowed(
+def temporary_eval_mode(
     module: nn.Module, training: Collection[type], rows: int, without_dropout: bool
 ) -> Iterator[None]:
     """In evaluation mode, apart from the classes in `training`. Every attribute is put back afterwards."""

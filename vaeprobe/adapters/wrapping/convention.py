@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.loading.weights import some
-from vaeprobe.adapters.wrapping import trials
+from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.alignment import Alignment, align
-from vaeprobe.adapters.wrapping.borrowing import weights_kept
 from vaeprobe.adapters.wrapping.calls import (
     LABEL,
     LEFT_OUT,
@@ -33,7 +32,7 @@ from vaeprobe.adapters.wrapping.encoder import (
     find_encoder,
     reads_padding,
 )
-from vaeprobe.adapters.wrapping.insides import Pooling, find_pooling
+from vaeprobe.adapters.wrapping.encoder_internals import Pooling, find_pooling
 from vaeprobe.adapters.wrapping.keywords import (
     ASK_FORWARD,
     Keywords,
@@ -44,9 +43,10 @@ from vaeprobe.adapters.wrapping.keywords import (
 )
 from vaeprobe.adapters.wrapping.logits import Logits, NoLogitsError, find_heads
 from vaeprobe.adapters.wrapping.memory import Memory
-from vaeprobe.adapters.wrapping.network import Network
+from vaeprobe.adapters.wrapping.network import Network, moved
 from vaeprobe.adapters.wrapping.objective import Objective, Pass
-from vaeprobe.adapters.wrapping.tap import Tap
+from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
+from vaeprobe.adapters.wrapping.temporary_state import weights_kept
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Frame, Vocabulary
 from vaeprobe.utils.errors import InputError
 
@@ -55,7 +55,7 @@ _WIDTH = re.compile(r"(max|seq)\w*len(gth)?")
 
 
 @dataclass(frozen=True)
-class Reading:
+class CallingConvention:
     encoder: Encoder
     frame: Frame  # of the encoder's text
     decoder: Decoder | None
@@ -73,25 +73,27 @@ class Reading:
 
 @torch.inference_mode(False)  # the objective is read from gradients
 @torch.no_grad()
-def read(module: nn.Module, vocabularies: tuple[Vocabulary, Vocabulary], keywords: Keywords) -> Reading:
+def find_convention(
+    module: nn.Module, vocabularies: tuple[Vocabulary, Vocabulary], keywords: Keywords
+) -> CallingConvention:
     pad_to = vocabularies[0].pad_to if keywords.pad_to is None else keywords.pad_to or None
     plain = Network(
         module, *vocabularies, keywords, None, keywords.latent, one_by_one=keywords.one_by_one, pad_to=pad_to
     )
     failures: list[MisfitError] = []
-    partial: list[Reading] = []
+    partial: list[CallingConvention] = []
     for network in _networks(plain, failures):
         for variant in _variants(network, failures):
             try:
                 with weights_kept(module) if variant.training else nullcontext():
-                    reading = _read(variant)
+                    convention = _read(variant)
             except MisfitError as failure:
                 failures.append(failure)
                 continue
-            if reading.no_decoder is None:
-                return _completed(reading)
-            failures.append(reading.no_decoder)
-            partial.append(reading)
+            if convention.no_decoder is None:
+                return _completed(convention)
+            failures.append(convention.no_decoder)
+            partial.append(convention)
     if partial:
         return _completed(partial[0])
     furthest = max(failures, key=lambda failure: failure.stage)
@@ -107,7 +109,7 @@ def _networks(plain: Network, failures: list[MisfitError]) -> Iterator[Network]:
     widths = (
         []
         if pad_to
-        else sorted({value for value in named if isinstance(value, int) and value > trials.WORDS})
+        else sorted({value for value in named if isinstance(value, int) and value > dummy_inputs.WORDS})
     )
     for width in (pad_to, *widths):
         if keywords.encode or callable(keywords.forward):
@@ -136,7 +138,7 @@ def _variants(network: Network, failures: list[MisfitError]) -> Iterator[Network
                 yield replace(network, latent="encode")
 
 
-def _read(network: Network) -> Reading:
+def _read(network: Network) -> CallingConvention:
     try:
         return _prove(network)
     except UnsortedError:
@@ -147,7 +149,7 @@ def _read(network: Network) -> Reading:
         return _read(replace(network, without_dropout=True))
 
 
-def _prove(network: Network) -> Reading:
+def _prove(network: Network) -> CallingConvention:
     encoder, keywords = find_encoder(network), network.keywords
     if network.call:
         encoder = _with_label(_with_proved_call(encoder, network.call))
@@ -155,7 +157,7 @@ def _prove(network: Network) -> Reading:
     if network.latent != keywords.latent and (idle := Pass(encoder).idle()):
         raise MisfitError(f"With `{network.latent}` as z, {some(idle)} would be idle.", ASK_FORWARD)
     if keywords.encode and not keywords.decode:
-        return Reading(encoder, _stated_frame(network) or WHOLE, None)
+        return CallingConvention(encoder, _stated_frame(network) or WHOLE, None)
     source = _stated_frame(network)
     try:
         heads, random = find_heads(encoder)
@@ -174,13 +176,13 @@ def _prove(network: Network) -> Reading:
         decoder = proved(Decoder(logits, alignment, source, written, end_id))
     except UnscorableError as failure:
         if source or isinstance(failure, NoLogitsError):
-            return Reading(encoder, source or WHOLE, None, failure)
+            return CallingConvention(encoder, source or WHOLE, None, failure)
         failure.fix += f" To probe the encoder alone, say what it reads: {line('reads', str(WHOLE))}."
         raise
     if network.call and "lengths" in network.call.packing and (decoder.told_length or not encoder.padded):
         cause = "Cannot tell what the batch holds beside the text: the model does not use it as lengths."
         raise MisfitError(cause, ASK_FORWARD, MisfitError.DECODER)
-    return Reading(encoder, source, decoder)
+    return CallingConvention(encoder, source, decoder)
 
 
 def _decoding_head(heads: dict[str, Logits]) -> tuple[Logits, Alignment]:
@@ -209,7 +211,7 @@ def _prove_one_vocabulary(logits: Logits) -> None:
         sizes.update([len(table)] * (len(table) >= network.vocabulary.size))
         return result
 
-    logits.encoder.heard(trials.whole(network, trials.block(network)), Tap(on_lookup=note))
+    logits.encoder.one_pass(dummy_inputs.encoder_rows(network), ForwardRecorder(on_lookup=note))
     if sizes and logits.size not in sizes:
         raise InputError(
             f"The encoder reads {max(sizes):,} tokens and the decoder writes {logits.size:,}, with one tokenizer.",
@@ -262,8 +264,8 @@ def _stated_frame(network: Network) -> Frame | None:
 def _evident_frame(logits: Logits) -> Frame | None:
     """A model that takes one text, and predicts all of it but the first token, was given the whole."""
     network = logits.encoder.network
-    rows = trials.whole(network, trials.block(network))
-    steps = logits.read(logits.encoder.heard(rows, Tap())[:, 0], rows, rows).shape[1]
+    rows = dummy_inputs.encoder_rows(network)
+    steps = logits.read(logits.encoder.one_pass(rows)[:, 0], rows, rows).shape[1]
     takes_one = network.call and WRITTEN not in network.call.given.values()
     return WHOLE if takes_one and steps == len(rows[0]) - 1 else None
 
@@ -313,8 +315,8 @@ def _frames(network: Network, alignment: Alignment) -> tuple[Frame, Frame, int |
     return source, written, vocabulary.end if ends else None
 
 
-def _completed(reading: Reading) -> Reading:
-    encoder, decoder, network = reading.encoder, reading.decoder, reading.encoder.network
+def _completed(convention: CallingConvention) -> CallingConvention:
+    encoder, decoder, network = convention.encoder, convention.decoder, convention.encoder.network
     keywords, padded = network.keywords, reads_padding(encoder)
     if padded and not network.pad_to and keywords.pad_to is None and keywords.pad_batch is None:
         raise InputError(
@@ -322,22 +324,25 @@ def _completed(reading: Reading) -> Reading:
             f"For batches that were padded to their longest text, give their size, as in {line('pad_batch', 32)}. "
             f"For one fixed length, give {line('pad_to', 64)}, and for no padding, {line('pad_to', False)}.",
         )
-    words, second = trials.block(network), torch.ones(len(trials.block(network)), dtype=torch.long)
-    rows = trials.whole(network, words)
-    posterior = encoder.heard(rows, Tap())
+    words, second = (
+        dummy_inputs.block(network),
+        torch.ones(len(dummy_inputs.block(network)), dtype=torch.long),
+    )
+    rows = dummy_inputs.whole(network, words)
+    posterior = encoder.one_pass(rows)
     labels_decoder = False
     if decoder:
         given, targets = given_alone(posterior[:, 0], words), decoder.closed(words)
         losses = (decoder.losses(each, targets) for each in (given, given._replace(labels=second)))
-        labels_decoder = bool(trials.moved(*losses).any())
+        labels_decoder = bool(moved(*losses).any())
     return replace(
-        _with_limits(reading),
+        _with_limits(convention),
         pooling=find_pooling(encoder),
         codebook=find_codebook(encoder),
         objective=None if encoder.is_deterministic else _objective(encoder),
         uncalled=frozenset(Pass(encoder).uncalled() if decoder else ()),
         reads_padding=padded,
-        labels_encoder=bool(trials.moved(encoder.heard(rows, Tap(), labels=second), posterior).any()),
+        labels_encoder=bool(moved(encoder.one_pass(rows, labels=second), posterior).any()),
         labels_decoder=labels_decoder,
     )
 
@@ -345,14 +350,14 @@ def _completed(reading: Reading) -> Reading:
 def _objective(encoder: Encoder) -> Objective:
     """Where this call computes no KL, another method with the same posterior may."""
     network, own = encoder.network, Pass(encoder).objective()
-    rows, settled = trials.whole(network, trials.block(network)), {network.call and network.call.method}
-    posterior = encoder.heard(rows, Tap())
+    rows, settled = dummy_inputs.encoder_rows(network), {network.call and network.call.method}
+    posterior = encoder.one_pass(rows)
     plain = replace(network, keywords=replace(network.keywords, forward=None, encode=None, decode=None))
     for call in () if own.has_kl else proposals(network.module, None, True):
         with suppress(MisfitError):
             if call.method not in settled:
                 other = find_encoder(replace(plain, call=call))
-                if trials.agree(network, other.heard(rows, Tap()), posterior):
+                if network.agree(other.one_pass(rows), posterior):
                     if (found := Pass(other).objective()).has_kl:
                         return found
                     own = found if found.prior and not network.call else own
@@ -360,18 +365,18 @@ def _objective(encoder: Encoder) -> Objective:
     return own
 
 
-def _with_limits(reading: Reading) -> Reading:
+def _with_limits(convention: CallingConvention) -> CallingConvention:
     """The longest texts that the tokenizers allow and the model runs on."""
-    encoder, decoder, network = reading.encoder, reading.decoder, reading.encoder.network
-    z = encoder.heard(trials.whole(network, trials.block(network)), Tap())[:1, 0]
+    encoder, decoder, network = convention.encoder, convention.decoder, convention.encoder.network
+    z = encoder.one_pass(dummy_inputs.encoder_rows(network))[:1, 0]
 
     def fails(length: int, encodes: bool, decodes: bool) -> bool:
-        words = trials.words(network, (length,))
+        words = dummy_inputs.words(network, (length,))
         try:
             if encodes:
-                encoder.posterior([network.vocabulary.framed(words[0], reading.frame)])
+                encoder.posterior([network.vocabulary.framed(words[0], convention.frame)])
             if decodes and decoder:
-                given = given_alone(z, words if encodes else trials.block(network)[:1])
+                given = given_alone(z, words if encodes else dummy_inputs.block(network)[:1])
                 replace(decoder, memory=None, told_length=False).following(
                     given, [words[0][:-1] if decoder.end_id is None else words[0]], Memory()
                 )
@@ -386,16 +391,18 @@ def _with_limits(reading: Reading) -> Reading:
         longest = min(stated or LONGEST_TRIED, LONGEST_TRIED)
         if not fails(longest, encodes, decodes):
             return stated
-        lengths = range(trials.WORDS, longest)
+        lengths = range(dummy_inputs.WORDS, longest)
         return (
-            trials.WORDS - 1 + bisect_left(lengths, True, key=lambda length: fails(length, encodes, decodes))
+            dummy_inputs.WORDS
+            - 1
+            + bisect_left(lengths, True, key=lambda length: fails(length, encodes, decodes))
         )
 
     if not (decoder and network.has_two_tokenizers):
-        both = limit(network.vocabulary, reading.frame, True, True)
-        return replace(reading, max_words=both, max_targets=both)
+        both = limit(network.vocabulary, convention.frame, True, True)
+        return replace(convention, max_words=both, max_targets=both)
     return replace(
-        reading,
-        max_words=limit(network.vocabulary, reading.frame, True, False),
+        convention,
+        max_words=limit(network.vocabulary, convention.frame, True, False),
         max_targets=limit(network.decoder_vocabulary, decoder.frame, False, True),
     )

@@ -1,9 +1,6 @@
-"""Made-up rows for the proofs, and what counts as the same answer."""
+"""Made-up rows for the proofs."""
 
 import random
-
-import torch
-from torch import Tensor
 
 from vaeprobe.adapters.wrapping.network import Network, Rows
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE
@@ -39,19 +36,10 @@ def whole(network: Network, rows: Rows) -> list[list[int]]:
     return [network.vocabulary.framed(row, WHOLE) for row in rows]
 
 
+def encoder_rows(network: Network, seed: int = 0, variant: int = 0) -> list[list[int]]:
+    return whole(network, block(network, seed, variant))
+
+
 def written(network: Network, rows: Rows) -> list[list[int]]:
     """For the decoder."""
     return [network.decoder_vocabulary.framed(row, WHOLE) for row in rows]
-
-
-def moved(first: Tensor, second: Tensor) -> Tensor:
-    """Where two passes on inputs of one shape differ. They round alike, so very little counts."""
-    return ~torch.isclose(first, second, rtol=1e-6, atol=1e-5)
-
-
-def agree(network: Network, first: Tensor, second: Tensor, strictness: float = 1) -> bool:
-    """Whether rounding explains the difference between passes of different shapes."""
-    weight = network.weight
-    tolerance = 0.1 if weight.element_size() < 4 else 1e-3 if weight.device.type == "cpu" else 1e-2
-    tolerance /= strictness
-    return first.shape == second.shape and torch.allclose(first, second, rtol=tolerance, atol=tolerance)
