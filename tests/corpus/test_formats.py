@@ -50,17 +50,12 @@ CLEAN = {
     "tabs.csv": TSV,
     "bom.tsv": TSV.encode("utf-8-sig"),
     "joined-boms.tsv": b"".join(line.encode("utf-8-sig") for line in TSV.splitlines(True)),
-    "utf16.txt": TSV.encode("utf-16"),
-    "utf16-no-mark.txt": TSV.encode("utf-16-be"),
-    "utf32.txt": TSV.encode("utf-32"),
     "rows.tsv.gz": gzip.compress(TSV.encode()),
     "rows.tsv.bz2": bz2.compress(TSV.encode()),
     "rows.tsv.xz": lzma.compress(TSV.encode()),
     "header.csv": written(HEADED),
     "header.txt": written([(" LABEL", "Sentence "), *ROWS]),
     "bare.csv": written(ROWS),
-    "bare.txt": written(ROWS),
-    "semicolons.csv": written(ROWS, delimiter=";"),
     "pipes.txt": written(HEADED, delimiter="|"),
     "tildes.txt": written(HEADED, delimiter="~"),
     "quoted.csv": written(HEADED, quoting=csv.QUOTE_ALL),
@@ -78,7 +73,11 @@ CLEAN = {
     "rows.parquet": parquet(pa.Table.from_pylist(RECORDS)),
 }
 NOTED = {
-    "windows.tsv": (TSV.encode("cp1252"), "1 character as Windows-1252"),
+    "windows.tsv": (TSV.encode("cp1252"), "as Windows-1252"),
+    "utf16.txt": (TSV.encode("utf-16"), "as UTF-16"),
+    "utf32.txt": (TSV.encode("utf-32"), "as UTF-32"),
+    "bare.txt": (written(ROWS), "Took ',' for the separator"),
+    "semicolons.csv": (written(ROWS, delimiter=";"), "Took ';' for the separator"),
     "decomposed.tsv": (TSV.replace("ï", "i\u0308"), "accents of 1 text"),
     "blank.tsv": (TSV.replace("\n", "\n \n", 2), "2 blank rows (first: line 2)"),
     "sep.csv": ("sep=;\n" + written(HEADED, delimiter=";"), "1 line that names the separator"),
@@ -161,11 +160,16 @@ def test_small_and_odd_labelled_files(read, rows):
     assert (split.documents, split.notes) == ([Document(text, label) for label, text in rows], ())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
 @pytest.mark.parametrize("word", ["naïve", "wasn’t", "½", "™", "œuvre", "“great”"])
 def test_one_rare_character_is_read_right_in_a_short_file(read, encoding, word):
     lines = [f"{word} we said", "the ferry sailed on time"]
     assert read("\n".join(lines).encode(encoding), "a.txt").documents == [Document(line) for line in lines]
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(read):
+    lines = ["it was all µ fresh and", "™ CC(=O)O[C@@H]1"]
+    assert [each.text for each in read(f"1\t{lines[0]}\n0\t{lines[1]}\n").documents] == lines
 
 
 def test_numeric_labels_have_one_spelling(read):
@@ -193,8 +197,9 @@ def test_a_line_break_inside_quotation_marks(read):
     assert "1 row with a line break" in split.notes[0]
 
 
-def test_one_column_of_csv(read):
-    split = read(written([("text",)] + [(text,) for _, text in ROWS]), "a.csv")
+@pytest.mark.parametrize("separator", ",;\t")
+def test_one_column_of_csv(read, separator):
+    split = read(written([("text",)] + [(text,) for _, text in ROWS], delimiter=separator), "a.csv")
     assert split.documents == [Document(text) for _, text in ROWS]
 
 

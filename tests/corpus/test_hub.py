@@ -4,11 +4,13 @@ import hashlib
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,8 +45,11 @@ configs:
 """
 CLIENT = """
 import json, sys
+import datasets
 from vaeprobe.corpus import read_corpus
 from vaeprobe.utils.errors import InputError
+
+datasets.config.USE_PARQUET_EXPORT = False  # it would ask another host
 
 def outcome(source):
     try:
@@ -83,34 +88,56 @@ REPOSITORIES = {
         "data/.ipynb_checkpoints/a.txt": b"a copy",
     },
     "demo/bare": {"test.jsonl": b'{"text": "a punt", "label": 3}\n'},
-    "demo/part": {"README.md": NEWS_CARD, "data/train-00000-of-00002.parquet": parquet("a ship", 0)},
+    "demo/lines": {"test.txt": b'0\tnull\n1\t" ahoy , he said\n'},
     "demo/script": {"script.py": b"raise SystemExit"},
     "demo/broken": {"README.md": b"---\nconfigs: 7\n---\n", "test.txt": b"a b"},
+}
+REPOSITORIES["demo/part"] = {
+    name: file for name, file in REPOSITORIES["demo/news"].items() if "-00001-of-00002" not in name
 }
 NEWS = {"train": [["a ship", "Sea"], ["a tram", "Land"]], "valid": [["a raft", "Sea"]]}
 
 
+def entries(files, folder, recursive):
+    """As the Hub lists a folder."""
+    paths = {str(path) for file in map(PurePosixPath, files) for path in (file, *file.parents[:-1])}
+    inside = (path for path in sorted(paths) if PurePosixPath(folder) in PurePosixPath(path).parents)
+    return [
+        {"path": path, "type": "file" if path in files else "directory", "size": 1, "oid": COMMIT}
+        for path in inside
+        if recursive or PurePosixPath(path).parent == PurePosixPath(folder)
+    ]
+
+
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
-        path, body = urlsplit(self.path).path, None
-        for name, files in REPOSITORIES.items():
-            if path == f"/api/datasets/{name}":
-                siblings = [{"rfilename": file} for file in files]
-                body = json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode()
-            elif path.startswith(f"/datasets/{name}/resolve/"):
-                body = files.get(path.split("/", 6)[6])
+        url, body, fault = urlsplit(self.path), None, "RepoNotFound"
+        name, action, rest = re.search(r"datasets/(\w+/\w+)/?([\w-]*)/?\w*/?(.*)", unquote(url.path)).groups()
+        if files := REPOSITORIES.get(name):
+            fault = "EntryNotFound"
+            if action == "resolve":
+                body = files.get(rest)
+            elif action == "tree":
+                found = entries(files, rest, "recursive=true" in url.query.lower())
+                body = json.dumps(found).encode() if found else None
+            elif action == "paths-info":
+                asked = unquote(self.rfile.read(int(self.headers["Content-Length"])).decode())
+                found = [each for each in entries(files, "", True) if f"={each['path']}&" in f"{asked}&"]
+                body = json.dumps(found).encode()
+            else:
+                body = json.dumps({"id": name, "sha": COMMIT}).encode()
         self.send_response(404 if body is None else 200)
         if body is None:
-            self.send_header("X-Error-Code", "RepoNotFound")
+            self.send_header("X-Error-Code", fault)
         body = body or b""
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, *args):
         pass
@@ -130,6 +157,7 @@ def client(tmp_path_factory):
         "HF_HOME": str(tmp_path_factory.mktemp("hub")),
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_HUB_DISABLE_XET": "1",
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",  # they are counted on another host
     }
 
     def run(*sources, **extra):
@@ -160,17 +188,18 @@ def test_shards_configs_and_class_names(fetched):
     assert fetched["hf:demo/news"] == NEWS
     assert fetched["hf:demo/two:de"] == {"test": [["ein Boot", "0"]]}
     assert fetched["hf:demo/bare"] == {"test": [["a punt", "3"]]}
+    assert fetched["hf:demo/lines"] == {"test": [["null", "0"], ['" ahoy , he said', "1"]]}
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("hf:demo/two", "2 configs: en, de"),
-        ("hf:demo/two:fr", "Choose from: de, en"),
-        ("hf:demo/gone", "no public data set"),
-        ("hf:demo/script", "no train, validation or test file"),
+        ("hf:demo/two", "configs: ['en', 'de']"),
+        ("hf:demo/two:fr", "Available: ['en', 'de']"),
+        ("hf:demo/gone", "doesn't exist"),
+        ("hf:demo/script", "scripts are no longer supported"),
         ("hf:demo/part", "1 of the 2 shards"),
-        ("hf:demo/broken", "card"),
+        ("hf:demo/broken", "Expected configs to be a list"),
         ("hf:news", "hf:owner/name"),
     ],
 )

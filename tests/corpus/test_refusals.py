@@ -48,6 +48,8 @@ CASES = [
     ("a.parquet", b"PAR1\0\0", "cut short"),
     ("a.xlsx", b"PK\x03\x04rest", "workbook"),
     ("a.txt", bytes(range(256)), "binary"),
+    ("a.txt", GOOD.encode("utf-16-le"), "without a byte-order mark"),
+    ("a.txt", f"{GOOD}1\tnaïve".encode("utf-16-be"), "UTF-16"),
     ("a.txt", "fine\nшлюп ждёт\n".encode("cp1251"), "line 2: .*UTF-8"),
     ("a.txt", "café\n".encode() + "café\n".encode("cp1252"), "line 2: .*UTF-8"),
     ("a.txt", "ok\n" + "word " * 20_001, "line 2: .*100,000 characters"),

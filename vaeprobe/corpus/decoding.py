@@ -1,11 +1,6 @@
-"""From a path to bytes, and from bytes to text with Unix line ends.
-
-No library guesses the encoding: on short files, and on UTF-8 with one damaged line, they pick a wrong one
-without a word, and every accented word then becomes an unknown one.
-"""
+"""From a path to bytes, and from bytes to text with Unix line ends."""
 
 import bz2
-import codecs
 import gzip
 import io
 import json
@@ -41,6 +36,7 @@ _OTHER_FORMATS = {
     b"{\\rtf": "rich text (RTF)",
 }
 _CONVERT = "Give the corpus as plain text, TSV, CSV, JSON, Parquet or .xlsx."
+_ENCODINGS = {"utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "Windows-1252"}  # besides UTF-8
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
@@ -86,7 +82,7 @@ def _measured(stream: BinaryIO, origin: Origin) -> bytes:
     if is_parquet(head, origin) or head.startswith(b"PK\x03\x04"):
         measure_bytes(stream, origin)
     else:
-        measure_text(stream, _wide_encoding(head) or "utf-8", origin)
+        measure_text(stream, json.detect_encoding(head), origin)
     stream.seek(0)
     return stream.read()
 
@@ -107,15 +103,12 @@ def decode(data: bytes, origin: Origin) -> str:
             raise origin.error(f"this is {what}", _CONVERT)
     if origin.suffix in {".yaml", ".yml"}:
         raise origin.error("this is YAML", _CONVERT)
-    encoding = _wide_encoding(data)
-    if not encoding and len(re.findall(rb"[\0-\x08\x0e-\x1a]", data[:_HEAD])) > 2 + len(data[:_HEAD]) / 20:
-        raise origin.error("this is a binary file, not text", _CONVERT)
-    try:
-        text = data.decode(encoding or "utf-8")
+    try:  # not left to the library, which takes some UTF-8 with a symbol such as ™ for Windows-1252
+        text = data.decode()
     except UnicodeDecodeError as error:
-        if encoding:
-            raise origin.error(f"the {encoding.upper()} text is damaged", _SAVE_AS_UTF8) from error
-        text = _decode_windows(data, error.start, origin)
+        text = _other_encoding(data, len(data[: error.start + 1].splitlines()), origin)
+    if len(re.findall(r"[\0-\x08\x0e-\x1a]", text[:_HEAD])) > 2 + len(text[:_HEAD]) / 20:
+        raise origin.error("this is a binary file, or UTF-16 without a byte-order mark", _SAVE_AS_UTF8)
 
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -127,28 +120,23 @@ def decode(data: bytes, origin: Origin) -> str:
     return _without_code_fence(text.removesuffix("\x1a"), origin)
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    if (marked := json.detect_encoding(data)) in ("utf-16", "utf-32"):  # named so only after a mark
-        return marked
-    # Without a mark, UTF-16 shows in the zero half of each Latin letter, space and line end.
-    head = data[:_HEAD]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) / 20, 10 * min(even, odd), 2):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _other_encoding(data: bytes, first_bad_line: int, origin: Origin) -> str:
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(data, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
+    if found is None:
+        problem = "this is a binary file, or text in neither UTF-8, UTF-16 nor Windows-1252"
+        raise origin.error(problem, _SAVE_AS_UTF8, first_bad_line)
+    # Windows-1252 takes nearly any bytes, and would garble each accent of the lines that are UTF-8.
+    as_utf8, high = _beyond_ascii(data.decode(errors="ignore").encode()), _beyond_ascii(data)
+    if found.encoding == "cp1252" and as_utf8 > high / 5:
+        raise origin.error("UTF-8 is mixed with another encoding", _SAVE_AS_UTF8, first_bad_line)
+    origin.notes.append(f"Read the file as {_ENCODINGS[found.encoding]}. If that is wrong, save it as UTF-8.")
+    return str(found)
 
 
-def _decode_windows(data: bytes, first_bad: int, origin: Origin) -> str:
-    """Windows-1252 accepts nearly any bytes, so rule out damaged UTF-8 and other scripts first."""
-    line = len(data[: first_bad + 1].splitlines())
-    high = len(data.translate(None, bytes(range(128))))
-    as_utf8 = high - data.decode(errors="replace").count("\ufffd")
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", data)))
-    text = data.decode("cp1252", errors="replace")
-    if max(as_utf8, in_runs) > high / 5 or "\ufffd" in text or data.startswith(codecs.BOM_UTF8):
-        raise origin.error("the text is neither UTF-8 nor Windows-1252", _SAVE_AS_UTF8, line)
-    origin.notes.append(f"Read {count(high, 'character')} as Windows-1252, since the file is not UTF-8.")
-    return text
+def _beyond_ascii(data: bytes) -> int:
+    return len(data.translate(None, bytes(range(128))))
 
 
 def _without_code_fence(text: str, origin: Origin) -> str:

@@ -39,6 +39,7 @@ class Split:
     path: Path | None = None
     notes: tuple[str, ...] = ()  # whatever the reader decided, skipped or retyped
     in_file: tuple[str, ...] = ()  # the splits that the file's `split` column names, if it has one
+    unread_scores: bool = False  # continuous scores stand where labels would
 
     def __len__(self) -> int:
         return len(self.documents)

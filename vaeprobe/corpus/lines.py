@@ -38,7 +38,12 @@ def read_lines(text: str, choice: Choice, origin: Origin) -> Table:
     filled = [] if certain else list(filter(None, map(str.strip, lines)))
     if filled and (edge := dividing_edge(filled, choice, separator)):
         return _at_edge(text, lines, edge, choice, origin)
-    return _table(text, lines, separator, 0, choice, origin) if separator else _plain(lines, choice, origin)
+    if not separator:
+        return _plain(lines, choice, origin)
+    table = _table(text, lines, separator, 0, choice, origin)
+    if not table.named and separator != "\t" and (separator, origin.suffix) != (",", ".csv"):
+        origin.notes.append(f"Took {quote(separator)} for the separator of its columns.")
+    return table
 
 
 def _at_edge(text: str, lines: Sequence[str], edge: Edge, choice: Choice, origin: Origin) -> Table:
@@ -64,13 +69,14 @@ def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]
 
 
 def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
-    if origin.suffix == ".csv":
+    for separator in ",;\t" if origin.suffix == ".csv" else "":  # it decides which cells a writer quotes
         with suppress(InputError):
-            rows, starts = _parse_quoted(lines, ",", 0, origin)
+            rows, starts = _parse_quoted(lines, separator, 0, origin)
             kept = [at for at, row in enumerate(rows) if "".join(row).strip()]
             if kept and (table := _if_one_column([rows[at] for at in kept], [starts[at] for at in kept])):
                 return _one_column(*table, choice, origin)
-        origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
+        if separator == ",":
+            origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
     return _one_column(*_filled(lines, origin), choice, origin)
 
 

@@ -40,7 +40,9 @@ def read_split(
     notes = [
         f"{path.name}: {note}" for path, shard in zip(paths, shards, strict=True) for note in shard.notes
     ]
-    return Split(name, [document for shard in shards for document in shard.documents], paths[0], tuple(notes))
+    documents = [document for shard in shards for document in shard.documents]
+    scores = any(shard.unread_scores for shard in shards)
+    return Split(name, documents, paths[0], tuple(notes), unread_scores=scores)
 
 
 def read_classes(name: str, files: Mapping[str, Path], choice: Choice, *, certain: bool) -> Split:
@@ -101,7 +103,9 @@ def _read_file(
     except MemoryError:
         raise origin.error("it does not fit in memory", "Give a part of it.") from None
     in_file = tuple(split for split in SPLITS if split in marks)
-    return Split(name, documents, None if unnamed else path, tuple(origin.notes), in_file)
+    return Split(
+        name, documents, None if unnamed else path, tuple(origin.notes), in_file, roles.unread_scores
+    )
 
 
 def _read_table(
@@ -139,7 +143,7 @@ def _labels_in(path: Path, table: Table, origin: Origin) -> Column | None:
             f"it has {count(len(table.places), 'row')}, and {path.name} has {count(len(cells), 'label')}",
             "Give one label for each text, or --label-column none.",
         )
-    origin.notes.append(f"Took the labels from {path.name}.")
+    origin.notes += [f"Took the labels from {path.name}.", *(f"{path.name}: {note}" for note in own.notes)]
     return Column(0, "label", cells)
 
 

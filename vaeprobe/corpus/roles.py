@@ -15,7 +15,6 @@ _PICK_TEXT = "Pick one with --text-column NAME or NUMBER."
 _PICK_LABEL = "Pick one with --label-column NAME or NUMBER, or give --label-column none."
 _FRACTION = re.compile(r"\.\d*[1-9]")
 _MOST_GRADES = 10  # as many as half stars give
-UNREAD_SCORES = "A column holds continuous scores, so it was not read as labels."
 
 
 @dataclass
@@ -24,6 +23,7 @@ class Roles:
     label: Column | None = None
     references: list[Column] = field(default_factory=list)
     split: Column | None = None  # only if it divides the rows
+    unread_scores: bool = False
 
     @property
     def used(self) -> set[int]:
@@ -40,8 +40,8 @@ def assign_roles(table: Table, choice: Choice, origin: Origin) -> Roles:
         else []
     )
     if choice.label is None and any(map(_holds_scores, [roles.label] if roles.label else lone)):
-        roles.label = None
-        origin.notes.append(UNREAD_SCORES)
+        roles.label, roles.unread_scores = None, True
+        origin.notes.append("A column holds continuous scores, so it was not read as labels.")
     for column in filter(None, [roles.text, roles.label]):
         several = [p for p, items in zip(table.places, column.lists or (), strict=False) if len(items) > 1]
         if column.nested or several:

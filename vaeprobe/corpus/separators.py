@@ -1,13 +1,10 @@
-"""Whether lines are a table, which character separates its cells, and whether quotation marks wrap them.
-
-Dialect sniffers take for granted that a file is a table, so they divide prose at its commas.
-"""
+"""Whether lines are a table, which character separates its cells, and whether quotation marks wrap them."""
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise
+from statistics import mode
 
 from vaeprobe.corpus import names
 from vaeprobe.corpus.headers import TITLE_ROWS, names_columns
@@ -16,6 +13,7 @@ from vaeprobe.corpus.table import Choice
 
 _USUAL = ",;|"
 _ONLY_WITH_HEADER = ":~^\x1f\x01"
+_SNIFFED = 2**16  # characters
 _R_HEADER = re.compile(r'"[^" ]+"( "[^" ]+")+')  # as write.table leaves it
 _WRAPPED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]++|"")*+)"(?![^\t\n])')
 
@@ -44,25 +42,29 @@ def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | N
     tabbed = sum("\t" in line.strip() for line in spread)
     if tabbed and (2 * tabbed >= len(spread) or suffix in {".tsv", ".tab"}):
         return "\t"
-    asked = choice.label == "1" or any(option.isdecimal() and option != "1" for option in choice.columns)
-    scores = {separator: _evidence(head, separator, suffix == ".csv", asked) for separator in _USUAL}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] else None
+    candidates = [mark for mark in _USUAL if sum(mark in line for line in head) > len(head) / 20]
+    if not candidates:
+        return None
+    from clevercsv import Detector
+
+    dialect = Detector().detect("\n".join(head)[:_SNIFFED], delimiters=candidates)
+    separator = dialect and dialect.delimiter
+    return separator if separator and _is_table(head, separator, suffix == ".csv", choice) else None
 
 
-def _evidence(lines: Sequence[str], separator: str, named_csv: bool, asked: bool) -> float:
-    """How much the lines look like a table with this separator; 0 if they do not."""
+def _is_table(lines: Sequence[str], separator: str, named_csv: bool, choice: Choice) -> bool:
+    """The library takes that for granted, and would divide prose at its commas."""
     try:
         rows = list(csv.reader((line + "\n" for line in lines), delimiter=separator))
     except csv.Error:
-        return 0
+        return False
     divided = [row for row in rows if _joints(row)]
     if not divided or len(divided) < (0.5 if named_csv else 0.8) * len(rows):
-        return 0
+        return False
     # Prose puts a space after its commas, and programs do not.
     unspaced = sum(any(not cell.startswith(" ") for cell in _joints(row)) for row in divided)
     tight = unspaced >= 0.8 * len(divided)
-    width, regular = Counter(map(len, divided)).most_common(1)[0]
+    width = mode(map(len, divided))
     body = divided[1:] if len(divided) > 3 else divided  # the first row may be a header
     columns: list[Sequence[str]] = [[row[0] for row in body], [row[-1] for row in body]]
     columns += islice(zip(*(row for row in body if len(row) == width), strict=True), 1, 20)
@@ -74,9 +76,8 @@ def _evidence(lines: Sequence[str], separator: str, named_csv: bool, asked: bool
         certain |= look.usual_labels or (look.numeric and tight) or small_numbers
         few = 0 < (2 if named_csv else 3) * look.distinct <= look.rows
         likely |= few and not look.numeric and look.words <= (3 if tight else 1)
-    if certain or asked or (len(divided) > 1 and named_csv + tight + likely >= 2):
-        return regular / len(rows) + 2 * (certain or likely) + tight
-    return 0
+    asked = choice.label == "1" or any(option.isdecimal() and option != "1" for option in choice.columns)
+    return certain or asked or (len(divided) > 1 and named_csv + tight + likely >= 2)
 
 
 def _joints(row: Sequence[str]) -> list[str]:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from vaeprobe.corpus import Row, hold_out
 from vaeprobe.corpus.limits import MAX_CLASSES
-from vaeprobe.corpus.roles import UNREAD_SCORES
 from vaeprobe.study import Study, label_faults
 from vaeprobe.utils.errors import CannotRunError, InputError
 
@@ -72,7 +71,7 @@ def classes_of(rows: Sequence[Row]) -> list[str]:
 
 def _divide(study: Study) -> tuple[list[Row], list[Row], list[str]]:
     evaluated = study.read()
-    if UNREAD_SCORES in evaluated.notes:  # so that no verdict takes them for a corpus without labels
+    if evaluated.unread_scores:  # so that no verdict takes them for a corpus without labels
         raise CannotRunError(f"the labels look like continuous scores; {label_faults.GIVE_CLASSES}")
     classes_of(evaluated.rows)
     if "train" in study.corpus:
