@@ -53,9 +53,13 @@ def test_the_pretence_enforces_the_rules():
 
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
 @pytest.mark.parametrize(("name", "tool"), REQUESTS)
-def test_a_probe(name, tool, kind):
+def test_a_probe(tmp_path, name, tool, kind):
     model, data = ("ref:LBOW-Gumbel", PAIRS) if name == "paraphrase" else (MODEL, REVIEWS)
-    settings = {"data": data, "limit": 12, "samples": 8, "per_class": "5", "cache": False, "tool": tool}
+    if name == "locality":  # it needs slots
+        FAMILIES["calm"](tmp_path)
+        model, data = str(tmp_path), vaeprobe.Corpus.of(test=builders.TEXTS)
+    limit = 24 if name == "pooling" or tool == "prior" else 12
+    settings = {"data": data, "limit": limit, "samples": 8, "per_class": "5", "cache": False, "tool": tool}
     settings["text"] = [row.text for row in data["test"].rows[: SENTENCES.get(tool, 0)]]
 
     def measured(device):
@@ -65,6 +69,8 @@ def test_a_probe(name, tool, kind):
     with pretend(kind) as device:
         there = measured(kind)
     assert there.skipped == here.skipped and (device.operations or name == "dataset")
+    assert name not in here.skipped and (here.metrics or here.details), here.skipped
+    assert there.metrics.keys() == here.metrics.keys()
     for metric in here.metrics:
         assert there.value(metric) == pytest.approx(here.value(metric), abs=2e-3, rel=1e-3)
 
@@ -122,21 +128,21 @@ def test_what_the_callbacks_do(kind):
     assert prober.metrics[live.RATE] == pytest.approx(expected, rel=1e-4) and device.operations
 
 
+MAY_WAIT = {
+    *("Loop.__init__", "Ragged.__init__", "VaeTask.examples"),  # before the first step
+    "Examples.batches",  # once an epoch
+    *("Loop._read", "_add_up"),  # to read the losses
+    "Phase._file",
+}
+
+
 @pytest.mark.parametrize("preset", [*PRESETS, *PARAPHRASERS])
 def test_training_waits_only_to_read_its_losses_and_keeps_cudnn_out_of_float16(tmp_path, preset):
     options, data = toy.options(preset, bf16=True), PAIRS if preset in PARAPHRASERS else toy.CORPUS
     with pretend() as device:
         assert train(options, data, tmp_path / "model.pt", device="cuda").finished
     assert device.operations and "float16" not in device.inexact
-    in_a_step = (
-        "Loop._take_step",
-        "Loop._losses",
-        "Task.losses",
-        ".forward",
-        "_reconstruction",
-        "_predict_bag",
-    )
-    assert not [name for name in device.waits if name.endswith(in_a_step)]
+    assert {name.partition(".<locals>")[0] for name in device.waits} <= MAY_WAIT
 
 
 def test_waits_do_not_grow_with_the_length_in_encoding_and_scoring_and_are_few_in_a_search():

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -196,7 +197,13 @@ PLACES = {
     "hidden file": lambda rules: {"probe.toml": "seed = 0", "pyproject.toml": f"[tool.probe.gate]\n{rules}"},
     "other name": lambda rules: {"gate.toml": f"[gate]\n{rules}"},
 }
-BREAKS = ("weights", "labels", "rows", "rule")
+CAUSES = {  # the rule that each break fails, and what it says
+    "weights": ("fitness", "is unfit"),
+    "labels": ("ssl.mu.f1_50", "under the minimum|only one class|no labels|continuous"),
+    "rows": ("ssl.mu.f1_50", "a pass needs 50"),
+    "rule": ("ssl.z.f1_50", "over the maximum"),
+}
+BREAKS = tuple(CAUSES)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -218,5 +225,15 @@ def test_a_setup_that_is_broken_at_random_never_passes(probe, seed):
     place = draw.choice([*PLACES]) if seed % 3 == 0 and breaks else [*PLACES][seed % 2]
     for name, text in PLACES[place]("\n".join(rules)).items():
         Path(name).write_text(text)
-    result = probe("gate", model, *write_data(train, test), "--seed", seed)
-    assert result.code in ((1, 2) if breaks else (0,)), (breaks, place, result.out, result.err)
+    arguments = (model, *write_data(train, test), "--seed", seed)
+    if not place.startswith("read"):
+        probe("gate", *arguments).refused("`gates`" if place == "misspelt" else "ssl.mu.f1_50")
+        return
+    code, gate = outcome_of(probe, *arguments)
+    failed = {each["name"]: each["message"] for each in gate["outcomes"] if each["status"] == "failed"}
+    assert code == bool(breaks), failed
+    for name in breaks:
+        rule, cause = CAUSES[name]
+        # Broken labels or too few rows stop a rule before its limit is looked at.
+        earlier = [CAUSES[other][1] for other in breaks & {"labels", "rows"} if name != "weights"]
+        assert re.search("|".join([cause, *earlier]), failed[rule])
