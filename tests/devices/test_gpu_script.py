@@ -17,7 +17,17 @@ from tests.training.toy import write_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-ABSENT = ("jsonschema", "sacrebleu", "nltk", "matplotlib", "pyarrow", "submitit", "vaeprobe")
+ABSENT = (
+    "jsonschema",
+    "datasets",
+    "clevercsv",
+    "sacrebleu",
+    "nltk",
+    "matplotlib",
+    "pyarrow",
+    "submitit",
+    "vaeprobe",
+)
 
 
 def python_with_the_core_dependencies(home):

@@ -9,18 +9,18 @@ from jsonschema import Draft202012Validator
 
 import vaeprobe
 from tests.support.reports import FIRST, report_of, share
-from vaeprobe.results.reader import schema
 from vaeprobe.results.storage import to_json
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")  # written by the first release: never regenerate it
+SCHEMA = json.loads((Path(vaeprobe.__file__).parent / "results/report.schema.json").read_text())
 
 
 def test_every_kind_of_report_fits_the_schema_and_is_read_back_whole(whole_report, tmp_path):
-    Draft202012Validator.check_schema(schema())
+    Draft202012Validator.check_schema(SCHEMA)
     seeds = [report_of(share(hits, 50), f"s{hits}", seed=hits) for hits in (3, 9)]
     for report in (whole_report, vaeprobe.run_gate(whole_report), vaeprobe.compare(seeds)):
         text = to_json(report)
-        Draft202012Validator(schema()).validate(json.loads(text))
+        Draft202012Validator(SCHEMA).validate(json.loads(text))
         report.save(tmp_path / "r.json")
         again = vaeprobe.read_report(tmp_path / "r.json")
         assert type(again) is type(report) and json.loads(to_json(again)) == json.loads(text)
@@ -49,6 +49,11 @@ def test_format_1_opens_whole_and_is_drawn_without_torch():
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
         (lambda text: text[: len(text) // 2], "not complete JSON"),
         (lambda text: text.replace('"value": ', '"value": NaN, "was": ', 1), "not a finite number"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": "1"'), "damaged"),
+        (lambda text: text.replace('"verdict": "', '"verdict": "very '), "damaged"),
+        (lambda text: text.replace('"metrics"', '"numbers"'), "damaged"),
+        (lambda text: text.replace('"value": ', '"value": [], "was": '), "damaged"),
+        (lambda text: '{"format_version": 1, "runs": []}', "damaged"),
         (lambda text: "[]", "not a report"),
     ],
 )

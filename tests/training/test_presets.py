@@ -11,6 +11,7 @@ from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.reference_models.products import has_fast_bf16
 from vaeprobe.training.objective import Objective, kl_to_prior
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.training.run import train
 from vaeprobe.training.vae import plan
 from vaeprobe.utils.errors import InputError
 
@@ -150,7 +151,10 @@ def test_bf16_is_used_only_where_it_is_fast_and_follows_float32(tmp_path, monkey
     assert same_weights(full["weights"], asked["weights"]) and not asked["settings"]["bf16"]
 
     monkeypatch.setattr("vaeprobe.training.run.has_fast_bf16", lambda device: True)
-    assert not trained(tmp_path / "asked.pt", "AE", dropout=0, bf16=True)["settings"]["bf16"]  # as begun
+    assert not train(options("AE"), CORPUS, tmp_path / "begun.pt", max_seconds=0).finished
+    with pytest.raises(vaeprobe.InputError, match="Leave out --bf16"):
+        trained(tmp_path / "begun.pt", "AE", bf16=True)
+    assert not trained(tmp_path / "begun.pt", "AE")["settings"]["bf16"]
     if has_fast_bf16("cpu"):
         rounded = trained(tmp_path / "rounded.pt", "AE", dropout=0, bf16=True)
         assert rounded["settings"]["bf16"] and not same_weights(full["weights"], rounded["weights"])

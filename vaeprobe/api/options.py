@@ -4,11 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+from pydantic import SkipValidation
+
 from vaeprobe.corpus import Corpus, Document
 from vaeprobe.protocols import Encoder, Scorer
 
 Location = str | os.PathLike[str]
-Data = Location | Corpus | Sequence[str | Document | tuple[str, str | int]]
+Data = SkipValidation[
+    Location | Corpus | Sequence[str | Document | tuple[str, str | int]]
+]  # row by row, later
 Checkpoint = Location | Encoder  # a path, a run folder, `ref:PRESET`, or a live adapter
 Checkpoints = Checkpoint | Sequence[Checkpoint] | None
 Pairs = Mapping[str, object] | Sequence[str]  # or NAME=VALUE, once or in a list

@@ -107,9 +107,9 @@ def dataset(data: Data, **settings: Unpack[OptionsButData]) -> Report:
 def paraphrase(
     checkpoints: Checkpoints = None,
     *,
-    add: Sequence[str] | None = None,
-    remove: Sequence[str] | None = None,
-    replace: Sequence[str] | Mapping[str, str] | None = None,
+    add: Sequence[str] | str | None = None,
+    remove: Sequence[str] | str | None = None,
+    replace: Sequence[str] | str | Mapping[str, str] | None = None,
     **settings: Unpack[Options],
 ) -> Report:
     """Quality, bag use and control of a paraphrase model.

@@ -40,7 +40,9 @@ class Report(Results):
         write_text(Path(path), self.as_text(formats.BY_SUFFIX.get(suffix, "json")))
 
     @checked
-    def save_figures(self, folder: str | Path, formats: Sequence[str] = ("png", "svg", "pdf")) -> list[Path]:
+    def save_figures(
+        self, folder: str | Path, formats: Sequence[str] | str = ("png", "svg", "pdf")
+    ) -> list[Path]:
         """Write every chart in each format, and return the files."""
         return save_charts(self.full_view(), Path(folder), formats)
 

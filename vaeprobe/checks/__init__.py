@@ -13,7 +13,7 @@ from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.protocols.labels import any_label
 from vaeprobe.results.diagnosis import Check, Diagnosis
 from vaeprobe.results.report import Checkpoint
-from vaeprobe.utils.errors import CannotRunError, CheckFailedError, InputError, ProbeError
+from vaeprobe.utils.errors import AdapterError, CannotRunError, CheckFailedError, InputError, ProbeError
 from vaeprobe.utils.progress import stage
 
 __all__ = ["diagnose", "is_decoder_crash", "preflight"]
@@ -32,7 +32,6 @@ _HEALTH = (health.decoding, health.vocabulary, health.fit, health.variance, heal
 _ALL = (health.weights, health.outputs, *_CONSISTENCY, *_HEALTH)
 _FOUNDATIONS = ("weights", "outputs", "repeatable")  # after one of these fails, the rest would only echo it
 _DECODER_CHECKS = ("stepwise", "decoding")
-_CRASH = "The adapter raised "
 
 
 def diagnose(model: object, texts: Sequence[str] = ()) -> Diagnosis:
@@ -84,7 +83,7 @@ def preflight(model: Any, texts: Sequence[str]) -> list[str]:
 
 
 def is_decoder_crash(check: Check) -> bool:
-    return check.name in _DECODER_CHECKS and check.message.startswith(_CRASH)
+    return check.name in _DECODER_CHECKS and check.crashed
 
 
 def _run(model: object, texts: Sequence[str], tests: Sequence[Test]) -> list[Check]:
@@ -120,15 +119,13 @@ def _outcome(test: Test, inputs: CheckInputs) -> Check:
         return Check(name, "warning", *doubt.args)
     except CannotRunError as refusal:
         return Check(name, "skipped", refusal.cause)
-    except InputError as error:
-        if not error.cause.startswith("The adapter"):  # not the engine's guards: a file is at fault
-            raise
+    except (AdapterError, CheckFailedError) as error:
         return Check(name, "failed", error.cause, error.fix)
-    except ProbeError as error:
-        return Check(name, "failed", error.cause, error.fix)
+    except ProbeError:  # a file or an option is at fault
+        raise
     except Exception as error:  # the adapter is anyone's code
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((frame for frame in frames[::-1] if "site-packages" not in frame.filename), frames[-1])
         reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
-        message = f"{_CRASH}{type(error).__name__}: {reason} (at {frame.filename}:{frame.lineno})."
-        return Check(name, "failed", message, "See the protocols in docs/adapters.md.")
+        message = f"The adapter raised {type(error).__name__}: {reason} (at {frame.filename}:{frame.lineno})."
+        return Check(name, "failed", message, "See the protocols in docs/adapters.md.", crashed=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from vaeprobe.utils.errors import CheckFailedError, InputError
+from vaeprobe.utils.errors import AdapterError, CheckFailedError
 
 
 def require_shape(what: str, value: object, shape: Sequence[int | None], exact: bool = True) -> Tensor:
@@ -15,7 +15,7 @@ def require_shape(what: str, value: object, shape: Sequence[int | None], exact: 
             return value
     found = f"shape {list(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
     wanted = ", ".join("any" if size is None else str(size) for size in shape) + ("" if exact else ", ...")
-    raise InputError(
+    raise AdapterError(
         f"The adapter returned {found} for {what}, where a tensor [{wanted}] is needed.",
         "See the protocols in docs/adapters.md.",
     )

@@ -10,7 +10,7 @@ from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.search import beam_search, walk
 from vaeprobe.protocols import StepDecoder, TextGenerator, info_of
 from vaeprobe.protocols.slots import slot_counts, trimmed
-from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.errors import AdapterError
 from vaeprobe.utils.progress import stage
 
 CPU_STEP_LOGITS = 2**23  # under 32 MiB, the allocator reuses memory; above, it asks the kernel each time
@@ -59,7 +59,7 @@ def decode(
     with stage("Decoding", len(sources)) as advance:
         for batch, texts in map_batches(decode_batch, lengths, documents * typical, slot_counts(z)):
             if len(texts) != len(batch) or not all(isinstance(text, str) for text in texts):
-                raise InputError(
+                raise AdapterError(
                     "The adapter did not return one text per latent.", "Return a list of strings."
                 )
             for index, text in zip(batch, texts, strict=True):

@@ -12,7 +12,7 @@ from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import Encoder, LatentSampler, Posterior, info_of
 from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution, as_distribution
-from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.errors import AdapterError, InputError
 from vaeprobe.utils.progress import stage
 
 BATCH_TOKENS = 2**12
@@ -44,7 +44,7 @@ def encode(model: Encoder, texts: Sequence[str]) -> Distribution:
 
 def _checked(posterior: object, texts: Sequence[str]) -> Distribution:
     if not isinstance(posterior, Posterior | Distribution):
-        raise InputError(
+        raise AdapterError(
             f"The adapter's `encode` returned a {type(posterior).__name__}.",
             "Return vaeprobe.Posterior(mean, logvar).",
         )

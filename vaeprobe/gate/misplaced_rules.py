@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from vaeprobe.gate.rules import KINDS, ROWS_KEY, VERDICT_KEYS
+from vaeprobe.gate.rules import KINDS, ROWS_KEY, VERDICT_KEY
 from vaeprobe.results import VERDICTS
 from vaeprobe.settings.config import FILE_NAMES, Config, read_toml
 from vaeprobe.utils.errors import InputError
@@ -68,7 +68,7 @@ def _entries(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 def _is_rule(keys: Keys, value: Any, metrics: Collection[str]) -> bool:
     """Judged by what it says, since the table's name may be anything and other tools have limits too."""
     *tables, last = (key.lower().replace("-", "_") for key in keys)
-    if last in VERDICT_KEYS:
+    if last.startswith(VERDICT_KEY):
         return any(name in VERDICTS for name in (value if isinstance(value, list) else [value]))
     if last in (*KINDS, ROWS_KEY) and any(get_close_matches(name, _OUR_TABLES, 1, _ALIKE) for name in tables):
         return True

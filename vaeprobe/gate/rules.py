@@ -18,7 +18,7 @@ KINDS = (*ABSOLUTE, *RELATIVE)
 DEFAULT_VERDICTS = ("global", "mixed", "copy")
 DEFAULT_MIN_ROWS = 50
 NO_VERDICT = "none"  # for a model to which the question does not apply
-VERDICT_KEYS = ("verdict", "verdicts")
+VERDICT_KEY = "verdict"
 ROWS_KEY = "min_rows"
 
 
@@ -82,7 +82,7 @@ def parse_rules(
     )
     try:
         for name, rule in _flattened(table or {}):
-            if name in VERDICT_KEYS:
+            if name == VERDICT_KEY:
                 verdicts = _verdicts(rule, verdicts)
             elif name == ROWS_KEY:
                 rows = max(_rows(rule), rows or 0)
@@ -129,7 +129,7 @@ def _rows(count: Any) -> int:
 def _limits(name: str, rule: Any, probes: Catalogue) -> list[Limit]:
     example = probes.example_rules[0]
     if "." not in name:
-        near = suggest(name, ["verdict", ROWS_KEY])
+        near = suggest(name, [VERDICT_KEY, ROWS_KEY])
         fix = near if "mean" in near else f"A rule reads {example}, and settings go above [gate]."
         if "mean" not in near and isinstance(rule, Mapping):
             probes.meaning(name)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from vaeprobe.protocols import Posterior, Prior
-from vaeprobe.utils.errors import CannotRunError, InputError
+from vaeprobe.utils.errors import AdapterError, CannotRunError
 
 LOG_2PI = math.log(2 * math.pi)
 # A short prefix is explained by z near the prior and the whole text by z near the posterior.
@@ -219,7 +219,7 @@ class Slots(Distribution):
         own = torch.as_tensor(mask).bool()
         fits = padded.mean.dim() == 3 and all(part.shape[:2] == own.shape for part in padded.tensors.values())
         if not fits or not own.any(1).all():
-            raise InputError(
+            raise AdapterError(
                 f"The adapter gave a mask of shape {list(own.shape)} for a mean of shape {list(padded.mean.shape)}.",
                 "Give a mask [batch, slots] for fields [batch, slots, size], true on one slot or more of each text.",
             )

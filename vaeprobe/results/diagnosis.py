@@ -18,6 +18,7 @@ class Check:
     status: Status
     message: str
     fix: str = ""
+    crashed: bool = False  # the adapter's own code raised
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}".strip()

@@ -1,18 +1,16 @@
-"""Saved reports, read back and checked against the schema."""
+"""Saved reports, read back and checked."""
 
 import json
 import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from vaeprobe.results.report import FORMAT_VERSION, Results, Run
+from vaeprobe.results.report import FORMAT_VERSION, VERDICTS, Results, Run
 from vaeprobe.settings.options import validator_of
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import STANDARD_STREAM
@@ -21,13 +19,6 @@ Read = TypeVar("Read", bound=Results)
 
 SNIFFED_BYTES = 4096
 _WRITE_ONE = "Write one with `probe report CHECKPOINT --json report.json`."
-_BULK = ("per_document", "row_hashes", "text_hashes")  # too long for the schema's validator
-
-
-@cache
-def schema() -> dict[str, Any]:
-    document: dict[str, Any] = json.loads((files(__package__) / "report.schema.json").read_bytes())
-    return document
 
 
 def read(path: str | Path, kind_of: Callable[[dict[str, Any]], type[Read]]) -> Read:
@@ -41,12 +32,15 @@ def read(path: str | Path, kind_of: Callable[[dict[str, Any]], type[Read]]) -> R
             f"{path} is in report format {version}, newer than this release reads ({FORMAT_VERSION}).",
             "Upgrade vaeprobe.",
         )
-    _validate(document, path)
+    if version != FORMAT_VERSION or not document["runs"]:
+        raise damaged(path, "it has no known `format_version`, or no run")
     try:
         report: Read = validator_of(kind_of(document)).validate_python({"probes": [], **document})
     except ValidationError as error:
         raise damaged(path, first_fault(error)) from None
-    for run in report.runs:
+    for run, saved in zip(report.runs, document["runs"], strict=True):
+        if not {"checkpoint", "metrics"} <= saved.keys() or run.verdict not in (*VERDICTS, None):
+            raise damaged(path, "a run lacks `checkpoint` or `metrics`, or has an unknown `verdict`")
         run.checkpoint = replace(run.checkpoint, name=run.checkpoint.name or run.checkpoint.path or str(path))
         _check_rows(run, path)
     return report
@@ -100,23 +94,6 @@ def _document(path: Path) -> Any:
     except (ValueError, RecursionError) as error:
         place = f" ({error.msg}: line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{path} is not a report: it is not complete JSON{place}.", _WRITE_ONE) from error
-
-
-def _validate(document: dict[str, Any], path: str | Path) -> None:
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-
-    light = dict(document)
-    if isinstance(light["runs"], list):
-        light["runs"] = [
-            {key: value for key, value in run.items() if key not in _BULK} if isinstance(run, dict) else run
-            for run in light["runs"]
-        ]
-    if error := best_match(Draft202012Validator(schema()).iter_errors(light)):
-        message = (
-            error.message if len(error.message) < 120 else f"{error.message[:50]} ... {error.message[-60:]}"
-        )
-        raise damaged(path, f"at {'/'.join(map(str, error.absolute_path)) or 'the top'}, {message}")
 
 
 def _check_rows(run: Run, path: str | Path) -> None:

@@ -102,7 +102,7 @@ def parse_table(table: dict[str, Any], path: Path, own: Collection[str] = ()) ->
     values = {name.replace("-", "_"): value for name, value in table.items()}
     known = (*NAMES, *own, "checkpoint", "gate")
     if unknown := [name for name in values if name not in known]:
-        is_rule = "." in unknown[0] or unknown[0] in ("verdict", "verdicts", "min_rows")
+        is_rule = "." in unknown[0] or unknown[0] in ("verdict", "min_rows")
         fix = "Put it below [gate]." if is_rule else suggest(unknown[0], known)
         raise InputError(f"`{unknown[0]}` in {path} is not a setting.", fix)
     gate = values.pop("gate", None)

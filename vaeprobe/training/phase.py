@@ -152,9 +152,12 @@ class Phase:
         except Exception as error:  # damaged bytes surface as almost any exception type
             raise InputError(f"{saved} is damaged.", "Delete it to start this phase again.") from error
         if identity != self.identity:
+            repeat = (
+                "Leave out --bf16" if self.bf16 and not identity.get("bf16") else "Repeat that run's options"
+            )
             raise InputError(
                 f"{saved} holds an unfinished run with {self.differences(identity)}.",
-                "Repeat that run's options to go on, delete that file, or choose another --out.",
+                f"{repeat} to go on, delete that file, or choose another --out.",
             )
         return state
 

@@ -55,7 +55,7 @@ def train(
         watch("This device has no fast bfloat16, so this run is in float32.")
         options = replace(options, bf16=False)
     folder = phases or out.parent / "pretraining"
-    (*first, last), notes = _plan_to_follow(options, corpus, out, folder, columns, device, overwrite)
+    (*first, last), notes = _plan_to_follow(options, corpus, out, folder, columns, overwrite)
     for note in notes:
         watch(note)
     for name in last.data.carved:
@@ -109,20 +109,16 @@ def _plan_to_follow(
     out: Path,
     folder: Path,
     columns: Mapping[str, str] | None,
-    device: str,
     overwrite: bool,
 ) -> Plan:
-    """Today's, unless the run was begun by another: in float32, or with its rows held out the earlier way."""
+    """Today's, unless the run was begun with its rows held out the earlier way."""
     plans = []
     may_be_begun = out.exists() or any(out.parent.glob("*.resume")) or any(folder.glob("*.resume"))
     for divide in [hold_out, dealt_in_turn] if may_be_begun and "valid" not in corpus else [hold_out]:
         data = training_data(
             corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns, divide=divide
         )
-        phases, notes = _plan(options, data, corpus.source)
-        plans.append((phases, notes))
-        if options.bf16 and device == "cpu":
-            plans.append((_unrounded(phases), [*notes, "This run was begun in float32, and stays in it."]))
+        plans.append(_plan(options, data, corpus.source))
     kept = [_kept_path(phase, folder) for phases, _ in plans for phase in phases]
     for path in filter(is_file, [*[out] * (not overwrite), *kept, *map(resume_path, [out, *kept])]):
         require_trust(path)  # now, since further on a file that cannot be read is replaced
@@ -147,13 +143,6 @@ def _plan(options: TrainOptions, data: TrainingData, source: str) -> Plan:
             Phase(family=family, task=task, data=data, seed=options.seed, bf16=options.bf16, earlier_key=key)
         )
     return phases, notes
-
-
-def _unrounded(phases: Sequence[Phase]) -> list[Phase]:
-    plain: list[Phase] = []
-    for phase in phases:
-        plain.append(replace(phase, bf16=False, earlier_key=plain[-1].key if plain else None))
-    return plain
 
 
 def _begun(phases: Sequence[Phase], out: Path, folder: Path) -> bool:

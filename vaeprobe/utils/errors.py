@@ -24,6 +24,10 @@ class InputError(ProbeError):
     """A file, an option or a config cannot be used."""
 
 
+class AdapterError(InputError):
+    """An adapter returned something that its protocol does not allow."""
+
+
 class CannotRunError(ProbeError):
     """A probe does not apply to this model or corpus. A report lists it as skipped."""
 

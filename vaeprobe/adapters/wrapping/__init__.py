@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor, nn
 
@@ -36,7 +36,7 @@ def wrap(
     unused_parts: Sequence[str] = (),
     reads: Reads | None = None,
     writes: Reads | None = None,
-    label_order: Sequence[str] | Literal[False] | None = None,
+    label_order: Sequence[str | int] | Literal[False] | None = None,
     start: Special = None,
     end: Special = None,
     pad: Special = None,
@@ -46,7 +46,7 @@ def wrap(
     pad_batch: int | None = None,
     max_tokens: int | None = None,
     one_by_one: bool = False,
-    prior: Prior | Literal["auto"] | None = "auto",
+    prior: "Prior | Literal['auto'] | None" = "auto",
 ) -> WrappedModel:
     """An adapter for an unchanged module, which always answers with the module's current weights.
 
@@ -73,9 +73,7 @@ def wrap(
     """
     given = locals()
     keywords = Keywords(**{field.name: given[field.name] for field in fields(Keywords)})
-    if not isinstance(module, nn.Module) or not any(
-        weight.is_floating_point() for weight in module.parameters()
-    ):
+    if not any(weight.is_floating_point() for weight in module.parameters()):
         raise InputError(f"This {type(module).__name__} is no module with weights.", "Give the model itself.")
     module = unwrapped(module)
     _check(module, keywords)
@@ -97,13 +95,14 @@ def unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _check(module: nn.Module, keywords: Keywords) -> None:
-    for name in ("reads", "writes"):
-        if (value := getattr(keywords, name)) not in (None, *get_args(Reads)):
-            raise InputError(f"{name}={value!r} is not known.", f"Choose from: {', '.join(get_args(Reads))}.")
     parts = [*dict(module.named_modules(remove_duplicate=False)), *dict(module.named_parameters())]
     for part in filter(None, [keywords.output_layer, *keywords.unused_parts]):
         if part not in parts:
             raise InputError(f"The model has no part {part!r}.", suggest(part, parts))
+    if not isinstance(keywords.prior, Prior | None) and keywords.prior != "auto":
+        raise InputError(
+            f"prior={keywords.prior!r} is no prior.", "Give a vaeprobe.Prior, or None for no rate."
+        )
     if keywords.pad_batch is not None and keywords.pad_to is not None:
         raise InputError("`pad_to` and `pad_batch` both say how training padded.", "Give one of them.")
     if keywords.decode and not keywords.encode:
@@ -117,5 +116,5 @@ def _check(module: nn.Module, keywords: Keywords) -> None:
         )
     for name, least in (("pad_to", WORDS + 2), ("max_tokens", WORDS + 2), ("pad_batch", 1)):
         value = getattr(keywords, name)
-        if value is not None and value is not False and not (type(value) is int and value >= least):
+        if value is not None and value is not False and value < least:
             raise InputError(f"{name}={value!r} is not a whole number of {least} or more.", "Correct it.")

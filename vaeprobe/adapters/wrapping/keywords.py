@@ -10,7 +10,9 @@ from vaeprobe.protocols import Prior
 from vaeprobe.utils.errors import InputError
 
 Reads = Literal["start+words+end", "start+words", "words+end", "words"]
-Special = str | int | None  # a token or its id; False when there is none, None to look for it
+Special = (
+    str | int | Literal[False] | None
+)  # a token or its id; False when there is none, None to look for it
 
 MANUAL = "See docs/own-model.md."
 ASK_FORWARD = (
@@ -49,7 +51,7 @@ class Keywords:
     unused_parts: Sequence[str]
     reads: Reads | None
     writes: Reads | None
-    label_order: Sequence[str] | Literal[False] | None
+    label_order: Sequence[str | int] | Literal[False] | None
     start: Special
     end: Special
     pad: Special

@@ -103,7 +103,7 @@ class Vocabulary(ABC):
             return None
         if given is not None:
             index = self.ids.get(given) if isinstance(given, str) else given
-            if index is None or index is True or index < 0:
+            if index is None or index < 0:
                 raise InputError(f"{role}={given!r} is not in the vocabulary.", "Give a token or its id.")
             self.size = max(self.size, index + 1)
             return index

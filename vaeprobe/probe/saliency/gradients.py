@@ -17,7 +17,7 @@ from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.protocols.padding import pad
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
-from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.errors import AdapterError
 from vaeprobe.utils.progress import stage
 
 INPUT_SAMPLES = 5
@@ -85,7 +85,7 @@ def _samples(study: Study, posterior: Distribution, rows: Sequence[Row], count: 
 
 def _gradient(value: Tensor, leaf: Tensor, method: str) -> Tensor:
     if not value.requires_grad or not leaf.requires_grad:
-        raise InputError(
+        raise AdapterError(
             f"The adapter's `{method}` gave a result without gradients.",
             "Remove torch.no_grad and detach from it.",
         )
