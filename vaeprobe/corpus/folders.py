@@ -1,17 +1,14 @@
-"""Which files of a folder or a data set hold which split."""
+"""Which files of a folder hold which split."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path, PurePath
-from typing import TypeVar
+from pathlib import Path
 
 from vaeprobe.corpus.documents import SPLITS
 from vaeprobe.corpus.sequence_files import HEAD_CHARACTERS, refuse_sequence_files
 from vaeprobe.corpus.table import Origin, listing
 from vaeprobe.utils.errors import InputError
-
-AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -45,13 +42,13 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
         files = (path for path in entries if not path.is_dir() and not _holds_token_ids(path))
-        found = group_by_split(_without_label_files(files), str(folder), without)
+        found = _group_by_split(_without_label_files(files), str(folder), without)
         if not found:
             inner = [
                 path for path in entries if path.is_dir() and path.name.lower() in {"data", *SPLIT_WORDS}
             ]
             files = (path for parent in inner for path in parent.iterdir() if not path.is_dir())
-            found = group_by_split(_without_label_files(files), str(folder), without, by_parent=True)
+            found = _group_by_split(_without_label_files(files), str(folder), without, by_parent=True)
         found = found or _by_short_names([path for path in entries if path.is_file()])
         for path in [] if found else entries:
             if _split_named(path.name) and path.is_file():
@@ -69,7 +66,7 @@ def files_in(folder: Path, without: Collection[str] = ()) -> dict[str, list[Path
 
 
 def _by_short_names(files: Sequence[Path]) -> dict[str, list[Path]]:
-    data = list(filter(is_data, _without_label_files(files)))
+    data = list(filter(_is_data, _without_label_files(files)))
     found = {_split_named(path.name, _SHORT_SPLIT_WORDS) or "": [path] for path in data}
     return found if "" not in found and len(found) == len(data) > 1 else {}
 
@@ -97,7 +94,7 @@ def _subject(path: Path) -> list[str]:
 def _without_label_files(files: Iterable[Path]) -> list[Path]:
     listed = list(files)
     subjects = [_subject(path) for path in listed if _LABEL_WORDS.intersection(_words(path.name))]
-    labels = {label_file(path) for path in listed if is_data(path) and _subject(path) in subjects}
+    labels = {label_file(path) for path in listed if _is_data(path) and _subject(path) in subjects}
     return [path for path in listed if path not in labels]
 
 
@@ -131,12 +128,12 @@ def class_files_in(folder: Path) -> dict[str, dict[str, Path]]:
     return found if len(set(map(frozenset, found.values()))) == 1 else {}
 
 
-def group_by_split(
-    paths: Iterable[AnyPath], source: str, without: Collection[str] = (), *, by_parent: bool = False
-) -> dict[str, list[AnyPath]]:
-    candidates: defaultdict[str, list[AnyPath]] = defaultdict(list)
+def _group_by_split(
+    paths: Iterable[Path], source: str, without: Collection[str] = (), *, by_parent: bool = False
+) -> dict[str, list[Path]]:
+    candidates: defaultdict[str, list[Path]] = defaultdict(list)
     for path in sorted(paths):
-        if is_data(path):
+        if _is_data(path):
             split = _split_named(path.name) or (by_parent and SPLIT_WORDS.get(path.parent.name.lower()))
             if split:
                 candidates[split].append(path)
@@ -162,7 +159,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", name.lower())
 
 
-def is_data(path: PurePath) -> bool:
+def _is_data(path: Path) -> bool:
     words = _words(path.name)
     if path.name.startswith((".", "~$")) or _COMPANION_WORDS.intersection(words):
         return False
@@ -176,17 +173,17 @@ def _split_named(name: str, splits: Mapping[str, str] = SPLIT_WORDS) -> str | No
     return named.pop() if len(named) == 1 else None
 
 
-def _is_numbered_part(path: PurePath) -> bool:
+def _is_numbered_part(path: Path) -> bool:
     """As the Hub converts a data set: train/0000.parquet, train/0001.parquet."""
     return path.suffix == ".parquet" and path.stem.isdigit()
 
 
-def _unsharded(path: PurePath) -> PurePath:
+def _unsharded(path: Path) -> Path:
     """What the shards of one split have in common."""
     return path.parent if _is_numbered_part(path) else path.with_name(_SHARD.sub(r"-of-\2", path.name))
 
 
-def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
+def _check_one_data_set(files: list[Path], split: str, source: str) -> None:
     if len(set(map(_unsharded, files))) > 1:
         raise InputError(
             f"{source} has several files for the {split} split: {listing([path.name for path in files])}.",
@@ -195,7 +192,7 @@ def _check_one_data_set(files: list[AnyPath], split: str, source: str) -> None:
     check_shards(files, split, source)
 
 
-def check_shards(files: Sequence[PurePath], split: str, source: str) -> None:
+def check_shards(files: Sequence[Path], split: str, source: str) -> None:
     if (shard := _SHARD.search(files[0].name)) and int(shard[2]) > len(files):
         raise InputError(
             f"{source} has {len(files)} of the {int(shard[2])} shards of {split}.", "Fetch the missing ones."

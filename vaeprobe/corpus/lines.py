@@ -52,7 +52,7 @@ def _at_edge(text: str, lines: Sequence[str], edge: Edge, choice: Choice, origin
     # A CSV writer quotes every text that holds its separator, so a space leaves hardly any unquoted.
     if len(edge.mark) <= 1 and sum(cell[:1] == cell[-1:] == '"' for cell in texts) > 0.8 * len(texts):
         return _table(text, lines, edge.mark or " ", 0, choice, origin)
-    filled, places = _filled(lines, origin)
+    filled, places = filled_lines(lines, origin)
     which = "every" if edge.cuts > 1 else "the first" if edge.column == 1 else "the last"
     origin.notes.append(
         f"Divided {count(len(filled), 'line')} at {which} {quote(edge.mark) if edge.mark else 'space'}."
@@ -60,7 +60,7 @@ def _at_edge(text: str, lines: Sequence[str], edge: Edge, choice: Choice, origin
     return with_header(list(map(edge.divide, filled)), places, edge.mark or " ", choice, origin)
 
 
-def _filled(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]:
+def filled_lines(lines: Sequence[str], origin: Origin) -> tuple[list[str], list[int]]:
     """The lines that are not blank, stripped, and their numbers."""
     texts = list(map(str.strip, lines))
     if "" in texts:
@@ -77,7 +77,7 @@ def _plain(lines: Sequence[str], choice: Choice, origin: Origin) -> Table:
                 return _one_column(*table, choice, origin)
         if separator == ",":
             origin.notes.append(f"Read {count(len(lines), 'line')} as plain text, having found no columns.")
-    return _one_column(*_filled(lines, origin), choice, origin)
+    return _one_column(*filled_lines(lines, origin), choice, origin)
 
 
 def _if_one_column(
@@ -109,7 +109,7 @@ def _one_column(texts: Sequence[str], places: Sequence[int], choice: Choice, ori
 
 
 def _fasttext(lines: Sequence[str], origin: Origin) -> Table:
-    filled, places = _filled(lines, origin)
+    filled, places = filled_lines(lines, origin)
     labels, texts = [], []
     for place, line in zip(places, filled, strict=True):
         pieces = _FASTTEXT_LABEL.split(line)
@@ -136,11 +136,7 @@ def _parse_quoted(
             rows.append(row)
             starts.append(skip + reader.line_num + 1)
     except csv.Error as error:
-        problem = "a quotation mark is not closed, or text follows the closing one"
-        if "limit" in str(error):
-            problem = (
-                f"a cell is over the limit of {limits.MAX_DOCUMENT_CHARACTERS:,} characters, or {problem}"
-            )
+        problem = "a quotation mark is not closed, text follows the closing one, or a cell is far too long"
         raise origin.error(problem, _QUOTE_IT, starts[-1]) from error
     return rows, starts[:-1]
 

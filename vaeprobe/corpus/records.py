@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from vaeprobe.corpus import limits, names
-from vaeprobe.corpus.lines import with_header
+from vaeprobe.corpus.lines import filled_lines, with_header
 from vaeprobe.corpus.profiles import sample
 from vaeprobe.corpus.size_checks import measure_parquet
 from vaeprobe.corpus.table import Choice, Column, Origin, Table, count
@@ -43,12 +43,7 @@ def read_json(text: str, choice: Choice, origin: Origin) -> Table:
     if (rest and _parses(first)) or (
         not rest and origin.suffix == ".jsonl" and not _OBJECT_START.match(first)
     ):
-        lines = list(enumerate(text.rstrip().split("\n"), 1))
-        origin.note_rows("Skipped {}", "blank line", [place for place, line in lines if not line.strip()])
-        lines = [(place, line) for place, line in lines if line.strip()]
-        return _table(
-            [_load(line, place, origin) for place, line in lines], [p for p, _ in lines], choice, origin
-        )
+        return _table(*json_lines(text, origin), choice, origin)
 
     content = _load(text, 1, origin)
     origin.unit = "record"
@@ -59,6 +54,12 @@ def read_json(text: str, choice: Choice, origin: Origin) -> Table:
     if not isinstance(content, list):
         raise origin.error("the JSON holds no records", _SHAPES)
     return _table(content, range(1, len(content) + 1), choice, origin)
+
+
+def json_lines(text: str, origin: Origin) -> tuple[list[Any], list[int]]:
+    """The value on each line that is not blank, and the lines' numbers."""
+    lines, places = filled_lines(text.rstrip().split("\n"), origin)
+    return [_load(line, place, origin) for line, place in zip(lines, places, strict=True)], places
 
 
 def _load(text: str, line: int, origin: Origin) -> Any:

@@ -48,8 +48,8 @@ def find_separator(lines: Sequence[str], suffix: str, choice: Choice) -> str | N
     from clevercsv import Detector
 
     dialect = Detector().detect("\n".join(head)[:_SNIFFED], delimiters=candidates)
-    separator = dialect and dialect.delimiter
-    return separator if separator and _is_table(head, separator, suffix == ".csv", choice) else None
+    found = dialect.delimiter if dialect else None
+    return found if found and _is_table(head, found, suffix == ".csv", choice) else None
 
 
 def _is_table(lines: Sequence[str], separator: str, named_csv: bool, choice: Choice) -> bool:

@@ -8,9 +8,8 @@ from vaeprobe.adapters.families.common.parallel import ParallelAdapter, Parallel
 from vaeprobe.adapters.loading.hub import Pretrained
 from vaeprobe.adapters.loading.model_folder import Config, folder_weights
 from vaeprobe.adapters.loading.provenance import provenance
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import load_strictly
+from vaeprobe.adapters.loading.weights import filled
 from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
 
@@ -108,11 +107,12 @@ def load(source: Source) -> ParallelAdapter:
     config, weights = Config(source, _DEFAULTS), folder_weights(source)
     config.require("hidden_act", config.hidden_act in ACT2FN)
     config.require("pretraining_tp", config.pretraining_tp == 1 or not config.mlp_bias)  # it dropped biases
-    with built_for(weights.path):
-        network = _Network(config)
     saved_as = next((name for name in _TIED if name in weights.tensors), _TIED[0])
-    load_strictly(
-        network, weights, dict.fromkeys([_TIED[0], "decoder.output.weight"], saved_as), ignored=_TIED
+    network = filled(
+        lambda: _Network(config),
+        weights,
+        dict.fromkeys([_TIED[0], "decoder.output.weight"], saved_as),
+        ignored=_TIED,
     )
     named = "tokenizer" in source.options
     files = Pretrained.find(None, source, "tokenizer") if named else Pretrained.named_by(source)

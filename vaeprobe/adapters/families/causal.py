@@ -1,16 +1,17 @@
 """A causal `transformers` language model such as GPT-2, which serves as --baseline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from vaeprobe.adapters.loading.hub import Pretrained
+from vaeprobe.adapters.loading.provenance import provenance
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.adapters.transformer import LatentDecoder
 from vaeprobe.adapters.transformer.subwords import weights_per_token
 from vaeprobe.protocols import ModelInfo, Posterior, Targets
-from vaeprobe.utils.files import digest
 
 FAMILY = "causal-lm"
 
@@ -44,14 +45,10 @@ def load(source: Source) -> LanguageModel:
     source.allow_options([])
     base = Pretrained.named_by(source)
     model = base.model("AutoModelForCausalLM")
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, base.identity),
         has_latent=False,
         decoder_parameters=weights_per_token(model),
-        path=source.name,
-        sha256=base.identity,
-        fingerprint=digest(FAMILY, base.identity),
         files=base.files,
         architecture=model.config.model_type,
         notes=[f"{base} is read as a language model."],

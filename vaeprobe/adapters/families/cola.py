@@ -11,9 +11,8 @@ from torch.nn import functional
 from vaeprobe.adapters.families.common.parallel import MAX_TOKENS, ParallelAdapter, ParallelNetwork
 from vaeprobe.adapters.loading.model_folder import Config, first_file, folder_weights
 from vaeprobe.adapters.loading.provenance import provenance
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import load_strictly
+from vaeprobe.adapters.loading.weights import filled
 from vaeprobe.protocols import Posterior, Prior
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import file_sha256
@@ -165,9 +164,7 @@ def load(source: Source) -> ParallelAdapter:
     source.allow_options(["pad_token"])
     config = _read_config(source)
     weights = folder_weights(source)
-    with built_for(weights.path):
-        network = _Network(config)
-    load_strictly(network, weights)
+    network = filled(lambda: _Network(config), weights)
     file, tokenizer = _find_tokenizer(source)
     ids, pad_token = tokenizer.get_vocab(), source.options.get("pad_token", _PAD)
     if pad_token not in ids:

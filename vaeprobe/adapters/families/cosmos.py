@@ -12,7 +12,7 @@ from vaeprobe.adapters.loading.hub import Pretrained
 from vaeprobe.adapters.loading.provenance import provenance
 from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import Weights, load_strictly, require_finite
+from vaeprobe.adapters.loading.weights import Weights, filled, load_strictly, require_finite
 from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
 
@@ -164,9 +164,10 @@ def load(source: Source) -> ParallelAdapter:
             "Name the model that training started from with --set base_model=NAME.",
         )
     base.require_size(config, weights, f"{_BERT}embeddings.word_embeddings.weight")
-    with built_for(weights.path):
-        bert = BertModel(config, add_pooling_layer=False)
-    load_strictly(bert, weights.under(_BERT), ignored=["embeddings.position_ids"])
+    own = weights.under(_BERT)
+    bert = filled(
+        lambda: BertModel(config, add_pooling_layer=False), own, ignored=["embeddings.position_ids"]
+    )
     places, head_size = _places(source), source.count("head_size")
     with built_for(weights.path):
         network = _Network(weights, bert, tokenizer.mask_token_id, places, head_size)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 from vaeprobe.adapters.loading.custom import blamed_on
 from vaeprobe.adapters.loading.hub import Pretrained, download
+from vaeprobe.adapters.loading.provenance import provenance
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.adapters.transformer.subwords import weights_per_token
 from vaeprobe.engine.quiet import quietly
@@ -62,17 +63,13 @@ def load(source: Source) -> Embedder:
         )
     )
     identity = digest(list(map(file_sha256, files))) if files else base.identity
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, identity, version("sentence-transformers")),
         prior=None,
         regularised=False,
         mean_is_z=True,
         unavailable={"score": _NO_DECODER, "decode": _NO_DECODER},
         encoder_parameters=weights_per_token(model),
-        path=source.name,
-        sha256=identity,
-        fingerprint=digest(FAMILY, identity, version("sentence-transformers")),
         files=files,
         notes=[f"{base} is read as a sentence embedder. It reads the first {model.max_seq_length} tokens."],
         design=Design(trainable=False),

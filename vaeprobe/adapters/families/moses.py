@@ -18,10 +18,9 @@ from vaeprobe.adapters.families.common.recurrent import (
     run_packed,
 )
 from vaeprobe.adapters.loading.provenance import provenance, recorded_splits
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.adapters.loading.tensor_files import read_object
-from vaeprobe.adapters.loading.weights import Weights, as_arguments, load_strictly
+from vaeprobe.adapters.loading.weights import Weights, as_arguments, filled
 from vaeprobe.adapters.transformer.subwords import word_places
 from vaeprobe.engine.pickles import UntrustedError
 from vaeprobe.protocols import END, Posterior, Tokens
@@ -95,9 +94,8 @@ def detects(source: Source) -> bool:
 def load(source: Source) -> RecurrentAdapter:
     source.allow_options([])
     weights = source.weights
-    with built_for(weights.path):
-        network = _Network(weights)
-    load_strictly(network, weights, ignored=[key for key in weights.tensors if key.startswith(_ALIASES)])
+    aliases = [key for key in weights.tensors if key.startswith(_ALIASES)]
+    network = filled(lambda: _Network(weights), weights, ignored=aliases)
     final_name = re.sub(r"_\d{3,}(?=\.pt$)", "", source.path.name)  # earlier epochs add their number
     file, config = _find_config(source, final_name)
     names = [

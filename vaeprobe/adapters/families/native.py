@@ -8,9 +8,8 @@ from typing import Any
 from vaeprobe.adapters.families.common.reference import ReferenceAdapter
 from vaeprobe.adapters.families.native_paraphrase import paraphrase_adapter
 from vaeprobe.adapters.loading.provenance import provenance
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import load_strictly
+from vaeprobe.adapters.loading.weights import filled
 from vaeprobe.protocols import Encoder
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.families import PARAPHRASER
@@ -47,9 +46,7 @@ def load(source: Source) -> Encoder:
         notes=[f"{file.preset}, trained by `probe train` on {' and '.join(map(str, file.devices))}."],
         warnings=warnings,
     )
-    with built_for(source.path):
-        network = _network(file, source.path)
-    load_strictly(network, replace(weights, tensors=file.weights))
+    network = filled(lambda: _network(file, source.path), replace(weights, tensors=file.weights))
     if isinstance(network, Paraphraser):
         return paraphrase_adapter(network, file, info)
     info = replace(info, regularised=not network.config.deterministic)

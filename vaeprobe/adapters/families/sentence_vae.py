@@ -14,9 +14,8 @@ from vaeprobe.adapters.families.common.recurrent import (
     run_packed,
 )
 from vaeprobe.adapters.loading.provenance import provenance
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source, read_json
-from vaeprobe.adapters.loading.weights import Weights, load_strictly, some
+from vaeprobe.adapters.loading.weights import Weights, filled, some
 from vaeprobe.corpus import SPLITS
 from vaeprobe.protocols import Posterior
 from vaeprobe.reference_models.tokenization import SPLITTERS
@@ -88,9 +87,7 @@ def load(source: Source) -> RecurrentAdapter:
             "losses are not log-probabilities. Its encoder also mixed the sentences of a batch.",
             "Train without --bidirectional.",
         )
-    with built_for(weights.path):
-        network = _Network(weights)
-    load_strictly(network, weights)
+    network = filled(lambda: _Network(weights), weights)
     table = find_table(source, _nearby(source), _read_table, network.embedding.num_embeddings, VOCABULARY)
     parameters = source.path.with_name("model_params.json")
     settings = read_json(parameters) if parameters.is_file() else {}

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from vaeprobe.adapters.loading.hub import Pretrained
+from vaeprobe.adapters.loading.provenance import provenance
 from vaeprobe.adapters.loading.source import Source, sample_texts
 from vaeprobe.adapters.transformer import LatentDecoder, PooledEncoder, TransformerAdapter
 from vaeprobe.engine.search import walk
-from vaeprobe.protocols import Design, ModelInfo
+from vaeprobe.protocols import Design
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
 
 FAMILY = "seq2seq"
 TRIED_TEXTS, TRIED_WORDS = 8, 12
@@ -42,13 +42,9 @@ def load(source: Source) -> TransformerAdapter:
             "If it is a part of your own model, name that model's class with --model (see docs/own-model.md).",
         )
     tokenizer, model = base.tokenizer(), base.model("AutoModelForSeq2SeqLM")
-    info = ModelInfo(
-        family=FAMILY,
-        device=source.device,
+    info = replace(
+        provenance(source, FAMILY, base.identity),
         regularised=False,
-        path=source.name,
-        sha256=base.identity,
-        fingerprint=digest(FAMILY, base.identity),
         files=base.files,
         architecture=config.model_type,
         notes=[

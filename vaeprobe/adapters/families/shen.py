@@ -15,9 +15,8 @@ from vaeprobe.adapters.families.common.recurrent import (
 )
 from vaeprobe.adapters.families.lineage.log import find_log
 from vaeprobe.adapters.loading.provenance import provenance, recorded_splits
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import Weights, load_strictly
+from vaeprobe.adapters.loading.weights import Weights, filled
 from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import read_text
@@ -74,9 +73,8 @@ def detects(source: Source) -> bool:
 def load(source: Source) -> RecurrentAdapter:
     source.allow_options(["model_type"])
     weights = source.weights
-    with built_for(weights.path):
-        network = _Network(weights)
-    load_strictly(network, weights.without("D."))  # an AAE's discriminator plays no part after training
+    # An AAE's discriminator plays no part after training.
+    network = filled(lambda: _Network(weights), weights.without("D."))
     own = source.path.with_name("vocab.txt")
     table = find_table(source, [own], _read_table, network.embed.num_embeddings, own.name)
     log = None if weights.arguments else find_log(source)

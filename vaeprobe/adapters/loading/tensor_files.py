@@ -102,11 +102,10 @@ def _unpickle(path: Path, head: bytes, allow_pickle: bool, classes: Sequence[str
         with torch.serialization.safe_globals([entry for entry in inert if entry not in allowed]):
             return load_plain(path)
     except pickle.UnpicklingError as error:
-        refused = _REFUSED_TYPE.search(str(error))
-        newer_protocol = "operand 149" in str(error) and head.startswith((b"PK", b"\x80"))
-        if not refused and not newer_protocol:
-            raise
-        if not allow_pickle:
+        if not allow_pickle:  # torch's wording only chooses the message
+            refused = _REFUSED_TYPE.search(str(error))
+            if not refused and not ("operand 149" in str(error) and head.startswith((b"PK", b"\x80"))):
+                raise
             need = f"the type {refused[1] or refused[2]}" if refused else "a full unpickler (protocol 4 or 5)"
             raise InputError(f"{path} holds more than weights: it needs {need}.", _UNPICKLE) from error
     try:

@@ -1,19 +1,22 @@
 """The weights in a file, and loading them with every key accounted for."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from vaeprobe.adapters.loading.hydra import without_omegaconf
+from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.state_dicts import find_state_dict
 from vaeprobe.adapters.loading.tensor_files import read_object
 from vaeprobe.utils.errors import CheckFailedError, InputError
 from vaeprobe.utils.files import digest, file_sha256
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,19 @@ def as_arguments(saved: object) -> dict[str, Any]:
     """The fields of an `argparse.Namespace`, a dict or Hydra's settings."""
     saved = without_omegaconf(saved)
     return dict(saved) if isinstance(saved, Mapping) else dict(getattr(saved, "__dict__", {}))
+
+
+def filled(
+    build: Callable[[], Network],
+    weights: Weights,
+    renames: Mapping[str, str] | None = None,
+    ignored: Iterable[str] = (),
+) -> Network:
+    """A network that is built within the file's size, and then loaded strictly."""
+    with built_for(weights.path):
+        network = build()
+    load_strictly(network, weights, renames, ignored)
+    return network
 
 
 def load_strictly(

@@ -31,14 +31,13 @@ def filled_cache(layers: KeysAndValues) -> Any:
 
 def run_cached(model: Any, cache: Any, **inputs: Any) -> tuple[Tensor, Any]:
     """The logits and the cache, under whichever name this version of `transformers` gives it."""
-    model_class: Any = type(model)
-    name = _cache_name(model_class)
+    name = cache_argument(model.__class__)
     output = dict(model(**inputs, **{name: cache}, return_dict=True))
     return output["logits"], output.get("cache", output.get("past_key_values"))
 
 
 @functools.cache
-def _cache_name(model_class: Any) -> str:
+def cache_argument(model_class: Any) -> str:
     return "cache" if "cache" in inspect.signature(model_class.forward).parameters else "past_key_values"
 
 

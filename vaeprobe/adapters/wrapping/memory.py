@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_map
 
+from vaeprobe.adapters.transformer.decoder import cache_argument
+
 _BY_STEP = ("input_ids", "inputs_embeds", "position_ids", "token_type_ids")
 
 
@@ -33,6 +35,8 @@ class Memory:
     def detour(self, part: nn.Module, ahead: int) -> Callable[..., Any]:
         """What runs in place of the part, whose last `ahead` steps only fill up the text."""
 
+        kind: Any = type(part)
+
         def recurrent(forward: Any, input: Tensor, hx: Any = None) -> Any:
             axis, first = int(bool(part.batch_first)), self.done
             self.done = input.shape[axis] - ahead
@@ -48,7 +52,7 @@ class Memory:
             given |= {name: values[:, first : self.done] for name, values in by_step.items()}
             if (mask := given.get("attention_mask")) is not None:
                 given["attention_mask"] = mask[:, : mask.shape[1] - ahead]
-            name = _cache_argument(forward)
+            name = cache_argument(kind)
             output = forward(**given | {"use_cache": True} | ({name: self.cache} if first else {}))
             self.cache = output[name]
             output["last_hidden_state"] = functional.pad(output.last_hidden_state, (0, 0, first, ahead))
@@ -57,20 +61,14 @@ class Memory:
         return recurrent if isinstance(part, nn.RNNBase) else attending
 
 
-def _cache_argument(forward: Any) -> str:
-    """Versions of `transformers` differ."""
-    return "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"
-
-
 def parts_with_memory(module: nn.Module) -> list[str]:
     """The innermost ones, the last first, since a decoder is usually made after its encoder."""
 
     def has_memory(part: nn.Module) -> bool:
         if not type(part).__module__.startswith("transformers."):
             return isinstance(part, nn.RNNBase) and not part.bidirectional
-        return {"inputs_embeds", _cache_argument(part.forward)} <= {
-            *inspect.signature(part.forward).parameters
-        }
+        kind: Any = type(part)
+        return {"inputs_embeds", cache_argument(kind)} <= {*inspect.signature(part.forward).parameters}
 
     names = [name for name, part in module.named_modules() if name and has_memory(part)]
     return [name for name in names[::-1] if not any(other.startswith(f"{name}.") for other in names)]

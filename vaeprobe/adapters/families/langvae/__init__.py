@@ -14,9 +14,8 @@ from vaeprobe.adapters.families.langvae.bases import base_config, decoder_tokeni
 from vaeprobe.adapters.loading.hub import Pretrained
 from vaeprobe.adapters.loading.locating import LANGVAE_FILES
 from vaeprobe.adapters.loading.provenance import provenance
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source, read_json
-from vaeprobe.adapters.loading.weights import Weights, load_strictly, some
+from vaeprobe.adapters.loading.weights import Weights, filled, some
 from vaeprobe.adapters.transformer.decoder import filled_cache, run_cached
 from vaeprobe.adapters.transformer.encoder import PooledEncoder, Pooling
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
@@ -167,9 +166,7 @@ class LangVaeAdapter:
 
 def detects_layout(source: Source) -> bool:
     own_file = source.path.is_dir() or source.path.name in (*LANGVAE_FILES, "model.pt", "encoder.pkl")
-    return own_file and any(
-        (_folder(source) / name).is_file() for name in (*LANGVAE_FILES[:2], "encoder.pkl")
-    )
+    return own_file and any((source.folder / name).is_file() for name in (*LANGVAE_FILES[:2], "encoder.pkl"))
 
 
 def load(source: Source) -> LangVaeAdapter:
@@ -186,12 +183,8 @@ def load(source: Source) -> LangVaeAdapter:
             "label for each token, and the lists of labels were not saved.",
             _WRAP,
         )
-    with built_for(head_weights.path):
-        head = _Head(width, outputs // 2, preset["normalize"])
-    with built_for(memory_weights.path):
-        memory = _Memory(config, outputs // 2, max_len)
-    load_strictly(head, head_weights)
-    load_strictly(memory, memory_weights)
+    head = filled(lambda: _Head(width, outputs // 2, preset["normalize"]), head_weights)
+    memory = filled(lambda: _Memory(config, outputs // 2, max_len), memory_weights)
     encoder = PooledEncoder(
         reader.model(preset["cls"], allow_unused=True, config=reader_config),
         reader.tokenizer(),
@@ -199,7 +192,7 @@ def load(source: Source) -> LangVaeAdapter:
         _POOLINGS[preset["pooling_method"]],
     )
     sha256 = digest(head_weights.sha256, memory_weights.sha256)
-    training = _folder(source) / "training_config.json"
+    training = source.folder / "training_config.json"
     schedule = read_json(training) if training.is_file() else {}
     regularised = bool(schedule.get("max_beta") != 0 or schedule.get("start_beta"))
     decisive = (reader.identity, writer.identity, preset, max_len, regularised, source.trust_remote_code)
@@ -209,7 +202,7 @@ def load(source: Source) -> LangVaeAdapter:
         teacher_forced=False,
         encoder_parameters=weights_per_token(encoder.model),
         decoder_parameters=_decoder_size(config, writer),
-        files=[*(_folder(source) / name for name in LANGVAE_FILES), *([training] if schedule else [])],
+        files=[*(source.folder / name for name in LANGVAE_FILES), *([training] if schedule else [])],
         architecture=f"LangVAE-{Path(reader.name).name}-{Path(writer.name).name}",
         hyperparameters={"d": outputs // 2, "max_len": max_len},
         notes=[
@@ -254,12 +247,8 @@ def _settings(source: Source, reading: dict[str, Any], writing: dict[str, Any]) 
     )
 
 
-def _folder(source: Source) -> Path:
-    return source.path if source.path.is_dir() else source.path.parent
-
-
 def _read_folder(source: Source) -> tuple[dict[str, Any], dict[str, Any], Weights, Weights]:
-    folder = _folder(source)
+    folder = source.folder
     if missing := [name for name in LANGVAE_FILES if not (folder / name).is_file()]:
         if (folder / "encoder.pkl").is_file():
             raise InputError(

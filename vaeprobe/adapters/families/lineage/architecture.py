@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 from vaeprobe.adapters.families.lineage.log import TrainingLog
-from vaeprobe.adapters.loading.size_limits import built_for
 from vaeprobe.adapters.loading.source import Source
-from vaeprobe.adapters.loading.weights import Weights, load_strictly
+from vaeprobe.adapters.loading.weights import Weights, filled
 from vaeprobe.reference_models.config import LENGTH_CODE_SIZES, Pooling, VaeConfig
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.utils.errors import InputError
@@ -131,7 +130,4 @@ def build(config: VaeConfig, weights: Weights) -> TextVae:
             if config.decoder == "unigram"
             else "decoder.pred_linear.",
         }
-    with built_for(weights.path):
-        network = TextVae(config)
-    load_strictly(network, weights, renames, ignored=_CLASS_WEIGHTS)
-    return network
+    return filled(lambda: TextVae(config), weights, renames, ignored=_CLASS_WEIGHTS)

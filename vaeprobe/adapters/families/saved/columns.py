@@ -18,6 +18,7 @@ from vaeprobe.adapters.loading.size_limits import check_unpacked_size
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.corpus.decoding import decode, read_bytes
 from vaeprobe.corpus.lines import read_lines
+from vaeprobe.corpus.records import json_lines
 from vaeprobe.corpus.table import Choice, Origin
 from vaeprobe.utils.errors import CheckFailedError, InputError, ProbeError
 
@@ -221,17 +222,9 @@ def _rows(file: IO[bytes]) -> int:
 
 
 def _records(text: str, origin: Origin) -> dict[str, Any]:
-    records = []
-    for place, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                records.append(json.loads(line))
-            except (ValueError, RecursionError) as error:
-                raise origin.error(
-                    "this is not valid JSON", "Write one JSON object a line.", place
-                ) from error
-            if not isinstance(records[-1], dict):
-                raise origin.error("this is not a JSON object", _SHAPE, place)
+    records, places = json_lines(text, origin)
+    if odd := [place for place, record in zip(places, records, strict=True) if not isinstance(record, dict)]:
+        raise origin.error("this is not a JSON object", _SHAPE, odd[0])
     names = dict.fromkeys(name for record in records for name, value in record.items() if value is not None)
     origin.check_size(rows=len(records), columns=len(names))
     columns = {name: [record.get(name) for record in records] for name in names}
