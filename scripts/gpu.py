@@ -4,7 +4,12 @@ A step ends within `--minutes`. Run the same command until it exits with 0; 75 m
 that a job failed. In order: parity on `--checkpoints`, the CUDA tests, Table 2 of Bosc & Vincent at the paper's
 size, the bundled weights, the speed benchmark, and with `--quora` LBOW and its baseline at their paper's size.
 `--out` gets results.json and weights.zip as each job ends, and a job that is in them is not run again.
-Large checkpoints and logs stay in `--work`, which may be lost between steps.
+Large checkpoints and logs stay in `--work`, which may be lost between steps; an unfinished job then starts again.
+
+The machine needs no network, only torch, transformers, numpy, scipy, scikit-learn, rich, typer, pytest and, for
+`--quora`, sacrebleu. scripts/gpu_pack.py gathers the rest: put gpu-pack/packages on PYTHONPATH.
+weights.zip unpacks into vaeprobe/reference_models/weights/. Run the tests then, since the demo's verdicts may change.
+The script has only run on a CPU, with `--toy --device cpu`.
 """
 
 import json
