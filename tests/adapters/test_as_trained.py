@@ -159,7 +159,7 @@ def test_a_lora_in_a_hub_repository_is_named(tmp_path, monkeypatch):
         return tmp_path / name if name == "adapter_config.json" else None
 
     for module in ("hub", "locating"):
-        monkeypatch.setattr(f"vaeprobe.adapters.{module}.download", download)
+        monkeypatch.setattr(f"vaeprobe.adapters.loading.{module}.download", download)
     with pytest.raises(InputError, match="owner/tuned is a LoRA"):
         vaeprobe.load("hf:owner/tuned")
     with pytest.raises(InputError, match="owner/tuned is a LoRA"):

@@ -157,7 +157,7 @@ def hub(tmp_path, monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
     for module in ("locating", "model_folder"):
-        monkeypatch.setattr(f"vaeprobe.adapters.{module}.download", download)
+        monkeypatch.setattr(f"vaeprobe.adapters.loading.{module}.download", download)
     return remote
 
 

@@ -149,7 +149,7 @@ def test_what_cannot_be_worked_out_is_asked_for(kind, line):
         ([*WORDS[:-1], "w1"], {}, "'w1' twice, as entries 6 and 23"),
         ("vocab.txt", {}, "no tokenizer"),
         (WORDS, {"start": "<go>"}, "not in the vocabulary"),
-        (WORDS, {"reads": "all"}, "Choose from"),
+        (WORDS, {"reads": "all"}, "should be 'start"),
         (WORDS, {"latent": "to_maen"}, "Did you mean 'to_mean'"),
         (WORDS, {"forward": "froward"}, "no method"),
         (WORDS, {"pad_to": 0}, "whole number"),

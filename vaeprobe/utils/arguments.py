@@ -5,6 +5,7 @@ import os
 import reprlib
 from collections.abc import Callable, Iterator, Set, ValuesView
 from functools import cache, wraps
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_args
 
@@ -64,8 +65,8 @@ def _plain(value: Any) -> Any:
         raise InputError(f"An argument cannot be {reprlib.repr(value)}.", "Remove the NUL character.")
     if isinstance(value, os.PathLike):
         return Path(value)
-    if isinstance(value, Iterator | Set | ValuesView):
-        return list(value)
+    if type(value) is list or isinstance(value, Iterator | Set | ValuesView):
+        return [_plain(item) if isinstance(item, Integral) else item for item in value]
     return value.tolist() if hasattr(type(value), "tolist") else value  # NumPy's and pandas's
 
 
