@@ -1,4 +1,4 @@
-"""A wrapped prefix model beside `generate`, and beside a LangVAE of the same parts.
+"""A wrapped prefix model beside `generate`, its bare forward passes, and a LangVAE of the same parts.
 
 python -m benchmarks.wrapped data/yelp
 
@@ -25,6 +25,7 @@ from vaeprobe.engine.decoding import decode
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LATENT, WIDTH, STEPS = 16, 5, 32
+SOURCES, BATCH_SIZE = 5, 16
 
 
 def seconds(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -55,6 +56,27 @@ def beam_search(module: example.BertToGpt2, texts: list[str]) -> str:
         a == b.strip() for a, b in zip(found, writer.batch_decode(ids, skip_special_tokens=True), strict=True)
     )
     return row("Beam search", ours, "`generate`", theirs, f"{same} of {len(z)} texts agree")
+
+
+@torch.no_grad()
+def verdict(module: example.BertToGpt2, corpus: vaeprobe.Corpus) -> str:
+    """Beside as many forward passes as it scores texts, in batches of similar lengths."""
+    reader, writer = map(AutoTokenizer.from_pretrained, (ENCODER, example.DECODER))
+    adapter = vaeprobe.wrap(module, reader, decoder_tokenizer=writer)
+    ours, report = seconds(lambda: vaeprobe.verdict(adapter, data=corpus))
+    run = report.runs[0]
+    count, passes = run.rows_by_probe["verdict"], SOURCES * run.details["verdict"]["draws"]
+    texts = sorted((row.text for row in corpus["test"].shuffled[:count]), key=len)
+    writer.pad_token = edge = writer.eos_token
+
+    def forward_passes() -> None:
+        for batch in [texts[first : first + BATCH_SIZE] for first in range(0, count, BATCH_SIZE)] * passes:
+            read = reader(batch, padding=True, return_tensors="pt")
+            written = writer([edge + text + edge for text in batch], padding=True, return_tensors="pt")
+            module(read.input_ids, read.attention_mask, written.input_ids, written.attention_mask)
+
+    theirs, _ = seconds(forward_passes)
+    return row(f"Verdict on {count} rows", ours, f"{passes} forward passes", theirs, f"`{run.verdict}`")
 
 
 def save_langvae(module: example.BertToGpt2, folder: Path) -> None:
@@ -93,6 +115,7 @@ def main(
     trained = example.train(module, [each.text for each in corpus["train"].documents], training_steps)
     print("| Job | Wrapped | Beside | Ratio | Outcome |\n| --- | --: | --: | --: | --- |")
     print(beam_search(module, [row.text for row in corpus["test"].shuffled[:searched]]), flush=True)
+    print(verdict(module, corpus), flush=True)
     with tempfile.TemporaryDirectory() as name:
         torch.save(trained, Path(name) / "bridge.pt")
         (Path(name) / "langvae").mkdir()

@@ -24,6 +24,7 @@ from .api.probes import (
     saliency as saliency,
     samples as samples,
     ssl as ssl,
+    verdict as verdict,
 )
 from .api.reports import (
     Comparison as Comparison,

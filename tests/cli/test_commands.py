@@ -130,17 +130,6 @@ class TestPosition:
         assert run["series"]["position.gain"] == pytest.approx(without - given, abs=1e-4)
         assert run["series"]["position.relative_improvement"] == pytest.approx(1 - given / without, abs=1e-4)
 
-        pairs = [
-            (losses(ids), trained.losses(ids, trained.posterior(ids)[0])) for ids in map(trained.ids, texts)
-        ]
-        pairs = [(base.detach(), (base - own).detach()) for base, own in pairs if len(base) >= 5]
-        edge_loss, edge_gain = (
-            sum(float(v[[0, -2, -1]].sum()) for v in part) / sum(float(v.sum()) for v in part)
-            for part in zip(*pairs, strict=True)
-        )
-        expected = (edge_gain - edge_loss) / (1 - edge_loss)
-        assert run["metrics"]["position.edge_excess"]["value"] == pytest.approx(expected, abs=1e-4)
-
     def test_a_baseline_with_another_vocabulary_or_a_latent(self, probe, saved, tmp_path):
         baseline, _ = save_language_model(tmp_path, [*SPECIALS, *WORDS[::-1]])
         probe("position", saved, "--baseline", baseline).refused("another vocabulary")

@@ -162,7 +162,7 @@ def test_labels_of_twenty_to_one_leave_a_good_model_global(probe):
 def test_six_texts_are_too_few_however_often_they_stand(probe):
     code, gate = outcome_of(probe, GOOD, *write_data(test=rows("test", 6) * 50), "--samples", 16)
     run = gate["runs"][0]
-    assert (code, run["verdict"], run["metrics"]["budget.total"]["n"]) == (1, "inconclusive", 6)
+    assert (code, run["verdict"], run["metrics"]["verdict.swap_cost"]["n"]) == (1, "inconclusive", 6)
 
 
 def test_the_rules_of_init_pass_the_good_model_and_fail_its_random_decoder(probe):

@@ -19,7 +19,9 @@ def saved(tmp_path_factory):
 
 def test_a_report_fits_one_screen_in_reading_order(saved, probe):
     shown = probe("show", saved).out
-    places = [shown.index(words) for words in ("Verdict local", "█ opening", "What to try next", "--details")]
+    places = [
+        shown.index(words) for words in ("Verdict local", "█ the length", "What to try next", "--details")
+    ]
     assert places == sorted(places)
     assert len(shown.splitlines()) <= 50 and max(map(len, shown.splitlines())) <= 80
 
@@ -30,7 +32,8 @@ def test_the_detail_is_one_option_away_and_in_the_page(saved, probe, tmp_path):
     page, long = (tmp_path / "page.html").read_text(), probe("show", saved, "--details").out
     assert all(heading in long and heading in page for heading in headings)
     assert not any(heading in short for heading in headings[1:])
-    assert sum(map(float, re.findall(r'style="width: ([\d.]+)%', page))) == pytest.approx(100, abs=0.3)
+    widths = map(float, re.findall(r'style="width: ([\d.]+)%', page))
+    assert sum(widths) == pytest.approx(200, abs=0.5)  # the bars of the local share and of the budget
 
 
 def test_bars_are_in_proportion_and_on_one_scale():

@@ -176,7 +176,9 @@ def test_declarations_and_views_import_no_torch():
 
 
 def test_drawing_and_gating_know_no_probe():
-    package, names = Path(vaeprobe.__file__).parent, [each.name for each in installed() if each.metrics]
+    """The verdict aside, which is a field of every run and a rule of the gate."""
+    package = Path(vaeprobe.__file__).parent
+    names = [each.name for each in installed() if each.metrics and each.name != "verdict"]
     files = [*package.glob("reporting/*.py"), *package.glob("gate/*.py")]
     marks = [f'"{name}{end}' for name in names for end in '."']
     assert [(file.name, mark) for file in files for mark in marks if mark in file.read_text()] == []

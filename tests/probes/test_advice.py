@@ -33,7 +33,7 @@ def test_a_reference_model_is_advised_the_presets_that_add_a_remedy(name, advise
 
 @pytest.mark.parametrize("design", [Design(), Design("transformer", "first"), Design("recurrent", "last")])
 def test_other_models_hear_of_no_preset(design):
-    advice = " ".join([*against_memorising(design), *against_collapse(design)])
+    advice = " ".join([*against_memorising(design), *against_collapse(design, rate=0.0)])
     assert "probe train" not in advice and "LSTM" not in advice
     assert ("language model" in advice) == ("pretrain" in advice) == (design.network == "recurrent")
 

@@ -148,7 +148,7 @@ def test_the_report_on_a_copy_leads_with_robustness_and_locality(reports, tmp_pa
     report = vaeprobe.read_report(tmp_path / "report.json")
     assert report.runs[0].verdict == "copy" and "generator" in report.runs[0].advice[0]
     assert headings(report.first_screen()) == ["Robustness", "Locality", "What to try next", "Notes"]
-    assert headings(report.full_view())[1:4] == ["Robustness", "Locality", "Budget"]
+    assert headings(report.full_view())[1:4] == ["Robustness", "Locality", "Local share"]
     assert any(isinstance(block, HeatMap) for block in report.first_screen())
 
 

@@ -5,7 +5,7 @@ import pytest
 import vaeprobe
 from benchmarks.coverage import coverage
 from vaeprobe.corpus.generated import generated_corpus
-from vaeprobe.planted import grammar_language_model, planted, planted_mix
+from vaeprobe.planted import planted
 
 CORPUS = generated_corpus(train=2000, valid=0, test=300)
 PARTS = ("first_word", "length", "label")
@@ -46,13 +46,6 @@ def test_an_encoder_alone_gets_the_right_verdict(name):
 def test_a_report_falls_back_on_content_without_a_decoder():
     report = vaeprobe.report(EncoderOnly(planted("first_word")), data=CORPUS, per_class=5, cache=False)
     assert report.runs[0].verdict == "local" and "content" in report.probes
-
-
-def test_the_budget_of_a_mix():
-    model = planted_mix(first_word=1.0, length=1.0)
-    found = vaeprobe.position(model, data=CORPUS, baseline=grammar_language_model(), cache=False).flat()
-    assert found["position.budget_opening"] == pytest.approx(0.5, abs=0.1)
-    assert sum(found[f"position.budget_{part}"] for part in ("opening", "length", "rest")) == pytest.approx(1)
 
 
 def test_intervals_cover_the_truth_in_most_runs():

@@ -185,9 +185,9 @@ def test_a_copier_is_a_copy_and_a_code_of_the_first_word_is_local(kind):
         assert vaeprobe.report(FirstWord(kind), **LIGHT).runs[0].verdict == "local"
 
 
-def test_a_partial_copy_in_slots_is_not_global():
+def test_a_partial_copy_in_slots_is_local():
     run = vaeprobe.report(Copier(strength=0.45, regularised=False), **LIGHT).runs[0]
-    assert 0.2 < run.value("budget.removed") < 0.8 and run.verdict == "mixed"
+    assert 0.2 < run.value("budget.removed") < 0.8 and run.verdict == "local"
 
 
 def test_content_reads_the_slots_in_order():

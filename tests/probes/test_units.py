@@ -97,7 +97,8 @@ def test_a_verdict_needs_the_unit():
     assert (without.verdict, without.advice) == ("inconclusive", ["Count characters: --unit char."])
     assert "--unit char" in " ".join(without.warnings)
     assert with_unit.verdict == "local"
-    assert with_unit.value("position.first_word_gain") == pytest.approx(model.inner.truth.gain, rel=0.1)
+    gain = vaeprobe.position(model, data=UNSPACED, unit="char", samples=16).flat()["position.first_word_gain"]
+    assert gain == pytest.approx(model.inner.truth.gain, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,9 @@ def test_existing_checkpoints_are_probed_again_only_when_they_change(tmp_path, t
     (work,) = read_grid(path).work()
     work.run()
     direct = vaeprobe.report(saved, limit=60, samples=16, per_class="5").runs[0]
-    assert work.is_finished() and work.result().value("position.edge_excess") == direct.value(
-        "position.edge_excess"
+    assert (
+        work.is_finished()
+        and work.result().metrics["verdict.swap_cost"] == direct.metrics["verdict.swap_cost"]
     )
     assert work.result().verdict is not None
     saved.write_bytes(saved.read_bytes() + b"\0")

@@ -177,8 +177,6 @@ def test_a_column_of_mu_does_not_move_the_verdict_to_mu(tmp_path):
     grid.write_text(f'checkpoints = "ref:LSTM-max-LSTM"\n{columns}\n[probe]\nlimit = 60\nsamples = 16')
     (work,) = read_grid(grid).work()
     work.run()
-    direct = vaeprobe.position("ref:LSTM-max-LSTM", limit=60, samples=16).flat()
-    assert work.result().value("position.total_gain") == pytest.approx(
-        direct["position.total_gain"], rel=1e-4
-    )
+    direct = vaeprobe.verdict("ref:LSTM-max-LSTM", limit=60).flat()
+    assert work.result().value("verdict.swap_cost") == pytest.approx(direct["verdict.swap_cost"], rel=1e-4)
     assert work.result().value("ssl.mu.f1_7") > 0

@@ -40,8 +40,8 @@ def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
     assert [run["verdict"] for run in runs] == VERDICTS
     collapsed, local, whole = (run["metrics"] for run in runs)
     assert collapsed["likelihood.rate"]["high"] < thresholds.COLLAPSED_NATS / 10
-    assert local["budget.local_excess"]["low"] > thresholds.LOCAL_EXCESS + 0.05
-    assert whole["budget.local_excess"]["high"] < thresholds.GLOBAL_EXCESS - 0.05
+    assert local["verdict.local_share"]["low"] > thresholds.LOCAL_SHARE + 0.05
+    assert whole["verdict.local_share"]["high"] < thresholds.GLOBAL_SHARE - 0.05
     shown = capsys.readouterr().out
-    assert len(shown.splitlines()) <= 50 and "█ opening" in shown
+    assert len(shown.splitlines()) <= 50 and "█ the length" in shown
     assert all(word in shown for word in [*VERDICTS, "generated", "probe train"])

@@ -201,6 +201,21 @@ def test_each_row_gets_its_label(kind):
     assert any("z is judged beside it" in warning for warning in likelihood(adapter, data).warnings)
 
 
+@pytest.mark.parametrize("kind", [objectives.Conditional, objectives.ConditionalEncoder])
+@torch.no_grad()
+def test_a_swapped_z_leaves_the_decoder_its_own_label(kind):
+    """The encoder ignores the text. So a swap costs nothing, unless z itself carries the other text's label."""
+    module = kind().eval()
+    for layer in (module.to_mean, module.to_logvar):
+        layer.weight.mul_(1e-4)
+    texts = [" ".join(f"w{word}" for word in row) for row in np.random.default_rng(0).integers(0, 3, (60, 6))]
+    module.out.bias[ids_of("w0 w1 w2")[1:]] += 5  # so that it fits these texts
+    data = Corpus.of(test=[(text, str(at % 3)) for at, text in enumerate(texts)])
+    run = vaeprobe.verdict(wrap(module, WORDS), data=data, per_class=5).runs[0]
+    cost = run.metrics["verdict.swap_cost"]
+    assert (cost.high - cost.low < 1e-3) == (kind is objectives.Conditional)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -208,6 +208,8 @@ def test_a_sentence_embedder_gives_its_own_vectors(build):
     run = vaeprobe.ssl("embedder", data="generated:reviews", per_class=5, limit=60).runs[0]
     assert run.checkpoint.family == "sentence-embedder"
     assert {name for name in run.metrics if "f1" in name} == {"ssl.z.f1_5"}
+    run = vaeprobe.verdict("embedder", data="generated:reviews", per_class=5, limit=60).runs[0]
+    assert run.verdict and not run.advice
 
 
 def test_a_model_that_does_not_write_its_input_back_is_no_autoencoder(tmp_path):

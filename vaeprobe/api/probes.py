@@ -26,6 +26,12 @@ def run_probe(name: str, checkpoints: Checkpoints = None, **settings: Any) -> Re
 
 
 @checked
+def verdict(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
+    """Local, global, a copy or collapsed?"""
+    return run_probe("verdict", checkpoints, **settings)
+
+
+@checked
 def budget(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
     """Of the nats that z gives the decoder, how many go to the label, the opening, the length and the rest?"""
     return run_probe("budget", checkpoints, **settings)

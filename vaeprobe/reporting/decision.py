@@ -34,9 +34,7 @@ def view(report: GateResults, with_remarks_of_runs: bool = True) -> Iterator[Blo
         ]
     yield from (Paragraph(warning, "warning") for warning in dict.fromkeys(warnings))
 
-    notes = [
-        f"On {run.data.source} ({run.data.split}, {rows_used(run)})." for run in report.runs if run.data
-    ]
+    notes = [f"On {run.data.source} ({run.data.split}, {rows_used(run)})." for run in report.runs if run.data]
     if with_remarks_of_runs:
         notes += [f"{run.checkpoint.name}: " * several + line for run in report.runs for line in run.notes]
     if report.against and any(outcome.rule.startswith("max_") for outcome in report.outcomes):

@@ -66,7 +66,9 @@ def _measure(study: Study, texts: list[str], own: Distribution) -> cache.Arrays:
         if len(reach) < LEAST_ROWS_AT_CUT:
             break
         pairs = zip(reach, [*reach[1:], reach[0]], strict=True)
-        joined = [like("".join(words[one][:cut] + words[two][cut:]).strip(), texts[one]) for one, two in pairs]
+        joined = [
+            like("".join(words[one][:cut] + words[two][cut:]).strip(), texts[one]) for one, two in pairs
+        ]
         spliced = encode(study.model, joined)
         moves = (spliced.mean - own.mean[reach]).square().quantile(QUANTILE, dim=0) / UNIT_QUANTILE
         share = (1 - moves / (2 * spread).clamp(min=1e-12)).clamp(min=0)[None]

@@ -21,7 +21,7 @@ class Verdict(Probe[Details]):
     name = "verdict"
     question = "Local, global, a copy or collapsed? Scores each text under the z of other texts."
     title = "Local share: what does the decoder take from z?"
-    rank = 5
+    rank = 8
     rests_on = ("ssl",)
     settings = ("use", "baseline", "samples", "per_class")
     other_splits = ()
