@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import torch
+
 from benchmarks.speed.models import save
 from vaeprobe.adapters.reference import ReferenceAdapter
 
@@ -28,7 +30,7 @@ LAUNCH = """
 import os, subprocess, sys
 child = subprocess.Popen([sys.executable, "-c", "from vaeprobe.cli import main; main()", *sys.argv[1:]], stdout=2)
 _, status, usage = os.wait4(child.pid, 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)
+print(os.waitstatus_to_exitcode(status), usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -71,7 +73,9 @@ def _timed(code: Path, folder: Path, arguments: Sequence[object]) -> Timed:
     command = [sys.executable, "-c", LAUNCH, *map(str, arguments), "--json", str(report)]
     started = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    seconds, (status, peak) = time.perf_counter() - started, map(int, done.stdout.split())
+    elapsed, (status, peak, processor) = time.perf_counter() - started, map(float, done.stdout.split())
+    # On one thread, processor time, which other programs disturb less.
+    seconds = processor if torch.get_num_threads() == 1 and not torch.cuda.is_initialized() else elapsed
     if status > 1:  # 1 is a gate that failed
         raise SystemExit(done.stderr)
     return Timed(

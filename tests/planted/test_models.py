@@ -210,7 +210,7 @@ def test_the_gain_lies_where_the_stated_verdict_says(name):
     model, base = model_of(name), baseline(TEXTS)
     gain = base - losses(model, posterior(model, TEXTS).sample(), TEXTS)
     steps, words = torch.arange(base.shape[1]), torch.tensor([[len(text.split())] for text in TEXTS])
-    places = steps == 4 if name == "middle_word" else (steps == 0) | (steps >= words - 1)
+    places = (steps == 4).expand_as(base) if name == "middle_word" else (steps == 0) | (steps >= words - 1)
     gain_share, loss_share = (float(values[places].sum() / values.sum()) for values in (gain, base))
     excess = (gain_share - loss_share) / (1 - loss_share)
     assert excess > 0.3 if model.truth.verdicts == ("local",) else excess < 0.05
