@@ -1,5 +1,6 @@
 """Whole commands beside the last release's, which is taken from git history. Each runs in its own process."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -48,6 +49,8 @@ def rows(names: Sequence[str], model: ReferenceAdapter, data: str, transformer: 
         )
         with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
             files.extractall(folder / "release", filter="data")
+        for code in (folder / "release", CHECKOUT):  # as an installation would
+            compileall.compile_dir(code / "vaeprobe", quiet=1)
         save(model, saved := folder / "model" / "model.pt")
         arguments = {
             "gate": ["gate", saved, "--no-cache"],
@@ -92,4 +95,6 @@ def _agreement(old: dict[str, Any], new: dict[str, Any]) -> str:
     meet = sum(
         one["low"] <= other["high"] + 1e-4 and other["low"] <= one["high"] + 1e-4 for one, other in pairs
     )
-    return f"`{new['verdict']}` (`{old['verdict']}`); {meet} of {len(pairs)} intervals meet"
+    return f"`{new['verdict']}` (`{old['verdict']}`)" + f"; {meet} of {len(pairs)} intervals meet" * bool(
+        pairs
+    )
