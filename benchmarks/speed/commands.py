@@ -1,5 +1,6 @@
 """Whole commands beside the last release's, which is taken from git history. Each runs in its own process."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -11,6 +12,8 @@ from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+
+import torch
 
 from benchmarks.speed.models import save
 from vaeprobe.adapters.families.common.reference import ReferenceAdapter
@@ -28,7 +31,7 @@ LAUNCH = """
 import os, subprocess, sys
 child = subprocess.Popen([sys.executable, "-c", "from vaeprobe.cli import main; main()", *sys.argv[1:]], stdout=2)
 _, status, usage = os.wait4(child.pid, 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)
+print(os.waitstatus_to_exitcode(status), usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -46,6 +49,8 @@ def rows(names: Sequence[str], model: ReferenceAdapter, data: str, transformer: 
         )
         with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
             files.extractall(folder / "release", filter="data")
+        for code in (folder / "release", CHECKOUT):  # as an installation would
+            compileall.compile_dir(code / "vaeprobe", quiet=1)
         save(model, saved := folder / "model" / "model.pt")
         arguments = {
             "gate": ["gate", saved, "--no-cache"],
@@ -71,7 +76,9 @@ def _timed(code: Path, folder: Path, arguments: Sequence[object]) -> Timed:
     command = [sys.executable, "-c", LAUNCH, *map(str, arguments), "--json", str(report)]
     started = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    seconds, (status, peak) = time.perf_counter() - started, map(int, done.stdout.split())
+    elapsed, (status, peak, processor) = time.perf_counter() - started, map(float, done.stdout.split())
+    # On one thread, processor time, which other programs disturb less.
+    seconds = processor if torch.get_num_threads() == 1 and not torch.cuda.is_initialized() else elapsed
     if status > 1:  # 1 is a gate that failed
         raise SystemExit(done.stderr)
     return Timed(
@@ -88,4 +95,6 @@ def _agreement(old: dict[str, Any], new: dict[str, Any]) -> str:
     meet = sum(
         one["low"] <= other["high"] + 1e-4 and other["low"] <= one["high"] + 1e-4 for one, other in pairs
     )
-    return f"`{new['verdict']}` (`{old['verdict']}`); {meet} of {len(pairs)} intervals meet"
+    return f"`{new['verdict']}` (`{old['verdict']}`)" + f"; {meet} of {len(pairs)} intervals meet" * bool(
+        pairs
+    )
