@@ -77,7 +77,7 @@ def project(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if fenced(page)], ids=lambda page: page.name)
 def test_what_a_page_shows_runs(page, project, probe, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(project, tmp_path / "project"))
-    monkeypatch.setattr("vaeprobe.probe.likelihood.bound.SAMPLES", 8)
+    monkeypatch.setattr("vaeprobe.study.effort.BOUND_SAMPLES", 8)
     if page.name in ("checkpoints.md", "paraphrase.md"):  # their files bring their own rows
         Path("probe.toml").write_text("limit = 60")
     trained = being_trained() if page.name == "during-training.md" else {}

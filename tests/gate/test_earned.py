@@ -22,7 +22,7 @@ RATE = '"likelihood.active_units" = { min = 1 }'  # holds for every model here, 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("vaeprobe.probe.likelihood.bound.ROWS", (2, 2))
+    monkeypatch.setattr("vaeprobe.study.effort.Effort.bound_rows", 2)
 
 
 def rows(split, count):

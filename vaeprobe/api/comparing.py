@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from vaeprobe.api.catalogue import VERDICT, installed, probe_names
-from vaeprobe.api.job import Job, plan
+from vaeprobe.api.describing import short_names
+from vaeprobe.api.job import Job, as_list, plan
 from vaeprobe.api.options import Checkpoint, Options
 from vaeprobe.api.reports import Comparison, Report, read_report
-from vaeprobe.api.runner import run, short_names
+from vaeprobe.api.runner import run
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.comparison import add_changes
@@ -32,9 +33,7 @@ def compare(
     A source is a checkpoint, a live adapter, a `Report` or a saved one. Checkpoints go through `probes`:
     by default those of the reports, or without any, all.
     """
-    listed = [
-        item for source in sources for item in (source if isinstance(source, list | tuple) else [source])
-    ]
+    listed = [item for source in sources for item in as_list(source)]
     return compare_job(plan_with_reports("compare", each_epoch(listed), settings), probes)
 
 
@@ -42,7 +41,7 @@ def plan_with_reports(
     command: str, sources: Any, settings: Mapping[str, Any], config: Config | None = None
 ) -> Job:
     """A job in which a `Report` may take a checkpoint's place."""
-    given = list(sources) if isinstance(sources, list | tuple) else [] if sources is None else [sources]
+    given = as_list(sources)
     job = plan(command, ["" if isinstance(item, Report) else item for item in given], settings, config=config)
     for at, item in enumerate(given):
         if isinstance(item, Report):
@@ -124,9 +123,5 @@ def _selected(result: Run, probes: list[str] | None) -> Run:
 
 
 def in_group(result: Run, group: tuple[str, ...]) -> Run:
-    """`group` is the run's own value of --group, or empty."""
-    if group:
-        model, _, variant = group[0].partition("/")
-        checkpoint = replace(result.checkpoint, model=model, variant=variant)
-        result = replace(result, checkpoint=checkpoint, settings=result.settings | {"group": list(group)})
-    return result
+    settings = result.settings | ({"group": list(group)} if group else {})
+    return replace(result, checkpoint=result.checkpoint.in_group(group), settings=settings)

@@ -8,8 +8,8 @@ from typing import Unpack
 
 from vaeprobe.api import loading, options
 from vaeprobe.api.catalogue import installed
+from vaeprobe.api.describing import PREFLIGHT_ROWS
 from vaeprobe.api.job import Job, plan
-from vaeprobe.api.runner import PREFLIGHT_ROWS
 from vaeprobe.corpus import Split
 from vaeprobe.protocols import needs
 from vaeprobe.protocols.labels import any_label
@@ -64,7 +64,7 @@ def examine(job: Job) -> list[Diagnosis]:
 
 
 def _examine(checkpoint: object, job: Job) -> Diagnosis:
-    from vaeprobe.api.freshness import refresh
+    from vaeprobe.api.weight_changes import refresh
 
     model, notes = checkpoint, list(job.notes)
     if isinstance(checkpoint, str):

@@ -5,10 +5,9 @@ coordinates are in `report.runs[0].details["explore"][NAME]`.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, Unpack
 
-from vaeprobe.api.job import Job, plan
+from vaeprobe.api.job import plan
 from vaeprobe.api.options import Checkpoints, Options
 from vaeprobe.api.reports import Report
 from vaeprobe.api.runner import run
@@ -18,6 +17,7 @@ from vaeprobe.utils.arguments import checked
 __all__ = [
     "arithmetic",
     "disentanglement",
+    "erase",
     "interpolate",
     "map",
     "neighbours",
@@ -113,12 +113,6 @@ def prior(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Repor
 def disentanglement(checkpoints: Checkpoints = None, **settings: Unpack[Options]) -> Report:
     """MIG and DCI over the label, the first word and the length."""
     return _explore("disentanglement", checkpoints, settings)
-
-
-def run_request(job: Job, request: Request) -> Report:
-    """For a job that is already planned."""
-    settings = replace(job.settings, own={**job.settings.own, **vars(request)})
-    return run(replace(job, settings=settings, text_replaces_corpus=False), ["explore"])
 
 
 def _explore(tool: str, checkpoints: Checkpoints, settings: Options, **own: object) -> Report:

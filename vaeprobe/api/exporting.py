@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vaeprobe.api.describing import fitness_warnings, model_warnings, run_notes
 from vaeprobe.api.job import Job
-from vaeprobe.api.runner import model_warnings, picked, refused
+from vaeprobe.api.runner import refused, studies
 from vaeprobe.corpus import Row
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.engine.importance import expected_losses
 from vaeprobe.protocols import needs, why_not
 from vaeprobe.protocols.slots import filled
 from vaeprobe.study import Study
+from vaeprobe.study.effort import Purpose
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CannotRunError, InputError
 from vaeprobe.utils.files import STANDARD_STREAM, atomic_write, write_text
@@ -84,9 +86,12 @@ class Export:
 def export_job(job: Job) -> Export:
     if len(job.checkpoints) > 1:
         raise InputError("An export holds the numbers of one checkpoint.", "Name one.")
-    study = next(job.studies())
+    job.locate(job.checkpoints)
+    study = next(studies(job, Purpose()))
     try:
-        return _collect(study, [*model_warnings(study), *job.notes, *picked(study, job)])
+        return _collect(
+            study, [*model_warnings(study), *fitness_warnings(study), *job.notes, *run_notes(study, job)]
+        )
     except CannotRunError as refusal:
         raise refused(job, refusal) from None
 

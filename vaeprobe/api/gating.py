@@ -8,11 +8,10 @@ from typing import Any, Unpack
 
 from vaeprobe.api.catalogue import installed, read_config
 from vaeprobe.api.comparing import Source, as_report, in_group, name_apart, plan_with_reports
-from vaeprobe.api.job import Job, as_model
+from vaeprobe.api.job import Job, as_list, as_model
 from vaeprobe.api.named_metrics import measure_metrics
 from vaeprobe.api.options import Options
 from vaeprobe.api.reports import GateReport, Report
-from vaeprobe.api.runner import Purpose
 from vaeprobe.gate.judge import judge
 from vaeprobe.gate.rules import KINDS, ROWS_KEY, Rules, parse_rules
 from vaeprobe.gate.seeds import require_distinct, seed_warnings, subjects
@@ -65,8 +64,7 @@ def gate_job(
     job: Job, against: Any = None, table: Mapping[str, Any] | None = None, find_seeds: bool = False
 ) -> GateReport:
     """With `find_seeds`, runs that differ only in their recorded seed are judged together without a `group`."""
-    against = list(against) if isinstance(against, list | tuple) else [] if against is None else [against]
-    against = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in against]
+    against = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in as_list(against)]
     probes = installed()
     rules = parse_rules(table, probes, beside=parse_rules(job.config.gate, probes, str(job.config.path)))
     notes = (
@@ -171,8 +169,11 @@ def _check_no_saved_limits(saved: list[Report | None]) -> None:
 
 def _measure(job: Job, model: Any, rules: Rules, beside: Sequence[Run]) -> Report:
     """Its gains get the kind of baseline that the runs `beside` it have."""
+    from vaeprobe.study.effort import Purpose
+
     alone = replace(job, checkpoints=[model], settings=replace(job.settings, group=()))
-    purpose = Purpose(True, rules.min_rows, next(filter(None, map(baseline_of, beside)), None))
+    baseline = next(filter(None, map(baseline_of, beside)), None)
+    purpose = Purpose(verdict_only=True, least_rows=rules.min_rows, baseline=baseline)
     return measure_metrics(alone, rules.metrics, bool(rules.verdicts), purpose)
 
 

@@ -1,25 +1,21 @@
-"""What to run on what: checkpoints, settings and data, resolved into one study per checkpoint."""
+"""What to run on what: checkpoints, settings and data, checked as far as that needs no model."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vaeprobe.api import loading
 from vaeprobe.api.catalogue import installed, own_options
 from vaeprobe.corpus import Corpus, with_training_file
-from vaeprobe.protocols import Model, info_of
+from vaeprobe.protocols import Model
 from vaeprobe.results import Run
 from vaeprobe.settings import Settings
 from vaeprobe.settings.config import Config
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import check_outputs
-
-if TYPE_CHECKING:
-    from vaeprobe.study import Study
-    from vaeprobe.study.scope import Scope
 
 TEXT_SOURCE = "--text"
 
@@ -37,7 +33,6 @@ class Job:
     inputs: set[Path] = field(default_factory=set)  # the paths known so far to be read
     text_replaces_corpus: bool = True
     earlier: Run | None = None  # a saved run that the results will be compared with
-    searched: set[Path] = field(default_factory=set)  # where loading looked for companion files
 
     @cached_property
     def corpus(self) -> Corpus | None:
@@ -47,45 +42,16 @@ class Job:
         self.protect(corpus.all_files if corpus else [])
         return corpus
 
-    def studies(self, scope: "Scope | None" = None) -> Iterator["Study"]:
-        """One at a time, so that only one model is in memory."""
-        self.locate(self.checkpoints)
-        from vaeprobe.adapters import FAMILIES
-        from vaeprobe.api.freshness import refresh
-        from vaeprobe.study import Study
-        from vaeprobe.study.precision import rounded
-        from vaeprobe.study.scope import Scope
-
-        baseline = self.given_baseline
-        refresh(baseline)
-        recorded: dict[str, Corpus] = {}  # seeds of one run share their files
-        for checkpoint in self.checkpoints or [None]:
-            model = self._model(checkpoint)
-            corpus = self.corpus or loading.recorded_corpus(model, self.settings) or self._sentences
-            if corpus is None:
-                name = checkpoint if isinstance(checkpoint, str) else "CHECKPOINT"
-                cause = f"{name or 'the model'} records no {self.settings.split} file that can be found"
-                raise InputError(
-                    f"No data was given, and {cause}." if checkpoint is not None else "No data was given.",
-                    f"Type: probe {self.command} {f'{name} ' if checkpoint else ''}--data FOLDER_OR_FILE",
-                )
-            if corpus.files and self.corpus is None:
-                corpus = recorded.setdefault(repr((corpus.files, info_of(model).data_columns)), corpus)
-            if self.settings.train and "train" in corpus:
-                corpus["train"]  # and not only when a probe needs its labels
-            if baseline is None and self.settings.baseline != "self":
-                own = {name: value for name, value in self.settings.set.items() if name == "trust_vocab"}
-                settings = replace(
-                    self.settings, adapter=None, model=None, tokenizer=None, decoder_tokenizer=None, set=own
-                )
-                baseline = loading.open_model(self.settings.baseline, settings, _vouching(corpus))
-            self.protect([*corpus.all_files, *loading.files_of(model), *info_of(baseline).files])
-            self.searched.update(info_of(model).searched, info_of(baseline).searched)
-            # Only a model that our own code has just read is sure to be what its fingerprint says.
-            ours = isinstance(checkpoint, str) and self.settings.adapter in (None, *FAMILIES)
-            ours = ours and self.given_baseline is None
-            corpus = loading.prepared(model, corpus, self.settings.split)
-            yield rounded(Study(model, corpus, self.settings, baseline, scope or Scope(), ours, _tracer_of))
+    def corpus_for(self, checkpoint: object, model: object) -> Corpus:
+        corpus = self.corpus or loading.recorded_corpus(model, self.settings) or self._sentences
+        if corpus is None:
+            name = checkpoint if isinstance(checkpoint, str) else "CHECKPOINT"
+            cause = f"{name or 'the model'} records no {self.settings.split} file that can be found"
+            raise InputError(
+                f"No data was given, and {cause}." if checkpoint is not None else "No data was given.",
+                f"Type: probe {self.command} {f'{name} ' if checkpoint else ''}--data FOLDER_OR_FILE",
+            )
+        return corpus
 
     def locate(self, checkpoints: Sequence[Any]) -> None:
         """Refuse whatever is missing now, and not after the models that come before it were measured."""
@@ -99,30 +65,8 @@ class Job:
 
     @property
     def _sentences(self) -> Corpus | None:
-        return (
-            Corpus.of(TEXT_SOURCE, **{self.settings.split: self.settings.text})
-            if self.settings.text
-            else None
-        )
-
-    def _model(self, checkpoint: object) -> object:
-        from vaeprobe.api.freshness import refresh
-
-        if isinstance(checkpoint, str):
-            return loading.open_model(checkpoint, self.settings, _vouching(self.corpus))
-        refresh(checkpoint)
-        return checkpoint
-
-
-def _vouching(corpus: Corpus | None) -> Corpus | None:
-    """A sentence or two cannot vouch for a vocabulary."""
-    return None if corpus is None or corpus.source == TEXT_SOURCE else corpus
-
-
-def _tracer_of(model: Model) -> object:
-    from vaeprobe.adapters.gradients import tracer_of  # it imports every family that it traces
-
-    return tracer_of(model)
+        texts = self.settings.text
+        return Corpus.of(TEXT_SOURCE, **{self.settings.split: texts}) if texts else None
 
 
 def plan(
@@ -145,10 +89,7 @@ def plan(
         corpus = with_training_file(corpus, settings.train)
     notes = [f"Config: {config.path}."] if config.path else []
 
-    given = (
-        checkpoints if isinstance(checkpoints, list | tuple) else [] if checkpoints is None else [checkpoints]
-    )
-    models = [as_model(item) for item in given]
+    models = [as_model(item) for item in as_list(checkpoints)]
     needs_none = not needs_model and (corpus is not None or settings.data is not None)
     if needs_none:
         models = []
@@ -174,6 +115,10 @@ def plan(
     named = [Path(name) for name in (*models, config.path) if isinstance(name, str | Path)]
     job.protect([*named, *loading.named_files(settings)])
     return job
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 def as_model(given: Any, methods: Sequence[str] = ("encode", "generate")) -> Any:

@@ -8,12 +8,12 @@ from typing import Unpack
 import numpy as np
 import torch
 
+from vaeprobe.api.adapter_modules import modules_of
 from vaeprobe.api.catalogue import probe_names
-from vaeprobe.api.freshness import forget_tables
-from vaeprobe.api.holdings import modules_of
 from vaeprobe.api.job import plan
 from vaeprobe.api.options import Checkpoint, Data, OptionsButData
 from vaeprobe.api.runner import run
+from vaeprobe.api.weight_changes import forget_tables
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CannotRunError
 
@@ -33,7 +33,7 @@ def measure(
     cached, because the weights change. A probe that is named in `probes` must be able to run.
     """
     named = probe_names(probes)
-    with undisturbed(model):
+    with preserve_training_state(model):
         job = plan("report", model, {**settings, "data": data, "cache": False})
         report = run(job, named or DEFAULT_PROBES)
     for name in named or ():
@@ -43,7 +43,7 @@ def measure(
 
 
 @contextmanager
-def undisturbed(model: object) -> Iterator[None]:
+def preserve_training_state(model: object) -> Iterator[None]:
     # Each module's own flag, since parts may be frozen in evaluation mode.
     modes = {part: part.training for part in modules_of(model)}
     python_state, numpy_state = random.getstate(), np.random.get_state()

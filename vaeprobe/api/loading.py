@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -26,7 +27,7 @@ def load(checkpoint: str | Path, **settings: Unpack[Options]) -> Model:
     """
     parsed = Settings.parse(settings, own=own_options())
     model = open_model(os.fspath(checkpoint), parsed, open_corpus(parsed))
-    from vaeprobe.api.freshness import remember
+    from vaeprobe.api.weight_changes import remember
 
     remember(model)
     return model
@@ -106,6 +107,13 @@ def open_model(name: str, settings: Settings, corpus: Corpus | None) -> Model:
         )
         with trusting(settings.trusts_pickles):
             return cast(Model, load_checkpoint(source, settings.adapter))
+
+
+def open_baseline(settings: Settings, corpus: Corpus | None) -> Model:
+    """Without the options that describe the model itself."""
+    own = {name: value for name, value in settings.set.items() if name == "trust_vocab"}
+    plain = replace(settings, adapter=None, model=None, tokenizer=None, decoder_tokenizer=None, set=own)
+    return open_model(settings.baseline, plain, corpus)
 
 
 def only_checkpoint_here(command: str) -> str:

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vaeprobe.api.catalogue import VERDICT, installed
 from vaeprobe.api.job import Job
 from vaeprobe.api.reports import Report
-from vaeprobe.api.runner import Purpose, run
+from vaeprobe.api.runner import run
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 
+if TYPE_CHECKING:
+    from vaeprobe.study.effort import Purpose
+
 
 def measure_metrics(
-    job: Job, metrics: Sequence[str], verdict: bool, purpose: Purpose | None = None
+    job: Job, metrics: Sequence[str], verdict: bool, purpose: "Purpose | None" = None
 ) -> Report:
     """For a job of one checkpoint. What cannot be measured is in the run's `skipped`."""
     installed().require_measurable(metrics)

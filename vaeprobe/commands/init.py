@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from vaeprobe.api.catalogue import own_options
+from vaeprobe.api.init_config import starter_config
 from vaeprobe.api.job import Job, plan
-from vaeprobe.api.starting import starter_config
 from vaeprobe.commands.gate import NOT_FOR_RULES, PANEL
 from vaeprobe.commands.jobs import given_options
 from vaeprobe.commands.options import add_command

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vaeprobe.api.live import undisturbed
+from vaeprobe.api.live import preserve_training_state
 from vaeprobe.integrations.prober import Prober, holding, is_due, is_metric
 from vaeprobe.utils.errors import InputError, needs_extra
 
@@ -88,7 +88,7 @@ def _as_saved(trainer: Any, module: Any) -> dict[Tensor, Tensor]:
     """Each weight's values in a checkpoint made now, where weight averaging, say, puts its own."""
     savers = _ours(trainer.checkpoint_callbacks) or trainer.checkpoint_callbacks
     weights_only = {getattr(each, "save_weights_only", False) for each in savers} == {True}
-    with undisturbed(module):
+    with preserve_training_state(module):
         saved = trainer._checkpoint_connector.dump_checkpoint(weights_only).get("state_dict", {})
     return {
         tensor: saved[name].to(tensor)

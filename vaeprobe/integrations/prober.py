@@ -15,7 +15,7 @@ from torch import Tensor, distributed, nn
 from vaeprobe.adapters.wrapping import unwrapped, wrap
 from vaeprobe.api.catalogue import installed, probe_names
 from vaeprobe.api.job import Job, plan
-from vaeprobe.api.live import undisturbed
+from vaeprobe.api.live import preserve_training_state
 from vaeprobe.api.options import Data, OptionsButData
 from vaeprobe.api.runner import run
 from vaeprobe.protocols import Encoder, info_of
@@ -138,9 +138,9 @@ class Prober:
     @contextmanager
     def _job(self, module: nn.Module) -> Iterator[Job]:
         module = unwrapped(module)
-        with undisturbed(module), _plain_float32(module):
+        with preserve_training_state(module), _plain_float32(module):
             adapter = self.make_adapter(module) if self.make_adapter else wrap(module, self.tokenizer)
-            with undisturbed(adapter):
+            with preserve_training_state(adapter):
                 yield plan("report", adapter, self.settings)
 
 

@@ -62,10 +62,6 @@ class Probe(Declaration, Generic[Details, Options]):
         """Whether `probe report` runs it, given what was found so far. It is asked again after the verdict."""
         return True
 
-    def follow_ups(self, run: Run) -> Sequence[str]:
-        """Probes that its findings call for."""
-        return ()
-
     def settings_for(self, metrics: Sequence[str], settings: Settings, alone: bool) -> Settings:
         """Settings that give these metrics with the least work. Unless `alone`, other probes get them too."""
         return settings

@@ -9,7 +9,7 @@ import numpy as np
 
 from vaeprobe.results.catalogue import Catalogue
 from vaeprobe.results.comparable import require_comparable, vocabularies_differ
-from vaeprobe.results.groups import seed_groups, summarise
+from vaeprobe.results.groups import identical_weights, seed_groups, summarise
 from vaeprobe.results.paired import Change, change, change_over_seeds
 from vaeprobe.results.report import Results, Run
 from vaeprobe.utils.errors import InputError
@@ -64,15 +64,12 @@ def add_changes(report: ComparedResults, probes: Catalogue) -> None:
 
 def fairness_warnings(runs: Sequence[Run], probes: Catalogue) -> Iterator[str]:
     yield from (caveat for probe in probes for caveat in probe.caveats(runs))
-    named: dict[str, str] = {}
+    yield from identical_weights(runs)
     for run in runs:
-        name, weights = run.checkpoint.name, run.checkpoint.sha256
-        if weights and named.setdefault(weights, name) != name:
-            yield f"{named[weights]} and {name} have identical weights."
         if vocabularies_differ(runs[0], run):
             yield (
-                f"{runs[0].checkpoint.name} and {name} have different vocabularies. Perplexity per token "
-                "cannot be compared, and other losses only if neither has an unknown token for rare words."
+                f"{runs[0].checkpoint.name} and {run.checkpoint.name} have different vocabularies. Perplexity "
+                "per token cannot be compared, and other losses only if neither has an unknown token for rare words."
             )
     if len(releases := {run.versions.get("vaeprobe") for run in runs} - {None}) > 1:
         yield f"Different releases of vaeprobe were used: {', '.join(sorted(map(str, releases)))}."

@@ -1,7 +1,7 @@
 """Summaries over the seeds of one model (Bosc & Vincent, Figure 1 and appendices E.1 and E.2)."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,13 @@ def grouping_warnings(runs: Sequence[Run]) -> list[str]:
                     "If they are not, name each one's model with --group."
                 )
     return warnings
+
+
+def identical_weights(runs: Sequence[Run]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for checkpoint in (run.checkpoint for run in runs):
+        if checkpoint.sha256 and first.setdefault(checkpoint.sha256, checkpoint.name) != checkpoint.name:
+            yield f"{first[checkpoint.sha256]} and {checkpoint.name} have identical weights."
 
 
 def _ranges(seeds: list[Run], names: list[str]) -> dict[str, dict[str, list[float | None]]]:

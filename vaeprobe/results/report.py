@@ -112,6 +112,13 @@ class Checkpoint:
     variant: str = ""
     seed: int | None = None
 
+    def in_group(self, group: Sequence[str]) -> "Checkpoint":
+        """`group` is its own value of --group, or empty."""
+        if not group:
+            return self
+        model, _, variant = group[0].partition("/")
+        return replace(self, model=model, variant=variant)
+
 
 @dataclass(frozen=True)
 class Data:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.importance import Documents
+from vaeprobe.engine.scoring import score
 from vaeprobe.protocols import (
     LatentSampler,
     Model,
@@ -29,26 +30,23 @@ from vaeprobe.protocols.distributions import Distribution, Point, from_tensors
 from vaeprobe.protocols.shortcuts import Shortcuts, shortcuts_of
 from vaeprobe.protocols.slots import slot_mean
 from vaeprobe.protocols.units import UNITS, Unit
-from vaeprobe.results.methods import MARGINAL_SAMPLES as MARGINAL_SAMPLES, Decoding
+from vaeprobe.results.methods import Decoding
 from vaeprobe.settings import Settings
-from vaeprobe.study.scope import Scope
+from vaeprobe.study.effort import (
+    DECODED_ROWS as DECODED_ROWS,
+    ENCODED_ROWS as ENCODED_ROWS,
+    Effort,
+    Half,
+    Purpose,
+    Span,
+)
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
-DECODED_ROWS = 2000
-ENCODED_ROWS = 10_000
 HELD_LATENT_FLOATS = 2**27
 LEAST_HELD_ROWS = 200
-PILOT_ROWS = (4, 32)  # enough to choose a method: the least and the most, as the decoder's size allows
-PILOT_OPERATIONS = 2.5e11
 BLOCK_ROWS = 256  # that are filled up to the same number of slots
-FULL_MARGINAL_SAMPLES = 256
-PAPER_PARAMETERS = {"encoder": 1_500_000, "decoder": 5_800_000}
-LARGE_ENCODER = 8_000_000  # weights that multiply each token; the smallest pretrained transformers have more
 
-
-Half = Literal["encoder", "decoder"]
-Span = tuple[int, int]  # the least and the most
 Shared = TypeVar("Shared")
 
 
@@ -60,9 +58,9 @@ class Study:
     corpus: Corpus
     settings: Settings = field(default_factory=Settings)
     baseline: Model | None = None  # the language model that --baseline names
-    scope: Scope = field(default_factory=Scope)
+    purpose: Purpose = field(default_factory=Purpose)
     # No fingerprint can cover a live object's code, vocabulary and hooks, so its numbers are never cached.
-    as_fingerprinted: bool = True
+    may_cache: bool = True
     tracer_of: Callable[[Model], object] = lambda model: model  # what answers the gradient protocols for it
 
     def __post_init__(self) -> None:
@@ -91,22 +89,17 @@ class Study:
     def unit(self) -> Unit:
         return UNITS[self.settings.unit]
 
-    @property
-    def marginal_samples(self) -> int:
-        default = FULL_MARGINAL_SAMPLES if self.settings.full else MARGINAL_SAMPLES
-        return self.settings.samples or default
-
-    @property
-    def pilot_rows(self) -> int:
-        return self.affordable(PILOT_OPERATIONS, "decoder", MARGINAL_SAMPLES, within=PILOT_ROWS)
+    @cached_property
+    def effort(self) -> Effort:
+        rows_in_memory = sys.maxsize
+        if not (self.adapter is None or self.info.recorded or why_not(self.model, "encode")):
+            size = self.first_posterior.latent.numel()  # some latents take megabytes each
+            rows_in_memory = max(HELD_LATENT_FLOATS // max(size, 1), LEAST_HELD_ROWS)
+        return Effort(self.purpose, self.settings, self.info, self.typical_length, rows_in_memory)
 
     @cached_property
     def shortcuts(self) -> Shortcuts | None:
         return shortcuts_of(self.adapter)
-
-    @property
-    def has_large_encoder(self) -> bool:
-        return (self.info.encoder_parameters or 0) > LARGE_ENCODER
 
     def read(self, name: str | None = None) -> Split:
         """A split, by default the evaluated one."""
@@ -116,34 +109,17 @@ class Study:
 
     def rows(self, default: int | None = None) -> list[Row]:
         """The rows to evaluate: --limit of them, all with --full, else `default`. Smaller sets nest."""
-        return self.read().shuffled[: self.row_count(default)]
+        return self.read().shuffled[: self.effort.evaluated(default)]
 
     def given_rows(self) -> list[Row]:
         """The sentences given with --text, in order."""
         return Corpus.of(test=self.settings.text)["test"].rows if self.settings.text else []
 
-    def row_count(self, default: int | None) -> int | None:
-        if self.settings.limit or self.settings.full:
-            return self.settings.limit
-        return min(default or sys.maxsize, self.rows_in_memory)
-
-    @cached_property
-    def rows_in_memory(self) -> int:
-        """How many texts' codes a default may hold at once. Some latents take megabytes each."""
-        if self.adapter is None or self.info.recorded or why_not(self.model, "encode"):
-            return sys.maxsize
-        size = self.posterior(self.read().shuffled[:1]).latent.numel()
-        return max(HELD_LATENT_FLOATS // max(size, 1), LEAST_HELD_ROWS)
-
     def affordable(
         self, operations: float, half: Half, passes: int = 1, within: Span = (0, sys.maxsize)
     ) -> int:
-        """How many rows `operations` floating-point operations can take `passes` times through a half."""
-        declared = self.info.encoder_parameters if half == "encoder" else self.info.decoder_parameters
-        parameters = PAPER_PARAMETERS[half] if declared is None else max(declared, 1)
-        return min(
-            max(int(operations / (2 * parameters * self.typical_length * passes)), within[0]), within[1]
-        )
+        """For a probe from elsewhere: how many rows `operations` take `passes` times through a half."""
+        return self.effort.affordable(operations, half, passes, within)
 
     def shared(self, name: str, compute: Callable[[], Shared]) -> Shared:
         """Something that several probes need, computed once."""
@@ -157,7 +133,7 @@ class Study:
 
     def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays that depend on the model and on `key`. A model without a fingerprint is never cached."""
-        if self.info.fingerprint is None or not self.as_fingerprinted:
+        if self.info.fingerprint is None or not self.may_cache:
             return compute()
         return self.stored((self.info.fingerprint, self.info.device, torch.__version__, key), compute)
 
@@ -214,14 +190,19 @@ class Study:
             self._encoded = added if self._encoded is None else self._encoded.joined(added)
 
     @cached_property
+    def first_posterior(self) -> Distribution:
+        """One row's, which shows the kind and the shape of all."""
+        return self.posterior(self.read().shuffled[:1])
+
+    @property
     def has_density(self) -> bool:
         """False for a deterministic encoder, and for one that samples for itself."""
-        return self.posterior(self.read().shuffled[:1]).has_density
+        return self.first_posterior.has_density
 
-    @cached_property
+    @property
     def has_slots(self) -> bool:
         """Whether the latent is a row of slots, whose number varies with the text."""
-        return self.posterior(self.read().shuffled[:1]).slot_counts is not None
+        return self.first_posterior.slot_counts is not None
 
     def latents(self, rows: Sequence[Row], use: str | None = None) -> Tensor:
         """One z per row, or the mean: [rows, *latent]. With `has_slots`, as in `protocols.slots`."""
@@ -274,6 +255,22 @@ class Study:
     def decoding_method(self, method: str | None = None) -> Decoding:
         return Decoding(use=self.use, decode=self.decoding(method), beam_width=self.settings.beam_width)
 
+    def decode(self, z: Tensor, sources: Sequence[Row], method: str | None = None) -> list[str]:
+        """One text per latent. Sources seed sampling, and go to a decoder that is told about them."""
+        texts, streams = [row.text for row in sources], noise.streams(sources, self.settings.seed, "words")
+        return decode(
+            self.model,
+            z,
+            texts,
+            method=self.decoding(method),
+            width=self.settings.beam_width,
+            streams=streams,
+        )
+
+    def losses(self, z: Tensor, rows: Sequence[Row]) -> Tensor:
+        """Token losses [rows, steps] under one latent for each row."""
+        return score(self.model, [*map(self.target, rows)], [row.text for row in rows], z[:, None])[:, 0]
+
     def reconstructions(self, rows: Sequence[Row], method: str | None = None) -> list[str]:
         method, settings = self.decoding(method), self.settings
 
@@ -283,15 +280,7 @@ class Study:
         if missing := [row for row in rows if name(row) not in self._decoded]:
 
             def compute() -> cache.Arrays:
-                texts = decode(
-                    self.model,
-                    self.latents(missing),
-                    [row.text for row in missing],
-                    method=method,
-                    width=settings.beam_width,
-                    streams=noise.streams(missing, settings.seed, "words"),
-                )
-                return {"texts": cache.pack_texts(texts)}
+                return {"texts": cache.pack_texts(self.decode(self.latents(missing), missing, method))}
 
             key = ("decoded", method, settings.beam_width, self.use, self.signature(missing))
             texts = cache.unpack_texts(self.cached(key, compute)["texts"])

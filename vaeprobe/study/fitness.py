@@ -16,9 +16,8 @@ from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.swaps import any_other, losses_under
 from vaeprobe.study.typical import distinct_rows
 from vaeprobe.study.words import unknown_words
+from vaeprobe.utils.errors import CannotRunError
 
-SCORED_ROWS = (16, 100)  # the least and the most, as the decoder's size allows
-OPERATIONS = 1e11
 # Of the way from a uniform guess to the tokens' frequencies. Any trained decoder goes all the way.
 LEAST_PROGRESS = 0.9
 MOST_UNKNOWN = 0.8  # of the words; the loss of <unk> alone is low and says nothing
@@ -28,14 +27,17 @@ HARM = 0.05  # of the loss. A decoder that only jitters with a useless z loses l
 
 def measure_fitness(study: Study) -> Fitness | None:
     """None if there is no decoder to run. The verdict takes over the rows' own losses and the first swap."""
-    return study.shared("fitness", lambda: _measure(study))
+    try:
+        return study.shared("fitness", lambda: _measure(study))
+    except CannotRunError as refusal:
+        return Fitness(f"Its decoder cannot be run: {refusal.cause}.")
 
 
 def _measure(study: Study) -> Fitness | None:
     if why_not(study.model, "score") or not study.info.has_text:
         return None
     counted = distinct_rows(study)[:DECODED_ROWS]
-    rows = counted[: study.affordable(OPERATIONS, "decoder", 1 + OTHER_CODES, within=SCORED_ROWS)]
+    rows = counted[: study.effort.rows_for("fitness", 1 + OTHER_CODES)]
     unknown_id = study.model.token_space.unknown_id
     unknown, words = np.sum([unknown_words(study.target(row), unknown_id) for row in rows], axis=0)
     tokens = max(sum(len(study.target(row).ids) for row in rows), 1)

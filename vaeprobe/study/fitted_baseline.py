@@ -29,7 +29,7 @@ from vaeprobe.engine.importance import (
 from vaeprobe.engine.ngrams import KneserNey
 from vaeprobe.results.thresholds import MIN_EFFECTIVE_SAMPLES
 from vaeprobe.study import Study
-from vaeprobe.study.bank import bank_of, text_ids
+from vaeprobe.study.comparison_texts import comparison_texts, text_ids
 from vaeprobe.utils import cache
 from vaeprobe.utils.files import digest
 
@@ -41,7 +41,7 @@ FOLDS = 5  # without a training split
 
 class FittedBaseline:
     def __init__(self, study: Study) -> None:
-        self._study, self._bank = study, bank_of(study)
+        self._study, self._bank = study, comparison_texts(study)
         self._has_training = "train" in study.corpus
         split = study.read("train" if self._has_training else None)
         self._training = split.shuffled[: int(NGRAM_WORDS / study.typical_length)]
@@ -76,7 +76,7 @@ class FittedBaseline:
     def _code_weights(self, rows: Sequence[Row], documents: Documents) -> Tensor:
         """`prefix_weights` of other texts' codes. Near codes explain a text best and are few, so the bank is
         ranked by nearness and cut into strata of growing size, which each get as many draws."""
-        each = rounds_of(self._study.marginal_samples, STRATA)
+        each = rounds_of(self._study.effort.gain_samples, STRATA)
         others = len(self._bank.rows) - self._bank.same_text(rows).sum(1)
         ends = torch.from_numpy(np.geomspace(np.minimum(each, others / STRATA), others, STRATA, axis=1))
         sizes = ends.diff(dim=1, prepend=torch.zeros(len(rows), 1))[..., None]  # [rows, strata, 1]
@@ -115,7 +115,7 @@ class FittedBaseline:
     def _ngram_share(self) -> float:
         """0 where the codes suffice, else the share that predicts a few rows best."""
         study = self._study
-        pilot = study.read().shuffled[: study.pilot_rows]
+        pilot = study.read().shuffled[: study.effort.pilot_rows]
 
         def compute() -> cache.Arrays:
             documents = study.documents(pilot)
@@ -126,7 +126,7 @@ class FittedBaseline:
             best = minimize_scalar(lambda share: float(_interpolated(both, share).sum()), bounds=(0.01, 0.99))
             return {"share": np.round(best.x, 2)}
 
-        key = ("n-gram share", self.fingerprint, study.marginal_samples, study.use)
+        key = ("n-gram share", self.fingerprint, study.effort.gain_samples, study.use)
         return float(study.cached(key, compute)["share"])
 
 

@@ -31,7 +31,7 @@ class Labelled:
 def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     """The training rows and the evaluated rows. A corpus without a training split is divided by the seed."""
     train, test, warnings = study.shared("labelled", lambda: _divide(study))
-    test = test[: study.row_count(default_rows)]
+    test = test[: study.effort.evaluated(default_rows)]
     counts = label_faults.counted(train)
     classes = sorted(counts)
     if label_faults.are_continuous(counts):

@@ -17,8 +17,6 @@ from vaeprobe.study import Study
 from vaeprobe.study.typical import distinct_rows
 from vaeprobe.utils import cache
 
-ROWS = (24, 100)  # the least and the most, as the encoder's size allows
-OPERATIONS = 2e11
 MOST_CUTS = 24
 LEAST_ROWS_AT_CUT = 8
 LEAST_STEP = 0.5  # Bhattacharyya's distance from the proposal before; a nearer one adds nothing
@@ -47,7 +45,7 @@ class PrefixCodes:
 
 def prefix_codes(study: Study) -> PrefixCodes:
     def fetch() -> PrefixCodes:
-        rows = distinct_rows(study)[: study.affordable(OPERATIONS, "encoder", MOST_CUTS, within=ROWS)]
+        rows = distinct_rows(study)[: study.effort.rows_for("prefix codes", MOST_CUTS)]
         texts = [row.text for row in rows]
         arrays = study.cached(("prefix codes", texts), lambda: _measure(study, texts, study.posterior(rows)))
         return PrefixCodes(**{name: torch.from_numpy(values) for name, values in arrays.items()})
@@ -66,7 +64,9 @@ def _measure(study: Study, texts: list[str], own: Distribution) -> cache.Arrays:
         if len(reach) < LEAST_ROWS_AT_CUT:
             break
         pairs = zip(reach, [*reach[1:], reach[0]], strict=True)
-        joined = [like("".join(words[one][:cut] + words[two][cut:]).strip(), texts[one]) for one, two in pairs]
+        joined = [
+            like("".join(words[one][:cut] + words[two][cut:]).strip(), texts[one]) for one, two in pairs
+        ]
         spliced = encode(study.model, joined)
         moves = (spliced.mean - own.mean[reach]).square().quantile(QUANTILE, dim=0) / UNIT_QUANTILE
         share = (1 - moves / (2 * spread).clamp(min=1e-12)).clamp(min=0)[None]

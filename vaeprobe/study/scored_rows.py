@@ -6,14 +6,11 @@ from vaeprobe.corpus import Row
 from vaeprobe.protocols import Model, info_of, why_not
 from vaeprobe.results.methods import Baseline, BaselineKind
 from vaeprobe.results.thresholds import LOW_EFFECTIVE_SAMPLES, MIN_EFFECTIVE_SAMPLES
-from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
+from vaeprobe.study import Study
 from vaeprobe.study.fitted_baseline import fitted_baseline
 from vaeprobe.study.typical import is_overlong
 from vaeprobe.study.word_losses import WordLosses, samples_of, word_losses
 from vaeprobe.utils.errors import CannotRunError, InputError
-
-OPERATIONS = 3e12  # about half a minute on two cores
-MIN_DEFAULT_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -25,24 +22,7 @@ class ScoredRows:
 
 
 def scored_rows(study: Study) -> ScoredRows:
-    return study.shared("scored rows", lambda: _score(study, row_count(study)))
-
-
-def row_count(study: Study) -> int:
-    rows, scope = study.read().shuffled, study.scope
-    earlier = scope.earlier_row_count("position.total_loss", rows) or scope.earlier_row_count(
-        "budget.total", rows
-    )
-    brief = all(name in scope.brief for name in ("budget", "position"))
-    return len(study.rows(earlier or _affordable(study, OPERATIONS / (4 if brief else 1))))
-
-
-def _affordable(study: Study, operations: float) -> int:
-    return study.affordable(operations, "decoder", MARGINAL_SAMPLES, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
-
-
-def default_row_count(study: Study) -> int:
-    return _affordable(study, OPERATIONS)
+    return study.shared("scored rows", lambda: _score(study))
 
 
 def whole_length(study: Study, row: Row) -> int:
@@ -51,7 +31,8 @@ def whole_length(study: Study, row: Row) -> int:
     return 0 if tokens.truncated or is_overlong(study, row) else len(tokens.words)
 
 
-def _score(study: Study, count: int) -> ScoredRows:
+def _score(study: Study) -> ScoredRows:
+    count = study.effort.gain_rows(study.read().shuffled)
     asked = [row for row in study.read().shuffled[:count] if not is_overlong(study, row)]
     rows, warnings = [row for row in asked if whole_length(study, row)], []
     if not rows:
@@ -88,9 +69,14 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
     if not info.has_latent:
         return None
     # Without a KL term, the prior says nothing about the codes.
-    if info.prior is not None and info.regularised and study.has_density and study.scope.baseline != "fitted":
-        effective = word_losses(study, rows[: study.pilot_rows], "self").effective_samples.mean()
-        if effective >= MIN_EFFECTIVE_SAMPLES or study.scope.baseline == "self":
+    if (
+        info.prior is not None
+        and info.regularised
+        and study.has_density
+        and study.purpose.baseline != "fitted"
+    ):
+        effective = word_losses(study, rows[: study.effort.pilot_rows], "self").effective_samples.mean()
+        if effective >= MIN_EFFECTIVE_SAMPLES or study.purpose.baseline == "self":
             return "self"
     return "others" if info.sees_source and len(rows) > 1 else "fitted"
 
@@ -101,7 +87,7 @@ def _check_language_model(study: Study, baseline: Model, rows: list[Row]) -> Non
     if info_of(baseline).has_latent or why_not(baseline, "score"):
         raise InputError(f"{name} is not a language model, so it cannot be the baseline.", fix)
     own, other = study.model.token_space, baseline.token_space
-    texts = [row.text for row in rows[: study.pilot_rows]]
+    texts = [row.text for row in rows[: study.effort.pilot_rows]]
     same_hash = own.sha256 == other.sha256 or None in (own.sha256, other.sha256)
     if (
         own.size != other.size

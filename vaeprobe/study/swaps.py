@@ -19,7 +19,6 @@ from vaeprobe.utils import cache
 from vaeprobe.utils.progress import stage
 
 Swap = tuple[Row, str]  # the row that is scored, and the text whose z it gets
-STEP_OPERATIONS = 1e11  # between two reports of progress
 STEP_LATENT_FLOATS = 2**23
 LEAST_STEP_ROWS = 16
 
@@ -49,7 +48,7 @@ def _scored(study: Study, rows: list[Row], sources: list[str], description: str)
     tokens, streams = [*map(study.target, rows)], noise.streams(rows, study.settings.seed, "z")
     slots = study.posterior(rows).slot_counts if study.has_slots else None
     fit = STEP_LATENT_FLOATS // max(study.posterior(rows[:1]).latent.numel(), 1)
-    step = max(min(study.affordable(STEP_OPERATIONS, "decoder"), fit), LEAST_STEP_ROWS) * study.typical_length
+    step = max(min(study.effort.rows_for("progress step"), fit), LEAST_STEP_ROWS) * study.typical_length
     sizes, losses = [len(item.ids) for item in tokens], dict[int, Floats]()
     with stage(description, sum(sizes)) as advance:
         for batch in batches(sizes, int(step), slots):

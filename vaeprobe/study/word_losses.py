@@ -23,9 +23,9 @@ from vaeprobe.engine.scoring import by_word, score
 from vaeprobe.protocols import info_of
 from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.results import statistics
-from vaeprobe.results.methods import BaselineKind
+from vaeprobe.results.methods import MARGINAL_SAMPLES, BaselineKind
 from vaeprobe.results.statistics import Estimate, Floats
-from vaeprobe.study import MARGINAL_SAMPLES, Study
+from vaeprobe.study import Study
 from vaeprobe.study.fitted_baseline import STRATA, fitted_baseline
 from vaeprobe.study.prefix_codes import prefix_codes
 from vaeprobe.utils import cache
@@ -77,16 +77,16 @@ def word_losses(study: Study, rows: Sequence[Row], baseline: BaselineKind | None
 def samples_of(study: Study, baseline: BaselineKind | None) -> int:
     """The latents under which each row is scored. By default, more proposals get more samples."""
     if baseline == "fitted":
-        return STRATA * rounds_of(study.marginal_samples, STRATA)
+        return STRATA * rounds_of(study.effort.gain_samples, STRATA)
     if baseline != "self":
         return OTHER_LATENTS
-    count = len(_proposals(study, study.posterior(study.read().shuffled[:1])))
+    count = len(_proposals(study, study.first_posterior))
     least = (
         0
         if study.settings.samples
-        else SAMPLES_A_PROPOSAL * count * study.marginal_samples // MARGINAL_SAMPLES
+        else SAMPLES_A_PROPOSAL * count * study.effort.gain_samples // MARGINAL_SAMPLES
     )
-    return count * rounds_of(max(study.marginal_samples, least), count)
+    return count * rounds_of(max(study.effort.gain_samples, least), count)
 
 
 def _proposals(study: Study, posterior: Distribution) -> list[Distribution]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vaeprobe.api.catalogue import VERDICT, installed, own_options
-from vaeprobe.api.runner import short_names
+from vaeprobe.api.describing import short_names
 from vaeprobe.corpus import NAMED_CORPORA
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.settings.config import parse_table, read_toml

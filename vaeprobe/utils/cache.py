@@ -40,22 +40,14 @@ def folder() -> Path:
 
 def fetch(key: object, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays stored under `key`, which must cover everything that can change them."""
-    name = digest(key)  # once, since a key may list many thousands of rows
-    if (arrays := read(name)) is None:
-        write(name, arrays := compute())
-    return arrays
-
-
-def read(key: object) -> Arrays | None:
-    with suppress(Exception), _path(key).open("rb") as file, np.load(file, allow_pickle=False) as stored:
+    path = folder() / f"{digest(_software(), key)}.vaeprobe.npz"
+    with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
         return dict(stored)
-    return None
-
-
-def write(key: object, arrays: Arrays) -> None:
+    arrays = compute()
     # Two runs at once write the same content, each atomically. A full disk only costs the speed-up.
-    with suppress(InputError), atomic_write(_path(key)) as output:
+    with suppress(InputError), atomic_write(path) as output:
         np.savez(output, allow_pickle=False, **arrays)
+    return arrays
 
 
 def size() -> tuple[int, int]:
@@ -83,10 +75,6 @@ def pack_texts(texts: Sequence[str]) -> NDArray[np.uint8]:
 def unpack_texts(packed: NDArray[np.uint8]) -> list[str]:
     texts: list[str] = json.loads(packed.tobytes())
     return texts
-
-
-def _path(key: object) -> Path:
-    return folder() / f"{digest(_software(), key)}.vaeprobe.npz"
 
 
 def _entries() -> list[Path]:

@@ -9,7 +9,7 @@ from vaeprobe.results import Findings
 from vaeprobe.results.statistics import Estimate
 from vaeprobe.results.thresholds import COLLAPSED_NATS, OPENING_WORDS
 from vaeprobe.study import Study
-from vaeprobe.study.bank import bank_of
+from vaeprobe.study.comparison_texts import comparison_texts
 from vaeprobe.study.labels import labelled
 from vaeprobe.study.scored_rows import scored_rows
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
@@ -22,7 +22,7 @@ def measure(study: Study) -> Findings[Details]:
         raise CannotRunError("only the decoder can show what a varying number of slots holds")
     rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
     why_no_labels = _why_no_labels(study)
-    reading = read_label_and_length(bank_of(study), rows, with_label=why_no_labels is None)
+    reading = read_label_and_length(comparison_texts(study), rows, with_label=why_no_labels is None)
     if has_decoder:
         scored, reading = scored_rows(study), swaps.capped(study, rows, reading)
     else:

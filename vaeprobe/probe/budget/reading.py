@@ -17,7 +17,7 @@ from vaeprobe.probe.budget.topics import NO_TOPIC, topics
 from vaeprobe.results.copies import Texts, numbered
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import OPENING_WORDS
-from vaeprobe.study.bank import Bank, text_ids
+from vaeprobe.study.comparison_texts import ComparisonTexts, text_ids
 from vaeprobe.study.readout.combined import pooled, prepared
 from vaeprobe.study.readout.readers import dense, gaussian_logits, log_frequencies
 from vaeprobe.study.readout.targets import Target, categorical, length_target
@@ -42,7 +42,7 @@ class Reading:
     length_entropy: Floats  # H(length)
 
 
-def read_label_and_length(bank: Bank, rows: list[Row], with_label: bool) -> Reading:
+def read_label_and_length(bank: ComparisonTexts, rows: list[Row], with_label: bool) -> Reading:
     study, every = bank.study, [*bank.rows, *rows]
     labels = [str(row.label) if with_label else "" for row in every]
 
@@ -77,7 +77,7 @@ def _opening_cues(texts: Sequence[Sequence[str]]) -> list[Texts]:
 class _Reader:
     """Answers for the bank's first rows, which tune it, and then for the evaluated rows."""
 
-    def __init__(self, bank: Bank, rows: list[Row]) -> None:
+    def __init__(self, bank: ComparisonTexts, rows: list[Row]) -> None:
         self._size, self._tuning = len(bank.rows), min(len(bank.rows), TUNING_ROWS)
         asked = [*bank.rows[: self._tuning], *rows]
         self._asked = np.r_[: self._tuning, self._size : self._size + len(rows)]  # among bank and rows

@@ -16,7 +16,7 @@ from vaeprobe.results.methods import Baseline
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.bank import Bank, bank_of, text_ids
+from vaeprobe.study.comparison_texts import ComparisonTexts, comparison_texts, text_ids
 from vaeprobe.study.scored_rows import ScoredRows
 from vaeprobe.study.word_losses import WordLosses
 from vaeprobe.utils import cache
@@ -41,7 +41,7 @@ def rows_to_score(study: Study) -> list[Row]:
 
 def scored_rows(study: Study, rows: list[Row], reading: Reading) -> ScoredRows:
     """The length's loss takes the place of the end token's."""
-    bank = bank_of(study)
+    bank = comparison_texts(study)
     key = ("stand-in", study.use, study.signature([*bank.rows, *rows]))
     with stage("Reading words from the codes"):
         arrays = study.cached(key, lambda: _word_losses(bank, rows))
@@ -61,7 +61,7 @@ def scored_rows(study: Study, rows: list[Row], reading: Reading) -> ScoredRows:
     return ScoredRows(rows, WordLosses(loss, baseline, baseline, np.zeros(len(rows))), method, [])
 
 
-def _word_losses(bank: Bank, rows: list[Row]) -> cache.Arrays:
+def _word_losses(bank: ComparisonTexts, rows: list[Row]) -> cache.Arrays:
     study, size = bank.study, len(bank.rows)
     tuning = min(size, max(int(TUNING_WORDS / study.typical_length), MIN_ROWS))
     asked = [*bank.rows[:tuning], *rows]

@@ -17,7 +17,7 @@ from vaeprobe.probe.budget.reading import Reading
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
-from vaeprobe.study.bank import bank_of
+from vaeprobe.study.comparison_texts import comparison_texts
 from vaeprobe.utils import cache
 
 DONORS = 3
@@ -47,7 +47,7 @@ def capped(study: Study, rows: list[Row], reading: Reading) -> Reading:
 
 def _losses(study: Study, rows: list[Row], kind: Callable[[Row], Hashable]) -> Floats:
     """Each row's mean loss with the codes of bank rows of its kind, or of any where the bank has none."""
-    bank, members = bank_of(study), defaultdict(list)
+    bank, members = comparison_texts(study), defaultdict(list)
     for index, row in enumerate(bank.rows):
         members[kind(row)].append(index)
     pools = [members.get(kind(row)) or range(len(bank.rows)) for row in rows]

@@ -1,6 +1,5 @@
 """What z tells about the first word, the length, later words and the label. It needs only an encoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vaeprobe.corpus import Split
@@ -34,7 +33,6 @@ def measures(what: str = "") -> dict[str, Meaning]:
 class Details:
     use: str
     training_rows: int
-    gives_verdict: bool  # the model has no marginal of its own
 
 
 class Content(Probe[Details]):
@@ -71,9 +69,6 @@ class Content(Probe[Details]):
     # Where the model has no marginal of its own, the budget and the classifiers of z go together.
     def in_report(self, run: Run, evaluated: Split) -> bool:
         return "budget" in run.details and baseline_of(run) in ("fitted", "stand-in")
-
-    def follow_ups(self, run: Run) -> Sequence[str]:
-        return ("budget", "verdict") if self.details_of(run).gives_verdict else ()
 
 
 PROBE = Content()

@@ -8,14 +8,13 @@ from torch import Tensor
 from vaeprobe.corpus import Row
 from vaeprobe.probe.content import PROBE, TARGETS, Details, measures
 from vaeprobe.probe.content.label_left import label_left
-from vaeprobe.protocols import why_not
 from vaeprobe.protocols.slots import filled, resized, slot_mean
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Estimate
 from vaeprobe.study import Study
 from vaeprobe.study.readout import dimensions
 from vaeprobe.study.readout.combined import MAX_FEATURES, read_out
-from vaeprobe.study.readout.rows import MIN_TRAINING_ROWS, Division, divide
+from vaeprobe.study.readout.splits import MIN_TRAINING_ROWS, ClassifierSplits, classifier_splits
 from vaeprobe.study.readout.targets import POSITIONS, Target, control_rows, label_target, text_targets
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
@@ -25,11 +24,11 @@ FEW_TRAINING_ROWS = 1000
 
 
 def measure(study: Study) -> Findings[Details]:
-    data = divide(study)
+    data = classifier_splits(study)
     rows, training = [*data.train, *data.test], len(data.train)
     key = (
         study.use,
-        _is_brief(study),
+        study.effort.spares_encoder("content"),
         training,
         study.signature(rows),
         [row.label for row in rows],
@@ -37,10 +36,7 @@ def measure(study: Study) -> Findings[Details]:
     )
     arrays = study.cached(("content", key, [row.label for row in data.spare]), lambda: _compute(study, data))
 
-    info = study.info
-    has_marginal = info.regularised and study.has_density and not why_not(study.model, "score")
-    gives_verdict = not (has_marginal or info.sees_source or info.paraphraser)
-    details = Details(use=study.use, training_rows=training, gives_verdict=gives_verdict)
+    details = Details(use=study.use, training_rows=training)
     findings = Findings(warnings=data.warnings, details=details)
     for name in TARGETS:
         _add_target(findings, arrays, name, data)
@@ -54,12 +50,7 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
-def _is_brief(study: Study) -> bool:
-    """The label that is left takes a second pass of the encoder."""
-    return "content" in study.scope.brief and study.has_large_encoder
-
-
-def _compute(study: Study, data: Division) -> cache.Arrays:
+def _compute(study: Study, data: ClassifierSplits) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
     features = study.features(rows, pool=_in_order)
     candidates = text_targets([study.words(row.text) for row in rows], training)
@@ -82,7 +73,7 @@ def _compute(study: Study, data: Division) -> cache.Arrays:
         for name, target in targets.items():
             arrays[f"{name}/dimensions"] = dimensions.information(bins, target, controls[name])
         advance(1)
-        if "label" in targets and not _is_brief(study):
+        if "label" in targets and not study.effort.spares_encoder("content"):  # it encodes every row again
             arrays |= label_left(study, rows, training, data.spare)
         advance(1)
     return arrays
@@ -122,7 +113,7 @@ def _estimates(arrays: cache.Arrays, name: str, rows: list[Row]) -> dict[str, tu
     return found
 
 
-def _add_target(findings: Findings, arrays: cache.Arrays, name: str, data: Division) -> None:
+def _add_target(findings: Findings, arrays: cache.Arrays, name: str, data: ClassifierSplits) -> None:
     if f"{name}/nats" not in arrays:
         reason = data.why_no_labels if name == "label" else None
         findings.skip(
@@ -148,7 +139,7 @@ def _add_positions(findings: Findings, arrays: cache.Arrays, rows: list[Row]) ->
             findings.add_series(f"content.{name}_by_dimension", arrays[f"{name}/dimensions"])
 
 
-def _add_label_left(findings: Findings, arrays: cache.Arrays, data: Division) -> None:
+def _add_label_left(findings: Findings, arrays: cache.Arrays, data: ClassifierSplits) -> None:
     if "left/nats" not in arrays:
         names = (f"content.{name}" for name in PROBE.metrics if name.startswith("label_left"))
         slow = "it would take too long at this size; `probe content` or --full runs it"

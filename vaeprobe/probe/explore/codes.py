@@ -1,7 +1,6 @@
 """From rows to codes and from codes to texts, as every tool does it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,15 +8,11 @@ from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
-from vaeprobe.engine import noise
-from vaeprobe.engine.decoding import decode
 from vaeprobe.protocols import needs
 from vaeprobe.protocols.codebook import Quantised
 from vaeprobe.protocols.sphere import VonMisesFisher
 from vaeprobe.results import Findings
 from vaeprobe.study import Study
-
-DECODER_OPERATIONS = 2e12
 
 
 def use(study: Study) -> str:
@@ -57,7 +52,7 @@ def start_decoding(study: Study) -> Findings:
 
 
 def moving_warnings(study: Study) -> list[str]:
-    confined = isinstance(study.posterior(study.read().shuffled[:1]).units, VonMisesFisher | Quantised)
+    confined = isinstance(study.first_posterior.units, VonMisesFisher | Quantised)
     return ["A code that is moved leaves the sphere or the codebook that the decoder knows."] * confined
 
 
@@ -66,20 +61,9 @@ def decoded(study: Study) -> dict[str, Any]:
     return vars(study.decoding_method()) | {"use": use(study)}
 
 
-def texts_of(study: Study, z: Tensor, sources: Sequence[Row]) -> list[str]:
-    """One text per latent. Sources seed sampling, and go to a decoder that is told about them."""
-    return decode(
-        study.model,
-        z,
-        [row.text for row in sources],
-        method=study.decoding(),
-        width=study.settings.beam_width,
-        streams=noise.streams(sources, study.settings.seed, "words"),
-    )
-
-
-def affordable_texts(study: Study, least: int, most: int) -> int:
-    return study.affordable(DECODER_OPERATIONS, "decoder", study.settings.beam_width, within=(least, most))
+def affordable(study: Study, work: str, texts: int = 1) -> int:
+    """How many rows may each be decoded into so many texts."""
+    return study.effort.rows_for(work, texts * study.settings.beam_width)
 
 
 def numbered(row: Row, count: int) -> list[Row]:

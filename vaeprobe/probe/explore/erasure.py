@@ -13,23 +13,22 @@ from torch.nn import functional
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.engine.scoring import score
 from vaeprobe.probe.explore import CONCEPTS, ERASURE_METRICS, Request
-from vaeprobe.probe.explore.codes import affordable_texts, decoded, start_decoding, texts_of, use
+from vaeprobe.probe.explore.codes import affordable, decoded, start_decoding, use
 from vaeprobe.probe.explore.details import Erased, Erasure
 from vaeprobe.protocols import needs, why_not
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
-from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study import Study
 from vaeprobe.study.classifiers.bag_of_words import bag_of_words
 from vaeprobe.study.labels import labelled
-from vaeprobe.study.readout.rows import Division, divide
+from vaeprobe.study.readout.splits import ClassifierSplits, classifier_splits
 from vaeprobe.study.readout.targets import categorical, label_target, length_target
 from vaeprobe.study.spelling import spelling_of
 from vaeprobe.utils.errors import CannotRunError
 
 TRAINING_ROWS = 5000
-MIN_DEFAULT_ROWS = 100
+DECODED_TEXTS = 7  # of a row: unerased, and for each concept erased and its control
 ROWS_A_DIRECTION = 4  # with fewer, a concept is fitted by chance
 ROUNDING = 1e-5  # of the widest direction: what float32 leaves of one in which z does not vary
 USUAL_SLOT = 0.1  # of the rows have it
@@ -109,9 +108,9 @@ class _Eraser:
 
 def erase(study: Study, request: Request) -> Findings[Erasure]:
     needs.require(study.model, *needs.MOVED_CODES)
-    findings, data = start_decoding(study), divide(study)
-    training = data.train[: None if study.settings.full else TRAINING_ROWS]
-    rows = data.test[: study.row_count(affordable_texts(study, 7 * MIN_DEFAULT_ROWS, 7 * DECODED_ROWS) // 7)]
+    findings, data = start_decoding(study), classifier_splits(study)
+    training = data.train[: study.effort.unless_full(TRAINING_ROWS)]
+    rows = data.test[: study.effort.evaluated(affordable(study, "moved codes", DECODED_TEXTS))]
     eraser, z = _Eraser(study, training, rows), study.latents(rows, use(study))
     if not len(eraser.whitening.deviations):
         raise CannotRunError("every text has the same code")
@@ -171,15 +170,12 @@ class _Outcome:
 
 
 def _outcome(study: Study, rows: list[Row], z: Tensor) -> _Outcome:
-    loss = torch.zeros(len(rows))
-    if why_not(study.model, "score") is None:
-        tokens, sources = [study.target(row) for row in rows], [row.text for row in rows]
-        loss = score(study.model, tokens, sources, z[:, None]).sum((1, 2))
-    return _Outcome(texts_of(study, z, rows), loss)
+    loss = torch.zeros(len(rows)) if why_not(study.model, "score") else study.losses(z, rows).sum(1)
+    return _Outcome(study.decode(z, rows), loss)
 
 
 def _concept(
-    study: Study, name: str, data: Division, training: list[Row], rows: list[Row]
+    study: Study, name: str, data: ClassifierSplits, training: list[Row], rows: list[Row]
 ) -> tuple[ArrayLike, Callable[[list[str]], ArrayLike]]:
     """The class of each training row, and a test of whether each text has the concept of its row in `rows`."""
     if name == "label":

@@ -12,7 +12,7 @@ from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
 from vaeprobe.study.readout import dimensions
-from vaeprobe.study.readout.rows import divide
+from vaeprobe.study.readout.splits import classifier_splits
 from vaeprobe.study.readout.targets import categorical, control_rows, label_target, length_target
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
@@ -29,8 +29,8 @@ MIN_SPLIT_ROWS = 3  # a split must be worth as much as sorting this many rows, o
 def disentanglement(study: Study, request: Request) -> Findings[Disentanglement]:
     from sklearn.ensemble import RandomForestClassifier
 
-    data, seed = divide(study), study.settings.seed
-    train = data.train[: None if study.settings.full else TRAINING_ROWS]
+    data, seed = classifier_splits(study), study.settings.seed
+    train = data.train[: study.effort.unless_full(TRAINING_ROWS)]
     rows, training = [*train, *data.test], len(train)
     texts = [study.words(row.text) for row in rows]
     targets = {

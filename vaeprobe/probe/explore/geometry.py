@@ -12,8 +12,7 @@ from vaeprobe.probe.explore import Request
 from vaeprobe.probe.explore.codes import codes, use
 from vaeprobe.probe.explore.details import Map, Neighbour, Neighbours, Query
 from vaeprobe.results import Findings, statistics
-from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
-from vaeprobe.study.readout.rows import ENCODER_OPERATIONS
+from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils.errors import CannotRunError
 
 SHOWN_QUERIES = 3
@@ -25,8 +24,7 @@ PERPLEXITY = 30
 def neighbours(study: Study, request: Request) -> Findings[Neighbours]:
     """By Euclidean distance. A copy of a text is never its neighbour."""
     typed = study.given_rows()
-    affordable = study.affordable(ENCODER_OPERATIONS, "encoder", within=(DECODED_ROWS, ENCODED_ROWS))
-    rows = list({row.text: row for row in study.rows(affordable)}.values())
+    rows = list({row.text: row for row in study.rows(study.effort.rows_for("neighbours"))}.values())
     slots = {row.text: slot for slot, row in enumerate(rows)}
     if len(rows) < 2 or slots.keys() <= {row.text for row in typed}:
         raise CannotRunError("there are no other texts to search", "Give a corpus with --data.")

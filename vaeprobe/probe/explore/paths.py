@@ -9,14 +9,13 @@ import torch
 from vaeprobe.corpus import Row
 from vaeprobe.probe.explore import Request
 from vaeprobe.probe.explore.codes import (
-    affordable_texts,
+    affordable,
     bag,
     blended,
     codes,
     decoded,
     shifted,
     start_decoding,
-    texts_of,
     use,
 )
 from vaeprobe.probe.explore.details import Arithmetic, Interpolation, Line, Sweep, Traversal
@@ -25,7 +24,6 @@ from vaeprobe.results import Findings, statistics
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils.errors import CannotRunError, InputError
 
-PATHS = (10, 100)  # the least and the most, as the decoder's size allows
 SHOWN_PATHS = 2
 REACH = 2.0  # standard deviations to either side
 MIN_SPREAD_ROWS = 20
@@ -36,14 +34,14 @@ def interpolate(study: Study, request: Request) -> Findings[Interpolation]:
     findings, typed, steps = start_decoding(study), study.given_rows(), request.steps
     if len(typed) == 1:
         raise InputError("An interpolation needs two sentences.", "Give --text twice, or not at all.")
-    rows = typed or study.rows(2 * affordable_texts(study, *(count * steps for count in PATHS)) // steps)
+    rows = typed or study.rows(2 * affordable(study, "interpolation", steps))
     if len(rows) < 2:
         raise CannotRunError("an interpolation needs two rows", "Give more rows, or --text twice.")
     starts, ends = (rows[:-1], rows[1:]) if typed else (rows[:-1:2], rows[1::2])
     pairs = study.latents([row for pair in zip(starts, ends, strict=True) for row in pair], use(study))
     along = torch.linspace(0, 1, steps)
     z = blended(torch.stack([1 - along, along], 1), pairs.unflatten(0, (-1, 2)))
-    texts = texts_of(study, z.flatten(0, 1), [row for row in starts for _ in range(steps)])
+    texts = study.decode(z.flatten(0, 1), [row for row in starts for _ in range(steps)])
     paths = [texts[first : first + steps] for first in range(0, len(texts), steps)]
     lines = [Line(start.text, end.text, path) for start, end, path in zip(starts, ends, paths, strict=True)]
     findings.details = Interpolation(**decoded(study), paths=lines[: None if typed else SHOWN_PATHS])
@@ -83,7 +81,7 @@ def traverse(study: Study, request: Request) -> Findings[Traversal]:
     shifts = torch.zeros(*values.shape, len(code))
     shifts[torch.arange(len(chosen)), :, chosen] = values.float() - code[chosen, None]
     copies = [row] * values.numel()
-    texts = iter(texts_of(study, shifted(study, copies, shifts.flatten(0, 1)), copies))
+    texts = iter(study.decode(shifted(study, copies, shifts.flatten(0, 1)), copies))
     sweeps = [
         Sweep(dimension, float(code[dimension]), line, [next(texts) for _ in line])
         for dimension, line in zip(chosen, values.tolist(), strict=True)
@@ -104,7 +102,7 @@ def arithmetic(study: Study, request: Request) -> Findings[Arithmetic]:
         formulas |= {"A + B": (1, 1, 0), "A - B": (1, -1, 0), "(A + B) / 2": (0.5, 0.5, 0)}
     z = blended(torch.tensor([*formulas.values()])[:, : len(rows)], study.latents(rows, use(study))[None])[0]
     sources = [*rows, *[rows[0]] * (len(formulas) - len(rows))]
-    results = dict(zip(formulas, texts_of(study, z, sources), strict=True))
+    results = dict(zip(formulas, study.decode(z, sources), strict=True))
     findings.details = Arithmetic(**decoded(study), sources=[row.text for row in rows], results=results)
     return findings
 

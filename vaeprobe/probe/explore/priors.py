@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vaeprobe.engine import noise
 from vaeprobe.probe.explore import Request
-from vaeprobe.probe.explore.codes import affordable_texts, decoded, numbered, start_decoding, texts_of
+from vaeprobe.probe.explore.codes import affordable, decoded, numbered, start_decoding
 from vaeprobe.probe.explore.details import PriorDistance, PriorSamples
 from vaeprobe.protocols import Prior
 from vaeprobe.protocols.distributions import DiagonalGaussian
@@ -15,7 +15,6 @@ from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.words import self_bleu
 from vaeprobe.utils.errors import CannotRunError
 
-SAMPLES = (50, 500)  # the least and the most, as the decoder's size allows
 MIN_ROWS = 20
 ROWS_PER_DIMENSION = 20  # with fewer, a full covariance is mostly noise and only its diagonal is fitted
 BLOCK_ROWS = 1024
@@ -25,13 +24,13 @@ def sample(study: Study, request: Request) -> Findings[PriorSamples]:
     """Where the number of slots varies, each sample has as many as one of the corpus's rows."""
     findings = start_decoding(study)
     prior = _prior(study, findings)
-    count = max(request.count, study.settings.limit or affordable_texts(study, *SAMPLES))
+    count = max(request.count, study.settings.limit or affordable(study, "prior samples"))
     rows = study.read().shuffled[:count]
     draws = numbered(rows[0], count)
     sources = [draw._replace(text=rows[index % len(rows)].text) for index, draw in enumerate(draws)]
     like = study.posterior(sources)
     z = like.prior_like(prior).sample(noise.source(noise.streams(draws, study.settings.seed, "prior")), 1)
-    texts = texts_of(study, z.view_as(like.mean), sources)
+    texts = study.decode(z.view_as(like.mean), sources)
     findings.details = PriorSamples(**decoded(study), texts=texts[: request.count])
     findings.details.use = None
 

@@ -6,32 +6,19 @@ import numpy as np
 import torch
 
 from vaeprobe.probe.explore import Request
-from vaeprobe.probe.explore.codes import (
-    affordable_texts,
-    bag,
-    codes,
-    decoded,
-    shifted,
-    start_decoding,
-    texts_of,
-    use,
-)
+from vaeprobe.probe.explore.codes import affordable, bag, codes, decoded, shifted, start_decoding, use
 from vaeprobe.probe.explore.details import Moved, Transfer
 from vaeprobe.results import Findings, statistics
-from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study import Study
 from vaeprobe.study.classifiers.bag_of_words import bag_of_words
 from vaeprobe.study.labels import labelled
-from vaeprobe.study.readout.rows import ENCODER_OPERATIONS
 from vaeprobe.utils.errors import InputError, suggest
-
-MIN_DEFAULT_ROWS = 100
-CLASS_ROWS = (100, 2000)  # behind each mean: the least and the most, as the encoder's size allows
 
 
 def transfer(study: Study, request: Request) -> Findings[Transfer]:
     """Each row moves to the label `request.to`, or else to the label after its own."""
     findings, typed = start_decoding(study), study.given_rows()
-    data = labelled(study, affordable_texts(study, 2 * MIN_DEFAULT_ROWS, 2 * DECODED_ROWS) // 2)
+    data = labelled(study, affordable(study, "moved codes", 2))
     if request.to is not None and request.to not in data.classes:
         raise InputError(f"No training row has the label {request.to!r}.", suggest(request.to, data.classes))
     classifier = bag_of_words(study, data)
@@ -44,11 +31,11 @@ def transfer(study: Study, request: Request) -> Findings[Transfer]:
         else np.full_like(own, data.classes.index(request.to))
     )
 
-    each = study.affordable(ENCODER_OPERATIONS, "encoder", len(data.classes), within=CLASS_ROWS)
+    each = study.effort.rows_for("class mean", len(data.classes))
     members = [[row for row in data.train if row.label == label][:each] for label in data.classes]
     means = torch.stack([codes(study, group).mean(0) for group in members])
-    unmoved = texts_of(study, study.latents(rows, use(study)), rows)
-    moved = texts_of(study, shifted(study, rows, request.strength * (means[wanted] - means[own])), rows)
+    unmoved = study.decode(study.latents(rows, use(study)), rows)
+    moved = study.decode(shifted(study, rows, request.strength * (means[wanted] - means[own])), rows)
     verdicts = classifier.predict(moved)
 
     findings.warnings += data.warnings

@@ -14,34 +14,19 @@ from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
 from vaeprobe.utils import cache
 
-SAMPLES = 500
-FEWEST_SAMPLES = 20  # in an overview of a large model
-OPERATIONS = 2e12
-ROWS = (8, 200)  # without --full: the least and the most, as the model's size allows
 LOW_EFFECTIVE_SAMPLES = 2.0
 
 
-def add_bound(
-    findings: Findings[Details],
-    study: Study,
-    rows: list[Row],
-    elbo: Floats,
-    share_of_work: float,
-) -> None:
+def add_bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> None:
     sampled = study.info.has_latent and study.has_density  # otherwise every importance weight is the same
-    bound = _bound(findings, study, rows, elbo, share_of_work) if sampled else elbo
+    bound = _bound(findings, study, rows, elbo) if sampled else elbo
     targets = [study.target(row) for row in rows]
     tokens = [len(item.ids) for item in targets]
     words = list(map(_scored_words, targets))
     findings.details.has_end_token = END in targets[0].word_index
     findings.add("likelihood.iw_nll", statistics.mean(bound), rows)
-    per_token = statistics.ratio(bound, tokens)
-    findings.add("likelihood.iw_ppl", statistics.exp(per_token), rows)
+    findings.add("likelihood.iw_ppl", statistics.exp(statistics.ratio(bound, tokens)), rows)
     findings.add("likelihood.iw_ppl_word", statistics.exp(statistics.ratio(bound, words)), rows)
-    if per_token.value > (uniform := math.log(study.model.token_space.size)):
-        findings.warnings.append(
-            f"The likelihood bound ({per_token.value:.1f} nats a token) is worse than a uniform guess ({uniform:.1f})."
-        )
 
 
 def _scored_words(tokens: Tokens) -> int:
@@ -50,27 +35,9 @@ def _scored_words(tokens: Tokens) -> int:
     return count + (END in tokens.word_index)
 
 
-def _sample_count(study: Study, share_of_work: float) -> int:
-    if study.settings.samples and not study.scope.overview:  # in an overview, --samples is for the gains
-        return study.settings.samples
-    if earlier := study.scope.earlier_count("likelihood", "samples"):
-        return earlier
-    too_large = share_of_work < 1 and study.affordable(OPERATIONS, "decoder", SAMPLES) < ROWS[0]
-    return FEWEST_SAMPLES if too_large else SAMPLES
-
-
-def _bound(
-    findings: Findings[Details],
-    study: Study,
-    rows: list[Row],
-    elbo: Floats,
-    share_of_work: float,
-) -> Floats:
+def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Floats) -> Floats:
     """Per-row values whose mean is the bound."""
-    samples = _sample_count(study, share_of_work)
-    affordable = study.affordable(share_of_work * OPERATIONS, "decoder", SAMPLES, within=ROWS)
-    count = study.scope.earlier_count("likelihood", "bound_rows") or affordable
-    subset = rows if study.settings.full else rows[:count]
+    samples, subset = study.effort.bound_samples, rows[: study.effort.bound_rows]
 
     def compute() -> cache.Arrays:
         result = np.zeros((3, len(subset)))

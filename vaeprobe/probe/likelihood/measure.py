@@ -18,34 +18,27 @@ from vaeprobe.protocols.codebook import Quantised
 from vaeprobe.protocols.distributions import Distribution
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, ENCODED_ROWS, Study
+from vaeprobe.study import ENCODED_ROWS, Study
 from vaeprobe.utils import cache
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. (2015)
-BRIEF_SHARE = 0.25  # of the work, where the probe is only part of an overview
-RECONSTRUCTION_OPERATIONS = 1e12
-MAX_RECONSTRUCTION_SAMPLES = 16
 RATE_SAMPLES = 32  # for a prior that has no closed-form KL
 CODES_PER_ENTRY = 5  # with fewer, even a codebook that is used evenly has unused entries
 BLOCK_ROWS = 256
 
-_NOT_NEEDED = "the verdict does not need it; a rule on it, or --full, measures it"
 _BOUNDS = tuple(f"likelihood.{name}" for name in ("elbo_nll", "iw_nll", "iw_ppl", "iw_ppl_word"))
 
 
 def measure(study: Study) -> Findings[Details]:
-    deciding = study.scope.only_decides("likelihood")
-    rows = study.rows(DECODED_ROWS if deciding else ENCODED_ROWS)
+    rows = study.rows(ENCODED_ROWS)
     findings = Findings(details=Details(dimensions=study.posterior(rows).units.latent.numel()))
     rate = _add_latent_metrics(findings, study, rows)
-    if reason := why_not(study.model, "score") or (_NOT_NEEDED if deciding else None):
+    if reason := why_not(study.model, "score"):
         findings.skip(("likelihood.reconstruction", *_BOUNDS), reason)
         return findings
 
-    affordable = study.affordable(_share_of_work(study) * RECONSTRUCTION_OPERATIONS, "decoder")
-    earlier = study.scope.earlier_row_count("likelihood.reconstruction", rows)
-    rows = study.rows(earlier or min(max(affordable, DECODED_ROWS), ENCODED_ROWS))
-    samples = max(1, min(MAX_RECONSTRUCTION_SAMPLES, min(affordable, ENCODED_ROWS) // len(rows)))
+    count, samples = study.effort.reconstruction_work(rows)
+    rows = rows[:count]
     reconstruction = _reconstruction(study, rows, samples if study.info.has_latent else None)
     findings.add("likelihood.reconstruction", statistics.mean(reconstruction), rows)
     if rate is None:
@@ -57,12 +50,8 @@ def measure(study: Study) -> Findings[Details]:
     else:
         elbo = reconstruction + rate[: len(rows)]
         findings.add("likelihood.elbo_nll", statistics.mean(elbo), rows)
-        add_bound(findings, study, rows, elbo, _share_of_work(study))
+        add_bound(findings, study, rows, elbo)
     return findings
-
-
-def _share_of_work(study: Study) -> float:
-    return BRIEF_SHARE if "likelihood" in study.scope.brief else 1
 
 
 def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Floats | None:
@@ -89,10 +78,7 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
             ("likelihood.rate", "likelihood.mutual_information"), "the encoder gives no Gaussian variance"
         )
         return None
-    if study.scope.only_decides("likelihood"):  # on fewer rows it would have a lower ceiling than in a report
-        findings.skipped["likelihood.mutual_information"] = _NOT_NEEDED
-    else:
-        _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
+    _add_mutual_information(findings, study, rows[:ENCODED_ROWS])
     if prior is None:
         findings.skipped["likelihood.rate"] = study.info.no_prior
         return None

@@ -1,23 +1,19 @@
 import numpy as np
 import torch
-from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import text_identity
 from vaeprobe.engine import noise
-from vaeprobe.engine.scoring import score
 from vaeprobe.probe.locality import Details
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.results.thresholds import COLLAPSED_NATS
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.bank import text_ids
+from vaeprobe.study.comparison_texts import text_ids
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
 
-OPERATIONS = 6e12
-ROWS = (100, DECODED_ROWS)
 DONORS = 200
 SHOWN = 64  # slots and positions of the heat map
 SHOWN_QUANTILE = 0.9  # of the texts' lengths; few texts stand behind a later position
@@ -25,9 +21,8 @@ _SHARES = ("locality.own_share", "locality.own_share_even", "locality.own_tokens
 
 
 def measure(study: Study) -> Findings[Details]:
-    donors = list({text_identity(row.text): row for row in study.read().shuffled[:DECODED_ROWS]}.values())[
-        :DONORS
-    ]
+    distinct = {text_identity(row.text): row for row in study.read().shuffled[:DECODED_ROWS]}
+    donors = list(distinct.values())[:DONORS]
     if len(study.posterior(donors[:1]).latent) < 2:
         raise CannotRunError(
             "the latent is one vector, not a row of slots", "`probe position` shows where it helps."
@@ -35,7 +30,7 @@ def measure(study: Study) -> Findings[Details]:
     if len(donors) < 2:
         raise CannotRunError("the corpus has only one distinct text", "Give more rows.")
     passes = 1 + int(_slot_counts(study, donors).mean())
-    asked = study.rows(study.affordable(OPERATIONS, "decoder", passes, within=ROWS))
+    asked = study.rows(study.effort.rows_for("locality", passes))
     rows = [row for row, count in zip(asked, _slot_counts(study, asked), strict=True) if count > 1]
     if not rows:
         raise CannotRunError("every text has only one slot", "`probe position` shows where it helps.")
@@ -70,11 +65,7 @@ def _rises(study: Study, rows: list[Row], donors: list[Row]) -> list[Floats]:
     draws = noise.uniform(noise.streams(rows, study.settings.seed, "slots"), z.shape[1])
     others = torch.from_numpy(text_ids(rows)[:, None] != text_ids(donors))  # [rows, donors]
 
-    def losses(chosen: list[int], latents: Tensor) -> Tensor:
-        sources = [rows[at].text for at in chosen]
-        return score(study.model, [tokens[at] for at in chosen], sources, latents[:, None])[:, 0]
-
-    clean = losses(list(range(len(rows))), z)
+    clean = study.losses(z, rows)
     rises = [np.zeros((count, len(item.ids))) for count, item in zip(counts, tokens, strict=True)]
     with stage("Swapping slots", int(counts.sum())) as advance:
         for slot in range(counts.max()):
@@ -86,7 +77,7 @@ def _rises(study: Study, rows: list[Row], donors: list[Row]) -> list[Floats]:
             donor = (rank <= draws[having, slot, None] * rank[:, -1:]).sum(1)
             swapped = z[having]
             swapped[:, slot] = donor_z[donor, place]
-            for at, found in zip(having, losses(having, swapped), strict=True):
+            for at, found in zip(having, study.losses(swapped, [rows[at] for at in having]), strict=True):
                 steps = len(tokens[at].ids)
                 rises[at][slot] = (found[:steps] - clean[at, :steps]).numpy()
             advance(len(having))

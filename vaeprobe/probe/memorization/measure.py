@@ -90,9 +90,7 @@ def _add_label_only(findings: Findings, study: Study, spelling: Spelling) -> Non
         findings.skip(names, NO_LABELS)
         return
     if "train" in study.corpus and study.read("train").labelled:
-        folds = [
-            (study.read("train").shuffled[: None if study.settings.full else BASELINE_TRAINING_ROWS], rows)
-        ]
+        folds = [(study.read("train").shuffled[: study.effort.unless_full(BASELINE_TRAINING_ROWS)], rows)]
     else:  # each half is guessed from the other
         half = len(rows) // 2
         folds = [(rows[half:], rows[:half]), (rows[:half], rows[half:])]

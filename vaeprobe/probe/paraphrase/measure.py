@@ -6,9 +6,6 @@ from vaeprobe.results import Findings
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils.errors import CannotRunError
 
-# Edits and samples decode each row a dozen times more.
-REDECODED_ROWS = 500
-OVERVIEW_REDECODED_ROWS = 200
 SHOWN_ROWS = 3
 MAX_SHOWN_ROWS = 50
 
@@ -39,8 +36,8 @@ def measure(study: Study) -> Findings[Details]:
     def trial(count: int | None) -> Trial:
         return Trial(study, usable[:count], method)
 
-    main = trial(study.row_count(DECODED_ROWS))
-    fewer = trial(study.row_count(OVERVIEW_REDECODED_ROWS if study.scope.overview else REDECODED_ROWS))
+    main = trial(study.effort.evaluated(DECODED_ROWS))
+    fewer = trial(study.effort.redecoded_rows)
     quality.add_text_scores(findings, main)
     quality.add_diversity(findings, fewer)
     if not isinstance(study.model, BagPredictor):

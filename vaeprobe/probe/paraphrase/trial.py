@@ -7,9 +7,7 @@ from functools import cached_property
 from torch import Tensor
 
 from vaeprobe.corpus import Row, hash64
-from vaeprobe.engine import noise
 from vaeprobe.engine.checks import require_shape
-from vaeprobe.engine.decoding import decode
 from vaeprobe.probe.paraphrase.scores import Words, bleu
 from vaeprobe.protocols.bags import BagModel
 from vaeprobe.results import Findings, statistics
@@ -85,14 +83,8 @@ class Trial:
 
     def outputs_with(self, bags: dict[int, Bag]) -> list[Words]:
         """What is written for some rows, by their index, when only their bags change."""
-        rows, settings = [self.inputs[index] for index in bags], self.study.settings
-        texts = decode(
-            self.study.model,
-            self.as_z(list(bags.values())),
-            [row.text for row in rows],
-            method=self.method,
-            width=settings.beam_width,
-            streams=noise.streams(rows, settings.seed, "words"),
+        texts = self.study.decode(
+            self.as_z(list(bags.values())), [self.inputs[at] for at in bags], self.method
         )
         return [self.study.model_words(text) for text in texts]
 

@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from operator import itemgetter
 
 import numpy as np
@@ -9,19 +10,18 @@ from vaeprobe.probe.position import Details, gains
 from vaeprobe.protocols import END
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.thresholds import MIN_BASELINE_LOSS
-from vaeprobe.study import DECODED_ROWS, MARGINAL_SAMPLES, Study
-from vaeprobe.study.scored_rows import OPERATIONS, default_row_count, row_count, scored_rows, whole_length
+from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study.scored_rows import scored_rows, whole_length
 from vaeprobe.study.word_losses import WordLosses, word_losses
 from vaeprobe.utils.errors import InputError
 
 ALIGNED_POSITIONS = 10
-MIN_CURVE_ROWS = 8
 
 
 def measure(study: Study) -> Findings[Details]:
     scored = scored_rows(study)
     rows, pooled, baseline = scored.rows, scored.losses, scored.method.baseline
-    length, curve_rows = _one_length(study, _curve_row_count(study))
+    length, curve_rows = _one_length(study)
     curve = word_losses(study, curve_rows, baseline)
     has_end = END in study.target(rows[0]).word_index
     details = Details(**vars(scored.method), length=length, rows=len(curve_rows), has_end_token=has_end)
@@ -42,16 +42,7 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
-def _curve_row_count(study: Study) -> int:
-    """No metric rests on the curve, so it shrinks with the rows of an overview."""
-    most = default_row_count(study)
-    if "position" not in study.scope.brief:
-        return most
-    affordable = study.affordable(OPERATIONS, "decoder", MARGINAL_SAMPLES, within=(MIN_CURVE_ROWS, most))
-    return min(affordable, row_count(study))
-
-
-def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
+def _one_length(study: Study) -> tuple[int, list[Row]]:
     """The length that was asked for, else a common one, and rows of it from the whole split."""
     length = study.settings.length
     counts = Counter(whole_length(study, row) for row in study.read().shuffled[:DECODED_ROWS])
@@ -59,16 +50,10 @@ def _one_length(study: Study, default_rows: int) -> tuple[int, list[Row]]:
     if length is None:
         # Weighting by length avoids a curve of three points where a longer one is nearly as common.
         length = max(sorted(counts), key=lambda words: counts[words] * min(words, ALIGNED_POSITIONS))
-        default_rows = max(default_rows // 4, MIN_CURVE_ROWS)
-    wanted = study.row_count(default_rows)
-    if study.scope.overview and study.settings.limit:
-        wanted = min(study.settings.limit, default_rows)
-    rows = []
-    for row in study.read().shuffled:
-        if whole_length(study, row) == length:
-            rows.append(row)
-            if len(rows) == wanted:
-                break
+    every = study.read().shuffled
+    rows = list(
+        islice((row for row in every if whole_length(study, row) == length), study.effort.curve_rows(every))
+    )
     if not rows:
         common = ", ".join(str(words) for words, _ in counts.most_common(5))
         raise InputError(

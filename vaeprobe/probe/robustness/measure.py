@@ -9,9 +9,8 @@ from torch.nn import functional
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import distinct_texts
 from vaeprobe.engine import noise
-from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.encoding import encode
-from vaeprobe.engine.scoring import predictions, score
+from vaeprobe.engine.scoring import predictions
 from vaeprobe.probe.explore.codes import moving_warnings
 from vaeprobe.probe.robustness import NOISE_SHARES, Details, LengthBin, Prediction
 from vaeprobe.protocols import ParallelDecoder, StepDecoder, why_not
@@ -19,16 +18,12 @@ from vaeprobe.protocols.padding import pad
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Study
+from vaeprobe.study import Study
 from vaeprobe.study.spelling import spelling_of, why_no_lengths
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 from vaeprobe.utils.progress import stage
 
-DECODER_OPERATIONS = 6e12
-ENCODER_OPERATIONS = 1e12
-ROWS = (100, DECODED_ROWS)
-SCALE_ROWS = (200, 2000)
 MIN_SCALE_ROWS = 20
 ROUNDING = 1e-6  # a dimension that varies less is constant, and gets no noise
 POOR_ACCURACY = 0.5
@@ -54,8 +49,8 @@ class Scale:
 
 
 def measure(study: Study) -> Findings[Details]:
-    rows = study.rows(study.affordable(DECODER_OPERATIONS, "decoder", 2 * len(NOISE_SHARES), within=ROWS))
-    sample = study.read().shuffled[: study.affordable(ENCODER_OPERATIONS, "encoder", within=SCALE_ROWS)]
+    rows = study.rows(study.effort.rows_for("robustness", 2 * len(NOISE_SHARES)))
+    sample = study.read().shuffled[: study.effort.rows_for("scale of z")]
     if distinct_texts(sample) < MIN_SCALE_ROWS:
         raise CannotRunError(
             f"standardising z takes {MIN_SCALE_ROWS} distinct rows or more", "Give more rows."
@@ -114,17 +109,14 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
     z, sources, seed = study.latents(rows), [row.text for row in rows], study.settings.seed
     draws = noise.normal(noise.streams(rows, seed, "robustness"), z.shape[1:]).float()  # for every share
     by_words, scores = _prediction(study) == "words", why_not(study.model, "score") is None
-    tokens = [study.target(row) for row in rows] if scores or not by_words else []
+    tokens = [] if by_words else [study.target(row) for row in rows]
     hits, losses = np.zeros((2, len(NOISE_SHARES), len(rows)))
     texts = {}
     with stage("Adding noise", len(NOISE_SHARES)) as advance:
         for level, share in enumerate(NOISE_SHARES):
             noisy = scale.noisy(z, draws, share)
             if by_words or share in (0, 1):
-                streams, width = noise.streams(rows, seed, "words"), study.settings.beam_width
-                texts[share] = decode(
-                    study.model, noisy, sources, method=method, width=width, streams=streams
-                )
+                texts[share] = study.decode(noisy, rows, method)
             if share == 0:  # the first
                 spelling = spelling_of(study, rows, texts[0])
                 words = list(map(spelling.source, sources))
@@ -135,7 +127,7 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
                 found = predictions(study.model, tokens, sources, noisy)
                 hits[level] = (found == pad([item.ids for item in tokens])[0]).sum(1).numpy()
             if scores:
-                losses[level] = score(study.model, tokens, sources, noisy[:, None]).sum((1, 2)).numpy()
+                losses[level] = study.losses(noisy, rows).sum(1).numpy()
             advance(1)
     return {
         "hits": hits,

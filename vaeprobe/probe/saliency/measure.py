@@ -12,13 +12,11 @@ from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
-from vaeprobe.study import DECODED_ROWS, Half, Study
+from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import CannotRunError
 
 ALIGNED_POSITIONS = 10
-OPERATIONS = 5e11
-MIN_DEFAULT_ROWS = 30
 MAX_WORDS = 200  # the cost grows with the square of the length
 SHOWN_ROWS = 3
 SHOWN_REPEATS = 16
@@ -33,11 +31,10 @@ def measure(study: Study) -> Findings[Details]:
     sample = study.read().shuffled[:DECODED_ROWS]
     length = int(np.mean([min(len(study.unit.split(row.text)), MAX_WORDS) for row in sample]))
 
-    def affordable(half: Half, passes: int) -> int:
-        return study.affordable(OPERATIONS, half, passes, within=(MIN_DEFAULT_ROWS, DECODED_ROWS))
-
-    rows = _spaced(study, typed or study.rows(affordable("encoder", length + 3)), findings)
-    scored = rows if typed else rows[: study.row_count(affordable("decoder", length + 2))]
+    rows = _spaced(study, typed or study.rows(study.effort.rows_for("input saliency", length + 3)), findings)
+    scored = rows[
+        : None if typed else study.effort.evaluated(study.effort.rows_for("output saliency", length + 2))
+    ]
     shown = rows if typed else rows[:SHOWN_ROWS]
     examples = _measures(study, replacer, shown, shown, SHOWN_REPEATS, findings)
     overall = examples if typed else _measures(study, replacer, rows, scored, 1, findings)
@@ -119,7 +116,11 @@ def _refusals(study: Study, tracer: Any, rows: list[Row]) -> dict[str, str]:
 
 def _on_a_sphere(study: Study, row: Row) -> bool:
     z = study.latents(
-        [row, row._replace(text=f"{row.text} {row.text} a"), *study.read().shuffled[: study.pilot_rows]]
+        [
+            row,
+            row._replace(text=f"{row.text} {row.text} a"),
+            *study.read().shuffled[: study.effort.pilot_rows],
+        ]
     )
     lengths = z.norm(dim=-1)[filled(z)]
     return bool(lengths.max() - lengths.min() < SAME_LENGTH * lengths.max())

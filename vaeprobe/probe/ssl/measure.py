@@ -19,25 +19,20 @@ from vaeprobe.utils.progress import stage
 
 SUBSAMPLES = 5
 MIN_LABELS_FOR_ALL = 10  # a class; with fewer there is nothing to stop early on
-OVERVIEW_ENCODER_OPERATIONS = 4e12
-BRIEF_ENCODER_OPERATIONS = 2e12
-POOL_OPERATIONS = 3.5e11
-OVERVIEW_FIT_SIZE = 4e6  # rows × features × classes of one subsample
-LEAST_TEST_ROWS = 500
 OVERVIEW_ALWAYS = 50  # labels a class
 
 
 def measure(study: Study) -> Findings[Details]:
-    data = labelled(study, _test_rows(study))
-    uses = ("z", "mu") if study.scope.overview or study.settings.use in (None, "both") else (study.use,)
+    data = labelled(study, study.effort.label_rows)
+    uses = ("z", "mu") if study.purpose.overview or study.settings.use in (None, "both") else (study.use,)
     regimes = study.settings.per_class or REGIMES
     if uses == ("mu",) and not study.info.has_mean:
         raise CannotRunError("the file holds samples of z, and not μ", "Give --use z.")
-    deciding = study.scope.only_decides("ssl")
+    deciding = study.purpose.only_decides("ssl")
     if deciding or not study.info.has_mean or (len(uses) == 2 and study.info.mean_is_z):
         uses = ("z",)
     details = Details(
-        classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=_pool_size(study)
+        classes=data.classes, regimes=list(regimes), uses=list(uses), c={}, pool=study.effort.label_pool
     )
     findings = Findings(warnings=list(data.warnings), details=details)
     prefixes = (*uses, "gap") if len(uses) == 2 else uses
@@ -61,13 +56,6 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
-def _test_rows(study: Study) -> int | None:
-    """None for all. Beside a verdict, a large encoder reads only as many as it needs to place an F1."""
-    if "ssl" not in study.scope.brief or study.scope.earlier or not study.has_large_encoder:
-        return None
-    return max(study.affordable(POOL_OPERATIONS, "encoder"), LEAST_TEST_ROWS, 2 * study.scope.least_rows)
-
-
 def subsamples(data: Labelled, per_class: int, seed: int) -> list[list[Row]]:
     """Balanced draws that depend on the seed and the rows, and on neither the model nor the file's order."""
     labels = data.codes(data.train)
@@ -77,18 +65,9 @@ def subsamples(data: Labelled, per_class: int, seed: int) -> list[list[Row]]:
     return [[data.train[index] for index in np.lexsort((draw, labels))[picks]] for draw in draws.T]
 
 
-def _pool_size(study: Study) -> int | None:
-    """The training rows that large subsamples are drawn from, or None for all."""
-    if study.scope.earlier is not None:
-        return study.scope.earlier_count("ssl", "pool")
-    if "ssl" not in study.scope.brief or study.settings.per_class:
-        return None
-    return max(study.affordable(POOL_OPERATIONS, "encoder"), 2)
-
-
 def _pooled(study: Study, data: Labelled, per_class: int) -> Labelled:
     """Large subsamples hardly differ in their scores, so they may overlap, which spares the encoder."""
-    size, classes = _pool_size(study), len(data.classes)
+    size, classes = study.effort.label_pool, len(data.classes)
     if size is None or per_class <= OVERVIEW_ALWAYS or size >= SUBSAMPLES * per_class * classes:
         return data
     most, seen = max(per_class, size // classes), {label: count(1) for label in data.classes}
@@ -104,17 +83,12 @@ def _why_not(study: Study, data: Labelled, regime: str) -> str | None:
     if regime != "all" and counts[rarest] < needed:
         rows_of_it = f"{counts[rarest]:,} training row{'s' * (counts[rarest] != 1)}"
         return f"the class {rarest!r} has {rows_of_it}, not {needed:,}{label_faults.if_rare(rarest, counts)}"
-    if not study.scope.overview or study.settings.full or study.settings.per_class:
+    if regime != "all" and needed <= OVERVIEW_ALWAYS:
         return None
-    # One report must stay quick whatever the model's size.
     rows = len(data.train) if regime == "all" else needed * len(counts)
-    size = (
-        rows * study.posterior(data.test[:1]).units.latent.numel() * (0.1 if regime == "all" else len(counts))
-    )
+    size = rows * study.first_posterior.units.latent.numel() * (0.1 if regime == "all" else len(counts))
     encoded = rows if regime == "all" else min(len(_pooled(study, data, needed).train), rows * SUBSAMPLES)
-    operations = BRIEF_ENCODER_OPERATIONS if "ssl" in study.scope.brief else OVERVIEW_ENCODER_OPERATIONS
-    too_slow = size > OVERVIEW_FIT_SIZE or encoded > study.affordable(operations, "encoder")
-    if too_slow and (regime == "all" or needed > OVERVIEW_ALWAYS):
+    if not study.effort.allows_label_regime(encoded, size):
         return "it would take too long at this size; `probe ssl` or --full runs it"
     return None
 

@@ -9,8 +9,6 @@ from vaeprobe.results.statistics import Estimate
 from vaeprobe.study import Study
 from vaeprobe.study.typical import distinct_rows
 
-FIRST_LOOK_OPERATIONS = 1.5e11
-FIRST_LOOK_ROWS = (100, 500)  # the least and the most, as the model's size allows
 DOUBLINGS = 4
 MOST_DRAWS = 8  # beyond that, the texts themselves are what varies
 SAVED_ROWS = 4000
@@ -51,7 +49,7 @@ def enough_evidence(study: Study) -> tuple[Evidence, int]:
     that lie on a limit, so the last look keeps its 95% interval."""
 
     def look() -> tuple[Evidence, int]:
-        for count, draws in _looks(study):
+        for count, draws in _row_counts_to_try(study):
             found = gather(study, [as_read(study, row) for row in distinct_rows(study)[:count]], draws)
             if (
                 len({decide(each) for each in (found, found.moved(EARLY_REACH), found.moved(-EARLY_REACH))})
@@ -63,16 +61,16 @@ def enough_evidence(study: Study) -> tuple[Evidence, int]:
     return study.shared("evidence", look)
 
 
-def _looks(study: Study) -> Iterator[tuple[int, int]]:
+def _row_counts_to_try(study: Study) -> Iterator[tuple[int, int]]:
     """Rows and draws. When the rows run out, each is set against more partners."""
     rows, route = distinct_rows(study), route_of(study)
     if route == "saved":
-        yield study.row_count(SAVED_ROWS) or len(rows), 1
+        yield study.effort.evaluated(SAVED_ROWS) or len(rows), 1
         return
-    least = study.scope.earlier_row_count("verdict.local_share", rows) or study.scope.least_rows
-    first = study.affordable(FIRST_LOOK_OPERATIONS, route, len(Sources._fields), within=FIRST_LOOK_ROWS)
+    least = study.effort.least_verdict_rows(rows)
+    first = study.effort.rows_for(f"verdict by {route}", len(Sources._fields))
     looks = []
     for work in (max(first, least) * 2**times for times in range(DOUBLINGS + 1)):
-        count = min(study.row_count(work) or len(rows), len(rows))
+        count = min(study.effort.evaluated(work) or len(rows), len(rows))
         looks.append((count, min(max(work // count, 1), MOST_DRAWS)))
     yield from dict.fromkeys(looks)

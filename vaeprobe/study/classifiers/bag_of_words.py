@@ -46,7 +46,7 @@ def bag_of_words(study: Study, data: Labelled, first_words: int | None = None) -
     """Trained on whole texts, or on their first few words."""
 
     def build() -> BagOfWords:
-        rows = data.train[: None if study.settings.full else DEFAULT_TRAINING_ROWS]
+        rows = data.train[: study.effort.unless_full(DEFAULT_TRAINING_ROWS)]
         texts, labels = [row.text for row in rows], data.codes(rows)
         key = ("bag of words", version("scikit-learn"), first_words, digest(texts, labels.tolist()))
         tokens = partial(_tokens, study.unit, first_words)

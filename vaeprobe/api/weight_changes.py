@@ -10,7 +10,7 @@ import torch
 
 from vaeprobe.adapters.native_paraphrase import BagAdapter
 from vaeprobe.adapters.reference import ReferenceAdapter
-from vaeprobe.api.holdings import has_info, holdings, modules_of
+from vaeprobe.api.adapter_modules import has_info, modules_of, parts_of
 from vaeprobe.protocols import ModelInfo, info_of
 from vaeprobe.utils.files import digest
 
@@ -30,14 +30,14 @@ def remember(model: object) -> None:
 def refresh(model: object) -> None:
     """Make a live model, and each adapter inside it, answer and describe itself as it is now."""
     forget_tables(model)
-    for adapter in filter(has_info, holdings(model)):
+    for adapter in filter(has_info, parts_of(model)):
         with suppress(AttributeError):  # a frozen adapter speaks for itself
             adapter.info = _current_info(adapter)
 
 
 def forget_tables(model: object) -> None:
     """Drop what our adapters derive from their weights."""
-    for adapter in holdings(model):
+    for adapter in parts_of(model):
         if isinstance(adapter, ReferenceAdapter | BagAdapter):
             for name, _ in inspect.getmembers(
                 type(adapter), lambda member: isinstance(member, cached_property)

@@ -19,14 +19,11 @@ from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
 from vaeprobe.study import Study
 from vaeprobe.utils.errors import CannotRunError
 
-ROWS = (2000, 8000)  # the least and the most, as the encoder's size allows
-ENCODER_OPERATIONS = 1e12
-COPIES_OF_CODES = 4  # in the size of float32: the search for neighbours holds two in float64
 BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Bank:
+class ComparisonTexts:
     """It may hold evaluated rows. A text is never compared with itself or a copy, so each result is held out."""
 
     study: Study
@@ -83,8 +80,8 @@ class Bank:
         return DiagonalGaussian(centres, torch.zeros_like(centres)).double()
 
 
-def bank_of(study: Study) -> Bank:
-    return study.shared("bank", lambda: _gather(study))
+def comparison_texts(study: Study) -> ComparisonTexts:
+    return study.shared("comparison texts", lambda: _gather(study))
 
 
 def text_ids(rows: Sequence[Row]) -> NDArray[np.uint64]:
@@ -92,12 +89,9 @@ def text_ids(rows: Sequence[Row]) -> NDArray[np.uint64]:
     return np.array([hash64(text_identity(row.text)) for row in rows], dtype=np.uint64)
 
 
-def _gather(study: Study) -> Bank:
+def _gather(study: Study) -> ComparisonTexts:
     """Training rows first, then the evaluated split's, whatever --limit says."""
-    count = (
-        ROWS[0] if study.has_large_encoder else study.affordable(ENCODER_OPERATIONS, "encoder", within=ROWS)
-    )
-    count = min(count, study.rows_in_memory // COPIES_OF_CODES)
+    count = study.effort.comparison_rows
     evaluated = study.read()
     rows = evaluated.shuffled[:count]
     if "train" in study.corpus and (study.read("train").labelled or not evaluated.labelled):
@@ -108,4 +102,4 @@ def _gather(study: Study) -> Bank:
             rows = together
     if distinct_texts(rows) < 2:
         raise CannotRunError("the corpus has only one distinct text", "Give more rows.")
-    return Bank(study, rows)
+    return ComparisonTexts(study, rows)

@@ -21,9 +21,7 @@ _OF_THIS_RUN = ("device", "cache", "group", "text")
 class Starter(NamedTuple):
     text: str
     warnings: list[str]
-    consented: bool = (
-        True  # False if it runs code that only a saved report named, which anyone may have written
-    )
+    consented: bool = True  # not if it runs code that only a saved report, which anyone may write, named
 
 
 def starter_config(job: Job, place: Path, split_given: bool) -> Starter:

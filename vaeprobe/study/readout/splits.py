@@ -7,13 +7,11 @@ from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.labels import HELD_OUT, labelled
 from vaeprobe.utils.errors import CannotRunError, InputError
 
-TRAINING_ROWS = (2000, 12_000)  # the least and the most, as the encoder's size allows
 MIN_TRAINING_ROWS = 100
-ENCODER_OPERATIONS = 1e12
 
 
 @dataclass(frozen=True)
-class Division:
+class ClassifierSplits:
     train: list[Row]
     test: list[Row]
     spare: list[Row]  # training rows that would take too long to encode
@@ -21,19 +19,19 @@ class Division:
     warnings: list[str]
 
 
-def divide(study: Study) -> Division:
-    count = study.affordable(ENCODER_OPERATIONS, "encoder", 2, within=TRAINING_ROWS)
+def classifier_splits(study: Study) -> ClassifierSplits:
+    count = study.effort.rows_for("classifier of z", 2)
     evaluated, why_no_labels = min(DECODED_ROWS, count // 2), None
     try:
         data = labelled(study, evaluated)
         train, test, warnings = data.train, data.test, data.warnings
     except CannotRunError as refusal:
         train, test, warnings = _without_labels(study)
-        test, why_no_labels = test[: study.row_count(evaluated)], refusal.cause
+        test, why_no_labels = test[: study.effort.evaluated(evaluated)], refusal.cause
     if len(train) < MIN_TRAINING_ROWS:
         raise _too_few()
-    count = len(train) if study.settings.full else count
-    return Division(train[:count], test, train[count:], why_no_labels, list(warnings))
+    count = study.effort.unless_full(count) or len(train)
+    return ClassifierSplits(train[:count], test, train[count:], why_no_labels, list(warnings))
 
 
 def _without_labels(study: Study) -> tuple[list[Row], list[Row], list[str]]:

@@ -11,13 +11,13 @@ from vaeprobe.protocols import ModelInfo
 SEARCH_DEPTH = 4
 
 
-def holdings(model: object) -> list[Any]:
+def parts_of(model: object) -> list[Any]:
     """The model, and whatever it holds or names in its methods."""
     return list({id(found): found for found in _reachable(model, SEARCH_DEPTH, {})}.values())
 
 
 def modules_of(model: object) -> list[nn.Module]:
-    networks = [found for found in holdings(model) if isinstance(found, nn.Module)]
+    networks = [found for found in parts_of(model) if isinstance(found, nn.Module)]
     return list(dict.fromkeys(part for network in networks for part in network.modules()))
 
 
