@@ -6,7 +6,7 @@ from typing import Literal
 from vaeprobe.results.catalogue import Fields
 from vaeprobe.results.report import Run
 
-# The own marginal, one over other texts' codes, a language model, other rows' z, and counts without a decoder.
+# The own marginal, one over other texts' codes, and a language model. Only stored reports have the last two.
 BaselineKind = Literal["self", "fitted", "model", "others", "stand-in"]
 MARGINAL_SAMPLES = 64
 
@@ -37,8 +37,7 @@ class Baseline:
                 return name + ngrams * bool(self.ngram_share)
             case "stand-in":
                 return (
-                    f"word counts in {self.codes:,} texts. There is no decoder, so counts in the texts with the "
-                    "nearest codes stand in for one, and the total is a lower bound"
+                    f"word counts in {self.codes:,} texts, without a decoder, so the total is a lower bound"
                 )
         return "a mixture of other rows' latents, with the source held fixed, which errs upwards"
 
@@ -58,7 +57,7 @@ class Baseline:
 def baselines_differ(*runs: Run) -> bool:
     """Whether the models, and no setting, led to different kinds. Their gains cannot be set side by side."""
     kinds = {*map(baseline_of, runs)} - {None}
-    return len(kinds) > 1 and ("stand-in" in kinds or kinds == {"self", "fitted"})
+    return len(kinds) > 1 and ("stand-in" in kinds or "model" not in kinds)
 
 
 def baseline_of(run: Run) -> str | None:

@@ -56,8 +56,8 @@ class ComparisonTexts:
 
     def losses_with(self, chosen: Tensor, documents: Documents) -> Tensor:
         """Token losses [documents, count, steps] with the codes of the bank's rows `chosen` [documents, count]."""
-        model = self.study.model
-        if not self.study.info.latent_is_summary:
+        model, info = self.study.model, self.study.info
+        if info.sees_source or not info.latent_is_summary:
             return documents.score(model, self.codes[chosen])
         # Such a decoder rebuilds the code from its source, so the other text must come along.
         targets = [tokens for tokens in documents.tokens for _ in range(chosen.shape[1])]

@@ -58,6 +58,20 @@ def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     return Labelled(train, test, classes, warnings)
 
 
+def why_unlabelled(study: Study) -> str | None:
+    """Why no classifier can be scored on the labels, if none can."""
+    try:
+        labelled(study)
+    except CannotRunError as refusal:
+        return refusal.cause
+    return None
+
+
+def has_labels(study: Study) -> bool:
+    """Whether the evaluated rows came with any, usable or not."""
+    return study.read().labelled or UNREAD_SCORES in study.read().notes
+
+
 def classes_of(rows: Sequence[Row]) -> list[str]:
     """The labels of evaluated rows, of which there must be two or more."""
     if rows[0].label is None:

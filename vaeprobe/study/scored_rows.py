@@ -78,7 +78,7 @@ def _choose_baseline(study: Study, rows: list[Row]) -> BaselineKind | None:
         effective = word_losses(study, rows[: study.effort.pilot_rows], "self").effective_samples.mean()
         if effective >= MIN_EFFECTIVE_SAMPLES or study.purpose.baseline == "self":
             return "self"
-    return "others" if info.sees_source and len(rows) > 1 else "fitted"
+    return "fitted"
 
 
 def _check_language_model(study: Study, baseline: Model, rows: list[Row]) -> None:

@@ -1,6 +1,5 @@
 """Each word's loss with the latent, and under a baseline that lacks it."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,9 +14,7 @@ from vaeprobe.engine.importance import (
     Marginal,
     expected_losses,
     own_marginal,
-    prefix_weights,
     rounds_of,
-    with_own_code,
 )
 from vaeprobe.engine.scoring import by_word, score
 from vaeprobe.protocols import info_of
@@ -31,7 +28,6 @@ from vaeprobe.study.prefix_codes import prefix_codes
 from vaeprobe.utils import cache
 
 POSTERIOR_SAMPLES = 4
-OTHER_LATENTS = 8
 SAMPLES_A_PROPOSAL = 12
 
 
@@ -62,9 +58,6 @@ def word_losses(study: Study, rows: Sequence[Row], baseline: BaselineKind | None
     """A row is scored once in a study."""
     known: dict[int, tuple[Floats, float]] = study.shared(f"word losses {baseline}", dict)
     if missing := [row for row in rows if row.key not in known]:
-        # Such a baseline takes the other rows' latents, so one row cannot be scored alone.
-        company = study.read().shuffled[:2] if baseline == "others" and len(missing) == 1 else []
-        missing += [row for row in company if row not in missing]
         arrays = _stored(study, missing, baseline)
         found = np.split(arrays["losses"], arrays["sizes"].cumsum()[:-1], axis=1)
         for row, losses, samples in zip(missing, found, arrays["effective"], strict=True):
@@ -79,7 +72,7 @@ def samples_of(study: Study, baseline: BaselineKind | None) -> int:
     if baseline == "fitted":
         return STRATA * rounds_of(study.effort.gain_samples, STRATA)
     if baseline != "self":
-        return OTHER_LATENTS
+        return POSTERIOR_SAMPLES
     count = len(_proposals(study, study.first_posterior))
     least = (
         0
@@ -107,11 +100,10 @@ def _stored(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) ->
 
 
 def _compute(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -> cache.Arrays:
-    documents = study.documents(rows)
     samples = POSTERIOR_SAMPLES if study.use == "z" else None
     losses: dict[int, Floats] = {}  # [with z, baseline, far baseline; words + 1]
     effective, held = np.zeros(len(rows)), samples_of(study, baseline)
-    for indices, chunk in documents.chunks("Scoring each position", held):
+    for indices, chunk in study.documents(rows).chunks("Scoring each position", held):
         if baseline == "self":
             proposals = _proposals(study, chunk.posterior)
             loss, without = own_marginal(study.model, chunk, proposals, held // len(proposals))
@@ -119,8 +111,6 @@ def _compute(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -
             loss = expected_losses(study.model, chunk, samples)
         if baseline == "fitted":
             without = fitted_baseline(study).marginal([rows[at] for at in indices], chunk, loss)
-        elif baseline == "others":
-            without = _under_others(study, chunk, indices, documents, loss)
         elif baseline != "self":
             exact = _under_language_model(study, chunk) if baseline else loss
             without = Marginal(exact, exact, torch.zeros(len(indices)))
@@ -136,14 +126,3 @@ def _compute(study: Study, rows: Sequence[Row], baseline: BaselineKind | None) -
 def _under_language_model(study: Study, chunk: Documents) -> Tensor:
     assert study.baseline is not None
     return score(study.baseline, chunk.tokens, chunk.sources, torch.zeros(len(chunk.tokens), 1, 0))[:, 0]
-
-
-def _under_others(
-    study: Study, chunk: Documents, indices: list[int], everything: Documents, own: Tensor
-) -> Marginal:
-    count = len(everything.tokens)
-    others = (torch.tensor(indices)[:, None] + torch.arange(1, min(OTHER_LATENTS, count - 1) + 1)) % count
-    losses = chunk.score(study.model, everything.posterior.mean[others])
-    totals = prefix_weights(losses, torch.zeros(others.shape)).logsumexp(1) - math.log(others.shape[1])
-    far = with_own_code(totals, own, torch.tensor(others.shape[1]))
-    return Marginal(-totals.diff(dim=-1), -far.diff(dim=-1), torch.zeros(len(indices)))

@@ -26,7 +26,7 @@ class Budget(Probe[Details]):
     question = "How many of z's nats go to the label, the opening, the length and the rest?"
     title = "Budget: where do the nats that z saves go?"
     rank = 10
-    needs = (needs.latent, needs.texts, needs.encoder, _from_z_alone)
+    needs = (needs.latent, needs.texts, needs.encoder, needs.scorer, _from_z_alone)
     settings = ("use", "baseline", "samples")
     details = Details
     metrics = {

@@ -2,33 +2,22 @@ from collections.abc import Callable
 from functools import partial
 
 from vaeprobe.corpus import Row
-from vaeprobe.probe.budget import Details, parts, stand_in, swaps
-from vaeprobe.probe.budget.reading import read_label_and_length
-from vaeprobe.protocols import why_not
+from vaeprobe.probe.budget import Details, parts, swaps
+from vaeprobe.probe.budget.scores import score_label_and_length
 from vaeprobe.results import Findings
 from vaeprobe.results.statistics import Estimate
 from vaeprobe.results.thresholds import COLLAPSED_NATS, OPENING_WORDS
 from vaeprobe.study import Study
-from vaeprobe.study.comparison_texts import comparison_texts
-from vaeprobe.study.labels import labelled
+from vaeprobe.study.labels import why_unlabelled
 from vaeprobe.study.scored_rows import scored_rows
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
-from vaeprobe.utils.errors import CannotRunError
 
 
 def measure(study: Study) -> Findings[Details]:
-    has_decoder = why_not(study.model, "score") is None
-    if study.has_slots and not has_decoder:
-        raise CannotRunError("only the decoder can show what a varying number of slots holds")
-    rows = scored_rows(study).rows if has_decoder else stand_in.rows_to_score(study)
-    why_no_labels = _why_no_labels(study)
-    reading = read_label_and_length(comparison_texts(study), rows, with_label=why_no_labels is None)
-    if has_decoder:
-        scored, reading = scored_rows(study), swaps.capped(study, rows, reading)
-    else:
-        scored = stand_in.scored_rows(study, rows, reading)
-
-    columns, far = (parts.columns(losses, reading) for losses in (scored.losses, scored.losses.far))
+    scored, why_no_labels = scored_rows(study), why_unlabelled(study)
+    rows = scored.rows
+    scores = swaps.capped(study, rows, score_label_and_length(study, rows, with_label=why_no_labels is None))
+    columns, far = (parts.columns(losses, scores) for losses in (scored.losses, scored.losses.far))
 
     def estimated(figure: Callable[[parts.Columns], Estimate]) -> Estimate:
         return figure(columns).reaching(figure(far).value)
@@ -56,12 +45,4 @@ def _why_no_excess(study: Study, rows: list[Row], columns: parts.Columns) -> str
         return f"{UNSPACED[0]}. {UNSPACED[1]}"
     if not parts.leaves_room(columns.even_gain, columns.gain):
         return f"the texts hold next to nothing beyond their first {OPENING_WORDS} words and their length"
-    return None
-
-
-def _why_no_labels(study: Study) -> str | None:
-    try:
-        labelled(study)
-    except CannotRunError as refusal:
-        return refusal.cause
     return None

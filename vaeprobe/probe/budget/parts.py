@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vaeprobe.probe.budget.reading import Reading
+from vaeprobe.probe.budget.scores import LabelAndLengthScores
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import OPENING_WORDS
@@ -22,7 +22,7 @@ from vaeprobe.study.word_losses import WordLosses
 
 LEAST_ROOM = 0.05
 # The classifiers' own error, which no number of evaluated rows shrinks. It was measured on the planted models.
-READING_NATS, READING_SHARE = 0.02, 0.015
+CLASSIFIER_NATS, CLASSIFIER_SHARE = 0.02, 0.015
 PARTS = ("label", "opening", "length", "rest")
 
 
@@ -39,7 +39,7 @@ class Columns(NamedTuple):
     even_gain: Any  # what the opening and the length would get of the gain, if z helped everywhere alike
 
 
-def columns(losses: WordLosses, reading: Reading) -> Columns:
+def columns(losses: WordLosses, scores: LabelAndLengthScores) -> Columns:
     gains = losses.gains
 
     def opening(documents: list[Floats]) -> Floats:
@@ -50,14 +50,14 @@ def columns(losses: WordLosses, reading: Reading) -> Columns:
         return np.array([values[-1] if len(values) <= OPENING_WORDS else 0 for values in documents])
 
     gain, loss = (np.array([values.sum() for values in documents]) for documents in (gains, losses.baseline))
-    local_loss = opening(losses.baseline) + early_end(losses.baseline) + reading.length_loss
+    local_loss = opening(losses.baseline) + early_end(losses.baseline) + scores.length_loss
     return Columns(
         gain=gain,
         opening_gain=opening(gains),
-        label=reading.label,
-        label_later=reading.label_later,
-        topic_early=reading.topic_early,
-        length=reading.length + early_end(gains),
+        label=scores.label,
+        label_later=scores.label_later,
+        topic_early=scores.topic_early,
+        length=scores.length + early_end(gains),
         loss=loss,
         even_gain=even_gain(losses.baseline, gain, local_loss),
     )
@@ -71,15 +71,17 @@ def part(name: str, rows: Columns) -> Estimate:
     found = _estimate(lambda means, parts: parts[name], rows)
     if name not in ("label", "length"):
         return found
-    error = READING_NATS + READING_SHARE * found.value
+    error = CLASSIFIER_NATS + CLASSIFIER_SHARE * found.value
     return found.reaching(found.value - error, found.value + error).within(0)
 
 
 def local_excess(rows: Columns) -> Estimate:
-    return _estimate(
-        lambda means, parts: excess(parts["opening"] + parts["length"], means.even_gain, means.gain),
-        rows,
-    )
+    """0 where the opening and the length have their even share of the gain, 1 where they have all."""
+
+    def excess(means: Columns, parts: dict[str, float]) -> Any:
+        return (parts["opening"] + parts["length"] - means.even_gain) / (means.gain - means.even_gain)
+
+    return _estimate(excess, rows)
 
 
 def removed(rows: Columns) -> Estimate:
@@ -93,11 +95,6 @@ def even_gain(baselines: list[Floats], gain: Floats, own_loss: Floats) -> Floats
     loss = np.bincount(lengths, [values.sum() for values in baselines])
     shares: Floats = (np.bincount(lengths, own_loss) / loss.clip(min=1e-9)).clip(0, 1)[lengths]
     return gain * shares
-
-
-def excess(own_gain: float, even_gain: float, gain: float) -> float:
-    """0 where a piece of the text has its even share of the gain, 1 where it has all."""
-    return (own_gain - even_gain) / (gain - even_gain)
 
 
 def leaves_room(even_gain: Floats, gain: Floats) -> bool:

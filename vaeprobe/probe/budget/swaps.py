@@ -13,7 +13,7 @@ import torch
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.probe.budget.reading import Reading
+from vaeprobe.probe.budget.scores import LabelAndLengthScores
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
@@ -24,15 +24,15 @@ DONORS = 3
 NEGLIGIBLE_NATS = 0.02
 
 
-def capped(study: Study, rows: list[Row], reading: Reading) -> Reading:
-    """A cap applies only where the whole of its interval lies below the reading, so its noise biases nothing."""
+def capped(study: Study, rows: list[Row], scores: LabelAndLengthScores) -> LabelAndLengthScores:
+    """A cap applies only where the whole of its interval lies below the score, so its noise biases nothing."""
     kinds: dict[str, Callable[[Row], Hashable]] = {
         "length": lambda row: len(study.words(row.text)),
         "label": lambda row: row.label,
     }
     any_text = None
     for name, kind in kinds.items():
-        if (found := getattr(reading, name).mean()) < NEGLIGIBLE_NATS:
+        if (found := getattr(scores, name).mean()) < NEGLIGIBLE_NATS:
             continue
         any_text = _losses(study, rows, lambda row: None) if any_text is None else any_text
         advantage = statistics.mean(any_text - _losses(study, rows, kind))
@@ -40,9 +40,9 @@ def capped(study: Study, rows: list[Row], reading: Reading) -> Reading:
             used = max(advantage.value, 0)
             changes = {name: advantage.per_document - advantage.value + used}
             if name == "label":
-                changes["label_later"] = reading.label_later * used / found
-            reading = replace(reading, **changes)
-    return reading
+                changes["label_later"] = scores.label_later * used / found
+            scores = replace(scores, **changes)
+    return scores
 
 
 def _losses(study: Study, rows: list[Row], kind: Callable[[Row], Hashable]) -> Floats:

@@ -66,9 +66,9 @@ class Content(Probe[Details]):
         "edge_lean": retired("Edge lean", "verdict.local_share", "lower"),
     }
 
-    # Where the model has no marginal of its own, the budget and the classifiers of z go together.
     def in_report(self, run: Run, evaluated: Split) -> bool:
-        return "budget" in run.details and baseline_of(run) in ("fitted", "stand-in")
+        """Where there are no gains, or only ones against a fitted baseline, z itself is read too."""
+        return "position" in run.skipped or ("budget" in run.details and baseline_of(run) == "fitted")
 
 
 PROBE = Content()

@@ -12,8 +12,9 @@ from vaeprobe.protocols.slots import filled, resized, slot_mean
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Estimate
 from vaeprobe.study import Study
+from vaeprobe.study.comparison_texts import ComparisonTexts
 from vaeprobe.study.readout import dimensions
-from vaeprobe.study.readout.combined import MAX_FEATURES, read_out
+from vaeprobe.study.readout.classifier import MAX_FEATURES, Classifier
 from vaeprobe.study.readout.splits import MIN_TRAINING_ROWS, ClassifierSplits, classifier_splits
 from vaeprobe.study.readout.targets import POSITIONS, Target, control_rows, label_target, text_targets
 from vaeprobe.utils import cache
@@ -26,15 +27,9 @@ FEW_TRAINING_ROWS = 1000
 def measure(study: Study) -> Findings[Details]:
     data = classifier_splits(study)
     rows, training = [*data.train, *data.test], len(data.train)
-    key = (
-        study.use,
-        study.effort.spares_encoder("content"),
-        training,
-        study.signature(rows),
-        [row.label for row in rows],
-        study.signature(data.spare),
-    )
-    arrays = study.cached(("content", key, [row.label for row in data.spare]), lambda: _compute(study, data))
+    labels, is_brief = [row.label for row in rows], study.effort.spares_encoder("content")
+    key = ("content", study.use, is_brief, training, study.signature(rows), labels)
+    arrays = study.cached(key, lambda: _compute(study, data, is_brief))
 
     details = Details(use=study.use, training_rows=training)
     findings = Findings(warnings=data.warnings, details=details)
@@ -50,9 +45,8 @@ def measure(study: Study) -> Findings[Details]:
     return findings
 
 
-def _compute(study: Study, data: ClassifierSplits) -> cache.Arrays:
+def _compute(study: Study, data: ClassifierSplits, is_brief: bool) -> cache.Arrays:
     rows, training, seed = [*data.train, *data.test], len(data.train), study.settings.seed
-    features = study.features(rows, pool=_in_order)
     candidates = text_targets([study.words(row.text) for row in rows], training)
     if data.why_no_labels is None:
         candidates["label"] = label_target(rows, training)
@@ -64,17 +58,19 @@ def _compute(study: Study, data: ClassifierSplits) -> cache.Arrays:
 
     arrays: dict[str, Any] = {}
     with stage("Reading z", 4) as advance:
+        classifier = Classifier(ComparisonTexts(study, data.train), data.test, _in_order)
         for suffix, task in (("", targets), ("_control", controls)):
-            for name, readout in read_out(features, task, training, seed).items():
+            for name, target in task.items():
+                readout = classifier.read(target)
                 arrays |= {f"{name}{suffix}/{field}": values for field, values in vars(readout).items()}
-                arrays[f"{name}{suffix}/present"] = task[name].present[training:]
+                arrays[f"{name}{suffix}/present"] = target.present[training:]
             advance(1)
         bins = dimensions.binned(study.features(rows))
         for name, target in targets.items():
             arrays[f"{name}/dimensions"] = dimensions.information(bins, target, controls[name])
         advance(1)
-        if "label" in targets and not study.effort.spares_encoder("content"):  # it encodes every row again
-            arrays |= label_left(study, rows, training, data.spare)
+        if "label" in targets and not is_brief:  # it encodes every row again
+            arrays |= label_left(study, data, classifier, _in_order)
         advance(1)
     return arrays
 

@@ -7,7 +7,7 @@ from vaeprobe.protocols import ModelInfo, needs
 from vaeprobe.results import Findings, Run, thresholds as limits
 from vaeprobe.results.fitness import unfit_because
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.labels import NO_LABELS
+from vaeprobe.study.labels import has_labels
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
@@ -48,7 +48,7 @@ def measure(study: Study, run: Run) -> Findings[Details]:
             findings.add(name, estimate, found.rows)
     findings.verdict = verdict
     findings.reasons, findings.advice = wording.explained(verdict, found, study)
-    if verdict == "global":
+    if verdict == "global" and has_labels(study):
         _check_label(findings, run)
     if not study.info.design.trainable:
         findings.advice = []
@@ -103,6 +103,6 @@ def predicts_label(run: Run) -> bool | None:
 
 
 def why_label_is_unchecked(run: Run) -> str | None:
-    """None if it was checked, or if the rows have no labels."""
+    """None if it was checked, or has not been tried."""
     reason = run.skipped.get("ssl") or run.why_missing("content.label_lower_bound")
-    return None if predicts_label(run) is not None or reason == NO_LABELS else reason
+    return None if predicts_label(run) is not None else reason

@@ -14,7 +14,6 @@ MIN_TRAINING_ROWS = 100
 class ClassifierSplits:
     train: list[Row]
     test: list[Row]
-    spare: list[Row]  # training rows that would take too long to encode
     why_no_labels: str | None
     warnings: list[str]
 
@@ -30,8 +29,7 @@ def classifier_splits(study: Study) -> ClassifierSplits:
         test, why_no_labels = test[: study.effort.evaluated(evaluated)], refusal.cause
     if len(train) < MIN_TRAINING_ROWS:
         raise _too_few()
-    count = study.effort.unless_full(count) or len(train)
-    return ClassifierSplits(train[:count], test, train[count:], why_no_labels, list(warnings))
+    return ClassifierSplits(train[: study.effort.unless_full(count)], test, why_no_labels, list(warnings))
 
 
 def _without_labels(study: Study) -> tuple[list[Row], list[Row], list[str]]:

@@ -74,7 +74,7 @@ def length_target(lengths: Sequence[int], training: int) -> Target:
 def control_rows(rows: Sequence[Row], training: int, seed: int) -> NDArray[np.int64]:
     """The control task (Hewitt & Liang 2019): each distinct text takes the targets of a random training row.
 
-    It has the real task's classes and frequencies, and can be solved only by memorising texts.
+    It has the real task's classes and frequencies, so it shows what a classifier finds by chance.
     """
     return np.array([hash64(f"{seed}/control/{row.text}") % training for row in rows], dtype=np.int64)
 
