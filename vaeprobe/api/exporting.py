@@ -93,7 +93,7 @@ def export_job(job: Job) -> Export:
             study, [*model_warnings(study), *fitness_warnings(study), *job.notes, *run_notes(study, job)]
         )
     except CannotRunError as refusal:
-        raise refused(job, refusal) from None
+        raise refused(job, refusal.cause, refusal.fix) from None
 
 
 def _collect(study: Study, notes: list[str]) -> Export:

@@ -10,9 +10,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from vaeprobe.api import describing, loading
+from vaeprobe.api import describing, loading, measured
 from vaeprobe.api.catalogue import VERDICT, installed, module_of, with_foundations
 from vaeprobe.api.job import TEXT_SOURCE, Job
+from vaeprobe.api.measured import Measured
 from vaeprobe.api.reports import Report
 from vaeprobe.corpus import Corpus
 from vaeprobe.probe import Probe
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from vaeprobe.study import Study
     from vaeprobe.study.effort import Purpose
 
-Outcomes = dict[str, CannotRunError | None]  # by the probes that were tried, why each could not run
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn")
 
 
@@ -45,18 +45,19 @@ def run(
     job.locate(job.checkpoints)
     purpose = _purpose(job, probes, names, purpose)
 
-    measured = [_measure(study, probes, names is None, job) for study in studies(job, purpose)]
-    if {"self", "fitted"} <= {baseline_of(result) for result, _ in measured}:
+    found = [_measured(job, study, probes, names is None) for study in studies(job, purpose)]
+    if {"self", "fitted"} <= {baseline_of(each.run) for each in found}:
         purpose = replace(purpose, baseline="fitted")  # gains side by side need one kind of baseline
-        measured = [_measure(study, probes, names is None, job) for study in studies(job, purpose)]
+        found = [_measured(job, study, probes, names is None) for study in studies(job, purpose)]
 
-    tried = [(name, why) for _, each in measured for name, why in each.items() if installed()[name].metrics]
-    if strict and tried and (refusal := tried[0][1]) and all(why for _, why in tried):
-        raise refused(job, refusal)
+    tried = [(name, each) for each in found for name in each.tried if installed()[name].metrics]
+    if strict and tried and all(name in each.run.skipped for name, each in tried):
+        name, first = tried[0]
+        raise refused(job, first.run.skipped[name], first.tried[name])
     shown = list(dict(tried))
     if names is None or VERDICT in names:  # a probe may lead a report although it ran last
         shown = [probe.name for probe in installed() if probe.name in shown]
-    return _report(job, shown, [result for result, _ in measured], probes)
+    return _report(job, shown, [each.run for each in found], probes)
 
 
 def _purpose(
@@ -102,13 +103,20 @@ def studies(job: Job, purpose: "Purpose") -> Iterator["Study"]:
         yield rounded(Study(model, corpus, settings, baseline, purpose, may_cache, _tracer_of))
 
 
-def _measure(study: "Study", probes: Sequence[Probe], overall: bool, job: Job) -> tuple[Run, Outcomes]:
-    """Check the model, and run the probes. With `overall`, only those that `probe report` finds to apply."""
+def _measured(job: Job, study: "Study", probes: Sequence[Probe], overall: bool) -> Measured:
     from vaeprobe.engine.devices import true_float32
     from vaeprobe.engine.threads import is_small, one_thread
+
+    with true_float32(), one_thread(is_small(study.info)):
+        request = (overall, job.corpus is None)
+        return measured.cached(study, probes, request, lambda: _measure(job, study, probes, overall))
+
+
+def _measure(job: Job, study: "Study", probes: Sequence[Probe], overall: bool) -> Measured:
+    """Check the model, and run the probes. With `overall`, only those that `probe report` finds to apply."""
     from vaeprobe.study.fitness import measure_fitness
 
-    result, outcomes = Run(checkpoint=describing.identity(study)), Outcomes()
+    result, tried = Run(checkpoint=describing.identity(study)), dict[str, str]()
 
     def applies(probe: Probe) -> bool:
         resting_on_it = (other for other in probes if probe.name in other.rests_on)
@@ -116,60 +124,58 @@ def _measure(study: "Study", probes: Sequence[Probe], overall: bool, job: Job) -
 
     def is_due(probe: Probe) -> bool:
         """What was found so far may call for a probe that was passed over."""
-        if probe.name in outcomes or not applies(probe):
+        if probe.name in tried or not applies(probe):
             return False
         if study.purpose.only_decides(probe.name) and (verdict := module_of(installed()[VERDICT], "measure")):
             return probe.name in verdict.least_foundations(study, result)
         return not any(is_due(installed()[name]) for name in probe.rests_on)
 
-    with true_float32(), one_thread(is_small(study.info)):
-        for probe in filter(applies, probes):
-            if prepare := getattr(module_of(probe, "measure"), "prepare", None):
-                with suppress(CannotRunError):  # its turn will say so
-                    prepare(study)
-        result.warnings += describing.model_warnings(study)
-        # Every run carries it, so that no gate passes an unfit model, whatever was measured.
-        result.record(fitness.KEY, Findings(details=measure_fitness(study)))
-        if not study.purpose.overview:  # a verdict says so itself
-            result.warnings += describing.fitness_warnings(study)
-        in_turn = sorted(probes, key=lambda probe: probe.name == VERDICT)  # it quotes the others' figures
-        while due := next(filter(is_due, in_turn), None):
-            outcomes[due.name] = _run_probe(due, study, result)
+    for probe in filter(applies, probes):
+        if prepare := getattr(module_of(probe, "measure"), "prepare", None):
+            with suppress(CannotRunError):  # its turn will say so
+                prepare(study)
+    result.warnings += describing.model_warnings(study)
+    # Every run carries it, so that no gate passes an unfit model, whatever was measured.
+    result.record(fitness.KEY, Findings(details=measure_fitness(study)))
+    if not study.purpose.overview:  # a verdict says so itself
+        result.warnings += describing.fitness_warnings(study)
+    in_turn = sorted(probes, key=lambda probe: probe.name == VERDICT)  # it quotes the others' figures
+    while due := next(filter(is_due, in_turn), None):
+        tried[due.name] = ""
+        try:
+            result.record(due.name, _findings(due, study, result))
+        except CannotRunError as refusal:
+            result.skipped[due.name], tried[due.name] = refusal.cause, refusal.fix
     result.data, result.notes = describing.data_of(study), describing.run_notes(study, job)
-    return result, outcomes
+    return Measured(result, tried)
 
 
-def _run_probe(probe: Probe, study: "Study", result: Run) -> CannotRunError | None:
+def _findings(probe: Probe, study: "Study", so_far: Run) -> Findings:
+    needs.require(study.model, *probe.needs)
     module = module_of(probe, "measure")
     assert module is not None
-    try:
-        needs.require(study.model, *probe.needs)
-        findings: Findings = module.measure(study, result) if probe.rests_on else module.measure(study)
-    except CannotRunError as refusal:
-        result.skipped[probe.name] = refusal.cause
-        return refusal
+    findings: Findings = module.measure(study, so_far) if probe.rests_on else module.measure(study)
     for name in findings.metrics:
         if probe_of(name) != probe.name or not probe.meaning(name):
             raise InputError(
                 f"The probe {probe.name} gave the metric {name}.", "Declare it, under that probe's name."
             )
-    result.record(probe.name, findings)
-    return None
+    return findings
 
 
-def _report(job: Job, shown: list[str], measured: list[Run], probes: Sequence[Probe]) -> Report:
-    names = describing.short_names([result.checkpoint.path for result in measured])
-    for at, (result, name) in enumerate(zip(measured, names, strict=True)):
+def _report(job: Job, shown: list[str], runs: list[Run], probes: Sequence[Probe]) -> Report:
+    names = describing.short_names([result.checkpoint.path for result in runs])
+    for at, (result, name) in enumerate(zip(runs, names, strict=True)):
         result.checkpoint = replace(result.checkpoint, name=name).in_group(job.settings.group[at : at + 1])
     versions = {"vaeprobe": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES}
-    groups, warnings = summarise(measured, installed()), describing.cross_warnings(measured, probes)
-    return Report(shown, measured, job.settings.as_dict(), versions, groups, job.notes, warnings)
+    groups, warnings = summarise(runs, installed()), describing.cross_warnings(runs, probes)
+    return Report(shown, runs, job.settings.as_dict(), versions, groups, job.notes, warnings)
 
 
-def refused(job: Job, refusal: CannotRunError) -> CannotRunError:
+def refused(job: Job, cause: str, fix: str) -> CannotRunError:
     """A probe's reason, as the error of the whole command."""
-    return CannotRunError(f"`probe {job.command}` cannot run: {refusal.cause}.", refusal.fix)
+    return CannotRunError(f"`probe {job.command}` cannot run: {cause}.", fix)
 
 
 def _corpus_for_vocabulary_check(corpus: Corpus | None) -> Corpus | None:

@@ -13,7 +13,6 @@ from vaeprobe.results.comparable import require_comparable
 from vaeprobe.results.decision import Outcome, Status
 from vaeprobe.results.fitness import unfit_because
 from vaeprobe.results.paired import Change, change, change_over_seeds, mean_over_seeds
-from vaeprobe.results.report import NOT_FINITE
 
 ROUNDING = 1e-9  # 0.31 − 0.30 is not above 0.01
 MOST_ROWS = 10**9
@@ -54,7 +53,7 @@ def judge(
 
 def _finite(run: Run) -> Outcome:
     outcome = partial(Outcome, run.checkpoint.name, *_FINITE)
-    if names := [name for name, reason in run.skipped.items() if reason == NOT_FINITE]:
+    if names := run.not_finite:
         return outcome("failed", f"Not finite: {', '.join(names)}.")
     if not run.metrics:
         return outcome("failed", "Nothing was measured.")

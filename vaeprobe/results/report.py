@@ -14,7 +14,7 @@ from vaeprobe.utils.files import digest
 
 FORMAT_VERSION = 1
 VERDICTS = ("unfit", "collapsed", "copy", "inconclusive", "local", "global", "mixed")
-NOT_FINITE = "it is not finite"
+_NOT_FINITE = "it is not finite"
 
 Number = int | float  # a count stays whole when it is read back
 Details = TypeVar("Details", default=Any)
@@ -46,6 +46,7 @@ class Findings(Generic[Details]):
     series: dict[str, list[float | None]] = field(default_factory=dict)
     details: Details = _NONE  # a dataclass of whatever else its view draws
     skipped: dict[str, str] = field(default_factory=dict)  # a probe or a metric, and why
+    not_finite: list[str] = field(default_factory=list)  # the skipped metrics that were NaN or infinite
     warnings: list[str] = field(default_factory=list)
     per_document: dict[str, PerDocument] = field(default_factory=dict)
     row_hashes: dict[str, list[str]] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Findings(Generic[Details]):
         estimate = estimate.by_text(rows)
         numbers = (estimate.value, estimate.low, estimate.high)
         if not all(number is None or math.isfinite(number) for number in numbers):
-            self.skipped[name] = NOT_FINITE
+            self._skip_not_finite(name)
             return
         hashes = [f"{row.key:016x}" for row in rows]
         key = digest(hashes)[:12]
@@ -77,7 +78,7 @@ class Findings(Generic[Details]):
         if math.isfinite(value):
             self.metrics[name] = Metric(value if isinstance(value, int) else float(value), n=n)
         else:
-            self.skipped[name] = NOT_FINITE
+            self._skip_not_finite(name)
 
     def add_series(self, name: str, values: Iterable[float | None]) -> None:
         self.series[name] = [float(x) if x is not None and math.isfinite(x) else None for x in values]
@@ -85,10 +86,15 @@ class Findings(Generic[Details]):
     def skip(self, names: Iterable[str], reason: str) -> None:
         self.skipped.update(dict.fromkeys(names, reason))
 
+    def _skip_not_finite(self, name: str) -> None:
+        self.skipped[name] = _NOT_FINITE
+        self.not_finite.append(name)
+
     def merge(self, other: "Findings") -> None:
         """All but the details."""
         for name in ("metrics", "series", "skipped", "per_document", "row_hashes", "text_hashes"):
             getattr(self, name).update(getattr(other, name))
+        self.not_finite += [name for name in other.not_finite if name not in self.not_finite]
         self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
         if other.reasons:
             self.verdict, self.reasons, self.advice = other.verdict, other.reasons, other.advice
@@ -139,6 +145,12 @@ class Run(Findings[dict[str, Any]]):
     # Only where a report gathers runs that were made apart; otherwise the report's hold.
     settings: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Stored reports that lack the field have only this reason.
+        self.not_finite = self.not_finite or [
+            name for name, why in self.skipped.items() if why == _NOT_FINITE
+        ]
 
     def record(self, name: str, findings: Findings) -> None:
         self.merge(findings)

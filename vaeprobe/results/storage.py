@@ -7,7 +7,7 @@ from vaeprobe.results.report import FORMAT_VERSION, Results
 from vaeprobe.settings.options import validator_of
 
 _LEADING_KEYS = ("checkpoint", "verdict", "reasons", "advice", "data", "notes")
-_OPTIONAL_KEYS = ("settings", "versions", "text_hashes")
+_OPTIONAL_KEYS = ("settings", "versions", "text_hashes", "not_finite")
 
 
 def to_json(report: Results) -> str:

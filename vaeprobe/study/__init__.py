@@ -131,9 +131,13 @@ class Study:
         """Arrays from the disk cache, for work that does not involve the model."""
         return cache.fetch((self.settings.unit, key), compute) if self.settings.cache else compute()
 
+    @property
+    def is_cached(self) -> bool:
+        return self.settings.cache and self.may_cache and self.info.fingerprint is not None
+
     def cached(self, key: object, compute: Callable[[], cache.Arrays]) -> cache.Arrays:
         """Arrays that depend on the model and on `key`. A model without a fingerprint is never cached."""
-        if self.info.fingerprint is None or not self.may_cache:
+        if not self.is_cached:
             return compute()
         return self.stored((self.info.fingerprint, self.info.device, torch.__version__, key), compute)
 
