@@ -64,6 +64,14 @@ def test_a_skipped_missing_or_infinite_metric_never_passes():
     assert [each.name for each in run_gate(report).failures] == ["finite"]
 
 
+def test_a_stored_report_without_the_field_still_fails_on_what_was_not_finite(tmp_path):
+    report = report_of(share(300), more={"likelihood.rate": float("inf")})
+    report.runs[0].verdict, report.runs[0].not_finite = "global", []
+    report.save(tmp_path / "old.json")
+    assert "not_finite" not in (tmp_path / "old.json").read_text()
+    assert [each.name for each in run_gate(tmp_path / "old.json").failures] == ["finite"]
+
+
 @pytest.mark.parametrize(
     "verdict", ["global", "mixed", "copy", "unfit", "local", "collapsed", "inconclusive", None]
 )

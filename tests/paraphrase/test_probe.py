@@ -120,7 +120,7 @@ def test_sampled_bags_depend_on_the_seed_and_not_on_the_order_of_rows():
 def test_a_report_reads_the_label_from_the_bag_and_holds_the_source_fixed(probe):
     options = ("--limit", 60, "--per-class", 50, "--json", "-")
     (run,) = probe("report", "ref:LBOW-TopK", *options).json["runs"]
-    assert run["verdict"] is None and run["details"]["position"]["baseline"] == "others"
+    assert run["verdict"] is None and run["details"]["position"]["baseline"] == "fitted"
     # The source says all that this model's bag does, so both probes must find next to no gain.
     for name in ("position.total_gain", "paraphrase.swap_loss"):
         assert abs(run["metrics"][name]["value"]) < 0.3

@@ -7,6 +7,8 @@ import torch
 import vaeprobe
 from tests.support.toys import Vectors
 from vaeprobe import Corpus, Document
+from vaeprobe.corpus.generated import generated_corpus
+from vaeprobe.planted import planted
 from vaeprobe.probe.verdict.measure import predicts_label, why_label_is_unchecked
 
 GOOD = "ref:BoW-max-LSTM-PreUni"
@@ -73,8 +75,9 @@ def test_unusable_labels_are_named_with_their_fix(train, test, message):
 
 
 def test_no_labels_are_no_fault():
-    run = labelled_run(None, [None] * 60)
-    assert predicts_label(run) is None and why_label_is_unchecked(run) is None
+    texts = [row.text for row in generated_corpus(train=0, valid=0, test=300)["test"].rows]
+    (run,) = vaeprobe.run_probe("verdict", planted("label"), data=texts).runs
+    assert predicts_label(run) is None and run.verdict == "global"
 
 
 def test_half_stars_are_classes():

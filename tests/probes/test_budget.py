@@ -77,14 +77,9 @@ def test_without_labels_their_nats_are_in_the_rest():
     assert run.value("budget.rest") == pytest.approx(mix().value("budget.rest") + MIX["label"], abs=0.1)
 
 
-@pytest.mark.parametrize(
-    ("name", "part"), [("first_word", "opening"), ("length", "length"), ("label", "label")]
-)
-def test_an_encoder_alone_gives_a_lower_bound_in_the_right_part(name, part):
-    run, truth = budget(encoder_alone(planted(name))), planted(name).truth.gain
-    assert run.details["budget"]["baseline"] == "stand-in"
-    assert 0.6 * truth < run.value(f"budget.{part}") < 1.05 * truth
-    assert run.value("budget.total") == pytest.approx(run.value(f"budget.{part}"), abs=0.2)
+def test_it_needs_a_decoder():
+    with pytest.raises(vaeprobe.CannotRunError, match="`score`"):
+        budget(encoder_alone(planted("length")))
 
 
 def test_the_order_of_the_rows_changes_nothing():
@@ -138,14 +133,6 @@ class TestFittedBaseline:
         assert first.code == 0 and "a fitted baseline" in " ".join(first.out.split())
         monkeypatch.setattr("vaeprobe.study.fitted_baseline.FittedBaseline._code_weights", None)
         assert probe(*command).out == first.out
-
-
-def test_saved_outputs_that_lack_the_training_rows_learn_from_their_own(tmp_path):
-    model = encoder_alone(planted("length"))
-    vaeprobe.export(model, data=CORPUS["test"].documents).save(tmp_path / "rows.npz")
-    run = budget(tmp_path / "rows.npz")
-    assert run.details["budget"]["codes"] == 300
-    assert run.value("budget.length") == pytest.approx(planted("length").truth.gain, rel=0.2)
 
 
 def test_a_large_latent_is_held_for_few_texts(monkeypatch):

@@ -40,7 +40,14 @@ def test_only_the_label_model_adds_to_what_the_opening_tells(name):
 
 @pytest.mark.parametrize("name", [*PARTS, "nothing", "middle_word"])
 def test_an_encoder_alone_gets_the_right_verdict(name):
-    assert content(name).verdict in planted(name).truth.verdicts
+    (run,) = vaeprobe.run_probe("verdict", EncoderOnly(planted(name)), data=CORPUS, cache=False).runs
+    assert run.verdict in planted(name).truth.verdicts
+
+
+def test_saved_outputs_that_lack_the_training_rows_learn_from_their_own(tmp_path):
+    vaeprobe.export(EncoderOnly(planted("length")), data=CORPUS["test"].documents).save(tmp_path / "rows.npz")
+    (run,) = vaeprobe.content(tmp_path / "rows.npz").runs
+    assert run.value("content.length_lower_bound") == pytest.approx(planted("length").truth.gain, rel=0.2)
 
 
 def test_a_report_falls_back_on_content_without_a_decoder():

@@ -13,12 +13,22 @@ def ask(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir()
     (tmp_path / "data/test.tsv").write_text("".join(ROWS))
-    return lambda: vaeprobe.memorization("ref:LSTM-max-LSTM", data="data")
+    return lambda **settings: vaeprobe.memorization("ref:LSTM-max-LSTM", data="data", **settings)
 
 
-def test_the_same_request_gives_the_same_report(ask):
-    first, again = ask(), ask()
+def test_the_same_request_gives_the_same_report_unmeasured(ask, monkeypatch):
+    first = ask()
+    monkeypatch.setattr("vaeprobe.probe.memorization.measure.measure", lambda study: 1 / 0)
+    again = ask()
     assert again == first and again.as_text("html") == first.as_text("html")
+    for change in ({"seed": 1}, {"cache": False}):
+        with pytest.raises(ZeroDivisionError):
+            ask(**change)
+
+
+def test_another_probe_gets_its_own_findings(ask):
+    ask()
+    assert vaeprobe.samples("ref:LSTM-max-LSTM", data="data").probes == ["samples"]
 
 
 @pytest.mark.parametrize("name", ["test.tsv", "train.tsv"])

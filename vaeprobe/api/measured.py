@@ -15,7 +15,6 @@ from vaeprobe.results import Run
 from vaeprobe.settings.options import validator_of
 from vaeprobe.utils import cache
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import file_sha256, is_file
 
 if TYPE_CHECKING:
     from vaeprobe.study import Study
@@ -31,15 +30,14 @@ def cached(
     study: "Study", probes: Sequence[Probe], request: object, compute: Callable[[], Measured]
 ) -> Measured:
     """The key holds what was really loaded and read, so no folder needs to be watched."""
+    from vaeprobe.checks.overlap import overlap_notes
+
     info, baseline, validator = study.info, info_of(study.baseline), validator_of(Measured)
     # No key covers the code of a probe from another package, or a pretrained classifier's weights.
     is_ours = all(type(probe).__module__.startswith(f"{Probe.__module__}.") for probe in probes)
     has_unknown_weights = study.settings.classifier or (study.baseline and baseline.fingerprint is None)
     if not (study.is_cached and is_ours) or has_unknown_weights:
         return compute()
-    recorded = [
-        file_sha256(path) for path in info.data.values() if is_file(path)
-    ]  # for the overlap with training
     splits = {}
     for name in study.corpus.readers:
         with suppress(InputError):  # a file that cannot be read matters only to the probes that need it
@@ -48,15 +46,9 @@ def cached(
     def packed() -> cache.Arrays:
         return {"json": cache.pack_texts([json.dumps(validator.dump_python(compute(), warnings=False))])}
 
-    key = (
-        request,
-        study.purpose,
-        study.settings.as_dict(),
-        study.info,
-        baseline,
-        study.corpus.source,
-        splits,
-    )
+    asked = ([probe.name for probe in probes], request, study.purpose, study.settings.as_dict())
+    # The overlap may be with a training file that the checkpoint records, outside the corpus.
+    key = (asked, info, baseline, study.corpus.source, splits, overlap_notes(study))
     (text,) = cache.unpack_texts(study.cached(("measured", key), packed)["json"])
     found: Measured = validator.validate_python(json.loads(text))
     return found
