@@ -137,8 +137,6 @@ def _measure(job: Job, study: "Study", probes: Sequence[Probe], overall: bool) -
     result.warnings += describing.model_warnings(study)
     # Every run carries it, so that no gate passes an unfit model, whatever was measured.
     result.record(fitness.KEY, Findings(details=measure_fitness(study)))
-    if not study.purpose.overview:  # a verdict says so itself
-        result.warnings += describing.fitness_warnings(study)
     in_turn = sorted(probes, key=lambda probe: probe.name == VERDICT)  # it quotes the others' figures
     while due := next(filter(is_due, in_turn), None):
         tried[due.name] = ""
@@ -146,6 +144,8 @@ def _measure(job: Job, study: "Study", probes: Sequence[Probe], overall: bool) -
             result.record(due.name, _findings(due, study, result))
         except CannotRunError as refusal:
             result.skipped[due.name], tried[due.name] = refusal.cause, refusal.fix
+    if not study.purpose.overview:  # a verdict says so itself
+        result.warnings += describing.fitness_warnings(study)
     result.data, result.notes = describing.data_of(study), describing.run_notes(study, job)
     return Measured(result, tried)
 

@@ -7,19 +7,23 @@ from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
+from vaeprobe.results import Findings, statistics
 from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import Study
 from vaeprobe.study.comparison_texts import ComparisonTexts
 from vaeprobe.study.readout.classifier import Classifier, opening_cues
 from vaeprobe.study.readout.splits import ClassifierSplits
 from vaeprobe.study.readout.targets import label_target
-from vaeprobe.utils import cache
 
 
-def label_left(
-    study: Study, data: ClassifierSplits, classifier: Classifier, pool: Callable[[Tensor], Tensor]
-) -> cache.Arrays:
-    """Per evaluated row. `classifier` is that of the rows as they are."""
+def add_label_left(
+    findings: Findings,
+    study: Study,
+    data: ClassifierSplits,
+    classifier: Classifier,
+    pool: Callable[[Tensor], Tensor],
+) -> None:
+    """`classifier` is that of the rows as they are."""
     rows = [*data.train, *data.test]
     target, texts = label_target(rows, len(data.train)), [study.words(row.text) for row in rows]
     cues = [
@@ -27,15 +31,18 @@ def label_left(
         np.array([*map(len, texts)]),
     ]
     _, known, both = classifier.read_beside(target, cues)
-    arrays = {"left/ceiling": known.ceiling - known.nats, "left/opening_accuracy": known.accuracy}
-    arrays |= {"left/nats": both.nats - known.nats, "left/accuracy": both.accuracy}
-    if not study.info.recorded:
-        control = Classifier(
-            ComparisonTexts(study, spliced(study, data.train)), spliced(study, data.test), pool
-        )
-        both = control.read_beside(target, cues)[2]
-        arrays |= {"left_control/nats": both.nats - known.nats, "left_control/accuracy": both.accuracy}
-    return arrays
+    findings.add("content.label_left", statistics.mean(both.nats - known.nats), data.test)
+    findings.add("content.label_left_ceiling", statistics.mean(known.ceiling - known.nats), data.test)
+    findings.add("content.label_left_accuracy", statistics.share(both.accuracy), data.test)
+    findings.add("content.label_left_opening_accuracy", statistics.share(known.accuracy), data.test)
+    nats, accuracy = "content.label_left_control", "content.label_left_control_accuracy"
+    if study.info.recorded:
+        findings.skip((nats, accuracy), "saved outputs cannot encode new texts")
+        return
+    train, test = spliced(study, data.train), spliced(study, data.test)
+    control = Classifier(ComparisonTexts(study, train), test, pool).read_beside(target, cues)[2]
+    findings.add(nats, statistics.mean(control.nats - known.nats), data.test)
+    findings.add(accuracy, statistics.share(control.accuracy), data.test)
 
 
 def spliced(study: Study, rows: Sequence[Row]) -> list[Row]:
