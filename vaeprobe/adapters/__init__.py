@@ -124,20 +124,16 @@ def _with_common_options(model: Any, source: Source) -> Encoder:
 
 
 def _checked(model: Any, source: Source) -> Encoder:
-    """Try the vocabulary on some text: the run's own where it can be found, since other text fits worse."""
+    """Try a doubtful vocabulary on some text: the run's own where it can be found, since other text fits worse."""
     info = info_of(model)
-    if why_not(model, "score") is None and (texts := _own_texts(model) or sample_texts(source.corpus)):
-        certain = info.vocabulary_certain or source.trust_vocab
-        if (certain or source.model) and max(
-            info.decoder_parameters or 0, model.token_space.size * 512
-        ) > LARGE_MODEL:
+    certain = info.vocabulary_certain or source.trust_vocab
+    if not (certain or why_not(model, "score")) and (
+        texts := _own_texts(model) or sample_texts(source.corpus)
+    ):
+        if source.model and max(info.decoder_parameters or 0, model.token_space.size * 512) > LARGE_MODEL:
             texts = texts[:FEW_TEXTS]
         with any_label():
-            fit = measure_fit(model, texts)
-        if warning := judge_fit(fit, source.name, certain):
-            model.info = replace(
-                info, warnings=[*info.warnings, warning], doubts={**info.doubts, "fit": warning}
-            )
+            judge_fit(measure_fit(model, texts), source.name, certain)
     assert isinstance(model, Encoder)
     return model
 

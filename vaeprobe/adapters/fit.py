@@ -46,8 +46,8 @@ def measure_fit(adapter: Scorer, texts: Sequence[str]) -> Fit:
     return Fit(torch.cat(totals), float(torch.cat(known).mean()), math.log(space.size))
 
 
-def judge_fit(fit: Fit, name: str, certain: bool) -> str | None:
-    """Refuse a doubtful vocabulary that does not fit. With a certain one, return a warning instead."""
+def judge_fit(fit: Fit, name: str, certain: bool) -> None:
+    """Refuse a doubtful vocabulary that does not fit. Whether the model itself fits is for `study.fitness`."""
     if not certain and fit.worse_than_uniform:
         raise InputError(
             f"The vocabulary does not fit {name}: its loss is {fit.per_known_word:.1f} nats a word, "
@@ -55,10 +55,3 @@ def judge_fit(fit: Fit, name: str, certain: bool) -> str | None:
             "Give the run's own vocabulary, or its training file in the original line order, with --vocab. "
             "If the vocabulary is right and the model is that poor, add --set trust_vocab=true.",
         )
-    if fit.per_known_word > fit.uniform - UNTRAINED_SLACK:
-        return (
-            f"The model's loss is {fit.per_known_word:.1f} nats a token, no better than a uniform guess "
-            f"({fit.uniform:.1f}): it is untrained, the text is unlike its own, or its vocabulary was "
-            "replaced."
-        )
-    return None

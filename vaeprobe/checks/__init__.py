@@ -66,7 +66,7 @@ def preflight(model: Any, texts: Sequence[str]) -> list[str]:
     if (
         info.fingerprint is None or info.family == "wrapped"
     ):  # a built-in adapter's wiring is tested, and loading has checked the rest
-        tests = [health.weights, health.outputs, *_CONSISTENCY, *tests[1:], health.fit]
+        tests = [health.weights, health.outputs, *_CONSISTENCY, *tests[1:]]
     checks = _run(model, texts, tests)
     warnings = [str(check) for check in checks if check.status == "warning"]
     if crash := next(filter(is_decoder_crash, checks), None):

@@ -1,6 +1,5 @@
 """Checks of the weights, the outputs, the vocabulary and the posterior. See `consistency` for their form."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -8,11 +7,15 @@ from types import SimpleNamespace
 from typing import Any
 
 from vaeprobe.checks.bench import Bench, Doubt
+from vaeprobe.corpus import Corpus
 from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.search import walk
 from vaeprobe.protocols import END, StepDecoder, Tokenizer, Tokens
 from vaeprobe.protocols.distributions import DiagonalGaussian
-from vaeprobe.results.thresholds import COLLAPSED_NATS, UNIFORM_SLACK
+from vaeprobe.results.thresholds import COLLAPSED_NATS
+from vaeprobe.settings import Settings
+from vaeprobe.study import Study
+from vaeprobe.study.fitness import measure_fitness
 from vaeprobe.study.words import plain_words, unknown_words
 from vaeprobe.utils.errors import CannotRunError, CheckFailedError
 
@@ -139,14 +142,14 @@ def fit(bench: Bench) -> str:
     bench.require("score")
     if not bench.given:
         raise CannotRunError("it needs --data")
-    loss = float(bench.losses_at(bench.means).sum()) / max(1, sum(len(item.ids) for item in bench.tokens))
-    uniform = math.log(bench.model.token_space.size)
-    if loss > uniform - UNIFORM_SLACK:
-        raise Doubt(
-            f"The loss is {loss:.1f} nats a token, no better than a uniform guess ({uniform:.1f}).",
-            "The model is untrained, the text is unlike its own, or its vocabulary is in another order.",
-        )
-    return f"The loss is {loss:.1f} nats a token; a uniform guess gives {uniform:.1f}."
+    at_means = Settings(use="mu", cache=False)  # the variance has a check of its own
+    found = measure_fitness(Study(bench.model, Corpus.of(test=bench.given), at_means))
+    if found is None:
+        raise CannotRunError("the saved vectors come without their texts")
+    if found.fault:
+        fix = "The model is untrained, the text is unlike its own, or its vocabulary is in another order."
+        raise Doubt(found.fault, fix)
+    return f"The loss is {found.loss:.1f} nats a token; a uniform guess gives {found.uniform:.1f}."
 
 
 def variance(bench: Bench) -> str:
