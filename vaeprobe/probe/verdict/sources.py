@@ -85,7 +85,7 @@ class _Partners:
         if label is not None and (kin := others & (self._labels == label)).any():
             others = kin
         if len(exact := np.flatnonzero(others & (self._words == words) & (self._tokens == tokens))):
-            return self.rows[exact[int(draw * len(exact))]].text
+            return self.rows[int(exact[int(draw * len(exact))])].text
         candidates = np.roll(np.flatnonzero(others), int(draw * others.sum()))
         nearest = candidates[np.argsort(abs(self._words[candidates] - words), kind="stable")[:TRIES]]
         misses = {}
