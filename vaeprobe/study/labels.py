@@ -16,6 +16,10 @@ NO_LABELS = "the evaluated rows have no labels"
 HELD_OUT = {"train": 0.7, "test": 0.3}
 
 
+class NoLabelsError(CannotRunError):
+    """Unlike labels that cannot be used, this is no fault of the corpus."""
+
+
 @dataclass(frozen=True)
 class Labelled:
     train: list[Row]
@@ -58,24 +62,19 @@ def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     return Labelled(train, test, classes, warnings)
 
 
-def why_unlabelled(study: Study) -> str | None:
+def label_fault(study: Study) -> CannotRunError | None:
     """Why no classifier can be scored on the labels, if none can."""
     try:
         labelled(study)
     except CannotRunError as refusal:
-        return refusal.cause
+        return refusal
     return None
-
-
-def has_labels(study: Study) -> bool:
-    """Whether the evaluated rows came with any, usable or not."""
-    return study.read().labelled or UNREAD_SCORES in study.read().notes
 
 
 def classes_of(rows: Sequence[Row]) -> list[str]:
     """The labels of evaluated rows, of which there must be two or more."""
     if rows[0].label is None:
-        raise CannotRunError(NO_LABELS, "Give a corpus with a label column.")
+        raise NoLabelsError(NO_LABELS, "Give a corpus with a label column.")
     classes = sorted({str(row.label) for row in rows})
     if len(classes) < 2:
         raise CannotRunError(

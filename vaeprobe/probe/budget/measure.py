@@ -8,15 +8,15 @@ from vaeprobe.results import Findings
 from vaeprobe.results.statistics import Estimate
 from vaeprobe.results.thresholds import COLLAPSED_NATS, OPENING_WORDS
 from vaeprobe.study import Study
-from vaeprobe.study.labels import why_unlabelled
+from vaeprobe.study.labels import label_fault
 from vaeprobe.study.scored_rows import scored_rows
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
 
 
 def measure(study: Study) -> Findings[Details]:
-    scored, why_no_labels = scored_rows(study), why_unlabelled(study)
+    scored, fault = scored_rows(study), label_fault(study)
     rows = scored.rows
-    scores = swaps.capped(study, rows, score_label_and_length(study, rows, with_label=why_no_labels is None))
+    scores = swaps.capped(study, rows, score_label_and_length(study, rows, with_label=fault is None))
     columns, far = (parts.columns(losses, scores) for losses in (scored.losses, scored.losses.far))
 
     def estimated(figure: Callable[[parts.Columns], Estimate]) -> Estimate:
@@ -26,8 +26,8 @@ def measure(study: Study) -> Findings[Details]:
     findings = Findings(warnings=list(scored.warnings), details=details)
     findings.add("budget.total", estimated(parts.total), rows)
     for name in parts.PARTS:
-        if name == "label" and why_no_labels:
-            findings.skipped["budget.label"] = why_no_labels
+        if name == "label" and fault:
+            findings.skipped["budget.label"] = fault.cause
         else:
             findings.add(f"budget.{name}", estimated(partial(parts.part, name)), rows)
     findings.add("budget.removed", estimated(parts.removed), rows)

@@ -7,7 +7,7 @@ from vaeprobe.protocols import ModelInfo, needs
 from vaeprobe.results import Findings, Run, thresholds as limits
 from vaeprobe.results.fitness import unfit_because
 from vaeprobe.study import DECODED_ROWS, Study
-from vaeprobe.study.labels import has_labels
+from vaeprobe.study.labels import NoLabelsError, label_fault
 from vaeprobe.study.words import UNSPACED, mostly_unspaced
 from vaeprobe.utils.errors import CannotRunError
 
@@ -48,7 +48,7 @@ def measure(study: Study, run: Run) -> Findings[Details]:
             findings.add(name, estimate, found.rows)
     findings.verdict = verdict
     findings.reasons, findings.advice = wording.explained(verdict, found, study)
-    if verdict == "global" and has_labels(study):
+    if verdict == "global" and not isinstance(label_fault(study), NoLabelsError):
         _check_label(findings, run)
     if not study.info.design.trainable:
         findings.advice = []
