@@ -41,8 +41,7 @@ FAMILIES = {
     "saved-outputs": "vaeprobe.adapters.families.saved",
 }
 OWN_MODEL = "vaeprobe.adapters.wrapping.loading"
-LARGE_MODEL = 20_000_000  # weights per token; a vocabulary this costly to try is tried on fewer texts
-FEW_TEXTS = 16
+FEW_TEXTS = 16  # enough for a tokenizer that the user has named
 
 
 @true_float32()
@@ -62,7 +61,6 @@ def load_checkpoint(source: Source, adapter: str | None = None) -> Encoder:
         raise InputError(
             f"{source.name} has no sets of weights to pick from.", f"Leave out --set {WEIGHT_SET}."
         )
-    model.info = replace(info_of(model), searched=source.searched)
     return _checked(_with_common_options(model, source), source)
 
 
@@ -124,20 +122,14 @@ def _with_common_options(model: Any, source: Source) -> Encoder:
 
 
 def _checked(model: Any, source: Source) -> Encoder:
-    """Try the vocabulary on some text: the run's own where it can be found, since other text fits worse."""
+    """Try a doubtful vocabulary on some text: the run's own where it can be found, since other text fits worse."""
     info = info_of(model)
-    if why_not(model, "score") is None and (texts := _own_texts(model) or sample_texts(source.corpus)):
-        certain = info.vocabulary_certain or source.trust_vocab
-        if (certain or source.model) and max(
-            info.decoder_parameters or 0, model.token_space.size * 512
-        ) > LARGE_MODEL:
-            texts = texts[:FEW_TEXTS]
+    certain = info.vocabulary_certain or source.trust_vocab
+    if not (certain or why_not(model, "score")) and (
+        texts := _own_texts(model) or sample_texts(source.corpus)
+    ):
         with any_label():
-            fit = measure_fit(model, texts)
-        if warning := judge_fit(fit, source.name, certain):
-            model.info = replace(
-                info, warnings=[*info.warnings, warning], doubts={**info.doubts, "fit": warning}
-            )
+            judge_fit(measure_fit(model, texts[:FEW_TEXTS] if source.model else texts), source.name, certain)
     assert isinstance(model, Encoder)
     return model
 

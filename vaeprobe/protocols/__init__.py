@@ -160,7 +160,6 @@ class ModelInfo:
     doubts: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     design: Design = Design()
-    searched: Sequence[Path] = ()  # where companion files were looked for; one that appears there would count
     has_mean: bool = True  # False for saved samples of z, which `encode` gives in its place
 
 

@@ -15,6 +15,10 @@ NO_LABELS = "the evaluated rows have no labels"
 HELD_OUT = {"train": 0.7, "test": 0.3}
 
 
+class NoLabelsError(CannotRunError):
+    """Unlike labels that cannot be used, this is no fault of the corpus."""
+
+
 @dataclass(frozen=True)
 class Labelled:
     train: list[Row]
@@ -30,7 +34,7 @@ class Labelled:
 def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     """The training rows and the evaluated rows. A corpus without a training split is divided by the seed."""
     train, test, warnings = study.shared("labelled", lambda: _divide(study))
-    test = test[: study.row_count(default_rows)]
+    test = test[: study.effort.evaluated(default_rows)]
     counts = label_faults.counted(train)
     classes = sorted(counts)
     if label_faults.are_continuous(counts):
@@ -57,10 +61,19 @@ def labelled(study: Study, default_rows: int | None = None) -> Labelled:
     return Labelled(train, test, classes, warnings)
 
 
+def label_fault(study: Study) -> CannotRunError | None:
+    """Why no classifier can be scored on the labels, if none can."""
+    try:
+        labelled(study)
+    except CannotRunError as refusal:
+        return refusal
+    return None
+
+
 def classes_of(rows: Sequence[Row]) -> list[str]:
     """The labels of evaluated rows, of which there must be two or more."""
     if rows[0].label is None:
-        raise CannotRunError(NO_LABELS, "Give a corpus with a label column.")
+        raise NoLabelsError(NO_LABELS, "Give a corpus with a label column.")
     classes = sorted({str(row.label) for row in rows})
     if len(classes) < 2:
         raise CannotRunError(

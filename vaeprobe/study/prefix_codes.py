@@ -17,8 +17,6 @@ from vaeprobe.study import Study
 from vaeprobe.study.typical import distinct_rows
 from vaeprobe.utils import cache
 
-ROWS = (24, 100)  # the least and the most, as the encoder's size allows
-OPERATIONS = 2e11
 MOST_CUTS = 24
 LEAST_ROWS_AT_CUT = 8
 LEAST_STEP = 0.5  # Bhattacharyya's distance from the proposal before; a nearer one adds nothing
@@ -47,7 +45,7 @@ class PrefixCodes:
 
 def prefix_codes(study: Study) -> PrefixCodes:
     def fetch() -> PrefixCodes:
-        rows = distinct_rows(study)[: study.affordable(OPERATIONS, "encoder", MOST_CUTS, within=ROWS)]
+        rows = distinct_rows(study)[: study.effort.rows_for("prefix codes", MOST_CUTS)]
         texts = [row.text for row in rows]
         arrays = study.cached(("prefix codes", texts), lambda: _measure(study, texts, study.posterior(rows)))
         return PrefixCodes(**{name: torch.from_numpy(values) for name, values in arrays.items()})

@@ -19,7 +19,7 @@ from vaeprobe.adapters.loading.source import Source
 from vaeprobe.adapters.loading.weights import Weights, filled
 from vaeprobe.protocols import Posterior
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import read_text
+from vaeprobe.utils.files import is_file, read_text
 
 FAMILY = "shen"
 MODEL_TYPES = ("dae", "vae", "aae")
@@ -118,7 +118,7 @@ def _recorded_data(source: Source, arguments: dict[str, Any]) -> dict[str, Path]
     data = recorded_splits(source, arguments, train="train", valid="valid")
     if valid := data.get("valid"):  # training never names the test file
         test = valid.with_name(valid.name.replace("valid", "test"))
-        if test != valid and source.finds(test):
+        if test != valid and is_file(test):
             data["test"] = test
     return data
 

@@ -35,7 +35,6 @@ class Source:
     tokenizer: str | None = None  # from --tokenizer
     decoder_tokenizer: str | None = None
     files_read: list[Path] = field(default_factory=list, init=False, compare=False)
-    searched: list[Path] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def weights(self) -> Weights:
@@ -93,11 +92,6 @@ class Source:
     def trust_vocab(self) -> bool:
         return bool(self.flag("trust_vocab"))
 
-    def finds(self, path: Path) -> bool:
-        """Whether a companion file is there. The place is noted, so that a cached report sees it appear."""
-        self.searched.append(path)
-        return is_file(path)
-
     def locate(self, recorded: object) -> Path | None:
         """Find a file that a run recorded, relative to where it was started or on another machine."""
         if not isinstance(recorded, str) or not recorded or "\0" in recorded:
@@ -107,7 +101,7 @@ class Source:
         # A path from elsewhere is tried without its leading folders. A bare name such as test.txt could
         # be any corpus's, so the last folder always stays.
         tails = [Path(*path.parts[cut:]) for cut in range(max(1, len(path.parts) - 1))]
-        return next(filter(self.finds, (folder / tail for tail in tails for folder in folders)), None)
+        return next(filter(is_file, (folder / tail for tail in tails for folder in folders)), None)
 
 
 def sample_texts(corpus: Corpus | None) -> list[str]:

@@ -17,7 +17,7 @@ from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import shift_right, target_losses
 from vaeprobe.reference_models.vocabulary import UNKNOWN, Vocabulary
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import digest
+from vaeprobe.utils.files import digest, is_file
 
 
 class WordTable(Vocabulary):
@@ -35,7 +35,7 @@ def find_table(
     """The vocabulary given with --vocab, or else the first nearby one of the right size."""
     fix = f"Give the run's {usual_name} with --vocab FILE."
     errors = []
-    for path in [source.vocab] if source.vocab else filter(source.finds, nearby):
+    for path in [source.vocab] if source.vocab else filter(is_file, nearby):
         try:
             table = read(path)
         except InputError as error:

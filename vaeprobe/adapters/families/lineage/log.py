@@ -8,7 +8,7 @@ from typing import Any
 
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import decode_text
+from vaeprobe.utils.files import decode_text, is_file
 
 MAX_LOG_BYTES = 2**26
 MAX_LINE_CHARACTERS = 100_000
@@ -29,7 +29,7 @@ def find_log(source: Source) -> TrainingLog | None:
         folder.parent.parent / "logs" / folder.name / own_name,
         folder / "log.txt",
     ):
-        if source.finds(path) and (arguments := parse_log(_read(path), path)) is not None:
+        if is_file(path) and (arguments := parse_log(_read(path), path)) is not None:
             return TrainingLog(path, arguments)
     return None
 

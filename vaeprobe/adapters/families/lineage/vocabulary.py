@@ -10,7 +10,7 @@ from vaeprobe.adapters.families.lineage.log import TrainingLog
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.reference_models.vocabulary import END, SPECIALS, START, UNKNOWN, Vocabulary
 from vaeprobe.utils.errors import InputError
-from vaeprobe.utils.files import read_text
+from vaeprobe.utils.files import is_file, read_text
 
 NEARBY_FOLDERS = 2
 _FIX = "Give the run's vocabulary file, or the exact file it was trained on, with --vocab FILE."
@@ -49,7 +49,7 @@ def find_vocabulary(source: Source, log: TrainingLog | None, size: int) -> Found
         candidates.append((files.get("train"), False, "the training file of the data"))
     errors = []
     for path, certain, origin in dict.fromkeys(candidates):
-        if path is not None and source.finds(path):
+        if path is not None and is_file(path):
             try:
                 return _read(path, size, certain, origin, whole_lines)
             except InputError as error:
