@@ -1,3 +1,4 @@
+from . import remedies as remedies
 from .adapters.wrapping import Batch as Batch, wrap as wrap
 from .api import explore as explore
 from .api.comparing import compare as compare

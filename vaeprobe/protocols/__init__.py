@@ -108,6 +108,8 @@ class Design:
     remedies: Sequence[Remedy] = ()
     has_presets: bool = False  # `probe train` trains models of this kind
     trainable: bool = True  # False for a ready-made model that is no autoencoder, and so gets no advice
+    # The arguments of `wrap`, as they are typed, where `remedies.pretrain_encoder` can take the same.
+    wrapped_with: str | None = field(default=None, compare=False)
 
 
 Capability = Literal["encode", "score", "decode", "states"]

@@ -1,9 +1,11 @@
-"""The KL term of a text VAE's loss: free bits and annealing (Bosc & Vincent 2020, appendix A)."""
+"""The terms of a text VAE's loss: free bits, annealing and a unigram decoder (Bosc & Vincent 2020, appendix A)."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from torch import Tensor
+
+from vaeprobe.reference_models.decoders import UnigramDecoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +21,23 @@ class Objective:
     def penalty(self, kl: Tensor, epoch: float) -> Tensor:
         """The KL [batch, latent] as it enters each document's loss, [batch]."""
         if self.free_bits == "component":
-            floored = kl.clamp(min=self.rate / kl.shape[1]).sum(1)
+            charged = kl.clamp(min=self.rate / kl.shape[1]).sum(1)
         else:
-            floored = kl.sum(1).clamp(min=self.rate)
-        return floored * (epoch / self.anneal_epochs) if epoch < self.anneal_epochs else floored
+            charged = floored(kl, self.rate)
+        return charged * (epoch / self.anneal_epochs) if epoch < self.anneal_epochs else charged
+
+
+def floored(kl: Tensor, rate: float) -> Tensor:
+    """From [batch, *latent] to each document's KL, or `rate` if that is more."""
+    return kl.flatten(1).sum(1).clamp(min=rate)
 
 
 def kl_to_prior(mean: Tensor, logvar: Tensor) -> Tensor:
     """KL(N(mean, exp(logvar)) || N(0, 1)) of each component."""
     return (mean.square() + logvar.expm1() - logvar) / 2
+
+
+def unigram_loss(decoder: UnigramDecoder, z: Tensor, targets: Tensor, real: Tensor) -> Tensor:
+    """The mean loss of a document, for `targets` [batch, steps] where `real` is true."""
+    log_probabilities: Tensor = decoder.output(decoder(z)).float().log_softmax(1)
+    return -(log_probabilities.gather(1, targets) * real).sum() / len(targets)

@@ -14,7 +14,7 @@ from vaeprobe.reference_models.presets import PRESETS, Preset
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.training.cross_entropy import summed_cross_entropy
 from vaeprobe.training.examples import Batch, Examples, Ragged
-from vaeprobe.training.objective import Objective, kl_to_prior
+from vaeprobe.training.objective import Objective, kl_to_prior, unigram_loss
 from vaeprobe.training.options import DEFAULT_LATENT_SIZE, DEFAULT_RATE, TrainOptions
 from vaeprobe.training.task import RECIPE_OPTIONS, Recipe, Task
 from vaeprobe.training.words import Words, choose_words
@@ -186,8 +186,7 @@ def _reconstruction(network: TextVae, z: Tensor, ids: Tensor, lengths: Tensor) -
     targets = ids[:, 1:]
     real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
     if isinstance(decoder, UnigramDecoder):
-        log_probabilities: Tensor = decoder.output(decoder(z)).float().log_softmax(1)
-        return -(log_probabilities.gather(1, targets) * real).sum() / len(ids)
+        return unigram_loss(decoder, z, targets, real)
     features = decoder(z, ids[:, :-1], lengths - 1).flatten(0, 1)
     return summed_cross_entropy(decoder.output, features, targets.flatten(), real.flatten()) / len(ids)
 

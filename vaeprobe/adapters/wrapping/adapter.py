@@ -16,6 +16,7 @@ from vaeprobe.adapters.wrapping.description import describe
 from vaeprobe.adapters.wrapping.encoder import Encoder
 from vaeprobe.adapters.wrapping.keywords import Keywords, MisfitError, line
 from vaeprobe.adapters.wrapping.memory import Memory
+from vaeprobe.adapters.wrapping.trainable import TrainableEncoder
 from vaeprobe.adapters.wrapping.vocabulary import Vocabulary
 from vaeprobe.corpus import Corpus
 from vaeprobe.corpus.documents import SPLITS
@@ -181,6 +182,15 @@ class WrappedModel:
             (positions - 1).where(positions <= counts[:, None], -1).clamp(min=-1),
             offsets,
         )
+
+    def trainable(self, texts: Sequence[str]) -> TrainableEncoder:
+        if not self.info.design.wrapped_with:
+            raise InputError(
+                "Pretraining holds z to a rate, and so needs a Gaussian posterior whose KL to a Gaussian prior "
+                f"is known. {'' if self.info.prior else f'Here {self.info.no_prior}.'}".rstrip(),
+                "Train the encoder in your own loop, with one softmax from z for all the words of a text.",
+            )
+        return TrainableEncoder(self._encoder(), *self._read(texts))
 
     @torch.no_grad()
     def states(self, texts: Sequence[str]) -> States:

@@ -12,7 +12,7 @@ from vaeprobe.adapters.wrapping.convention import CallingConvention
 from vaeprobe.adapters.wrapping.decoder import Decoder
 from vaeprobe.adapters.wrapping.keywords import line
 from vaeprobe.adapters.wrapping.logits import NoLogitsError
-from vaeprobe.adapters.wrapping.network import moved
+from vaeprobe.adapters.wrapping.network import Network, moved
 from vaeprobe.adapters.wrapping.temporary_state import rates
 from vaeprobe.adapters.wrapping.vocabulary import Frame
 from vaeprobe.protocols import Capability, Design, ModelInfo, Prior
@@ -50,7 +50,7 @@ def describe(convention: CallingConvention) -> ModelInfo:
         notes=notes,
         warnings=warnings,
         doubts=doubts,
-        design=_design(convention),
+        design=_design(convention, prior),
     )
 
 
@@ -89,7 +89,7 @@ def _prior(convention: CallingConvention) -> tuple[Prior | None, str]:
     return None, f"No rate is given. {objective.finding} {fix}"
 
 
-def _design(convention: CallingConvention) -> Design:
+def _design(convention: CallingConvention, prior: Prior | None) -> Design:
     """A network with both attention and recurrence, or neither, is of no known kind."""
     network = convention.encoder.network
     parts = list(network.module.modules())
@@ -104,7 +104,20 @@ def _design(convention: CallingConvention) -> Design:
         None if recurs == attends else "recurrent" if recurs else "transformer",
         "max" if convention.pooling else None,
         () if moved(onwards, backwards).any() else ("bag of words",),
+        wrapped_with=_arguments(network)
+        if convention.objective and prior and not prior.log_density
+        else None,
     )
+
+
+def _arguments(network: Network) -> str:
+    """As they are typed. A capital name stands for an object of the user's."""
+    typed = ["model", "tokenizer", *["decoder_tokenizer=decoder_tokenizer"] * network.has_two_tokenizers]
+    for name, value in vars(network.keywords).items():
+        if value not in (None, (), [], "auto") and (name != "one_by_one" or value):
+            is_plain = isinstance(value, str | int | list | tuple)
+            typed.append(f"{name}={repr(value) if is_plain else name.upper()}")
+    return ", ".join(typed)
 
 
 def _encoder_notes(convention: CallingConvention) -> Iterator[str]:

@@ -11,6 +11,7 @@ from vaeprobe.adapters.wrapping.dummy_inputs import whole
 from vaeprobe.adapters.wrapping.encoder import Encoder
 from vaeprobe.adapters.wrapping.network import Rows, moved
 from vaeprobe.adapters.wrapping.recorder import ForwardRecorder
+from vaeprobe.adapters.wrapping.temporary_state import differentiable
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import CannotRunError, ProbeError
 
@@ -41,13 +42,8 @@ def traced(encoder: Encoder, rows: Rows, labels: Tensor | None = None) -> tuple[
 
         return encoder.one_pass_over(rows, group, ForwardRecorder(on_lookup=swap), labels)
 
-    # cuDNN's RNNs have no backward pass in evaluation mode.
-    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        with torch.enable_grad():
-            posterior = encoder.each_pass(rows, compute)
-    finally:
-        torch.backends.cudnn.enabled = enabled
+    with differentiable():
+        posterior = encoder.each_pass(rows, compute)
     if not leaves:
         raise unclear
     return posterior, leaves[0]

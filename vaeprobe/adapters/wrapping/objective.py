@@ -57,6 +57,17 @@ class Pass:
         """The trained weights that lead neither to z nor to a head."""
         return self._trained - self._weights(ancestors([*self._z, *self._heads_ends]))
 
+    def encoding(self) -> set[str]:
+        """The weights that lead to z."""
+        return self._weights(ancestors(self._z))
+
+    def decoding(self) -> set[str]:
+        """The weights that lead to a head other than through z."""
+        return self._weights(ancestors(self._heads_ends, set(self._z)))
+
+    def normalises_batches(self) -> bool:
+        return any(value.name == "batch_norm" for value in ancestors(self._z))
+
     def looks_up_labels(self) -> bool:
         made = {each for value in self.tape.values for each in value.inputs if each.tensor is self.labels}
         for value in self.tape.values:
@@ -91,7 +102,7 @@ class Pass:
                 return Objective(None, f"It computes no KL, and {some(idle)} may belong to a prior.", False)
             return Objective(Prior(), "It computes no KL, and every trained weight is accounted for.", False)
         used = ancestors(terms, self._heads_ends)
-        extra = self._weights(used) - self._weights(ancestors(self._z))
+        extra = self._weights(used) - self.encoding()
         inside = ancestors(terms, {*self._heads_ends, *search.heads})
         ordered = [value for value in self.tape.values if value in inside]
         wholes = [[term] for term in terms] + [list(terms)] * (len(terms) > 1)  # a KL may come in parts

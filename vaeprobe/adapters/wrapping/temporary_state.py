@@ -97,6 +97,17 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
+@contextmanager
+def differentiable() -> Iterator[None]:
+    """cuDNN's RNNs have no backward pass in evaluation mode."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
 def _protect(part: nn.Module, rows: int) -> None:
     """Counters, running averages and lists of outputs get copies to change."""
     state = vars(part)

@@ -1,5 +1,8 @@
 """What to change about the model at hand. docs/remedies.md has the evidence."""
 
+from pathlib import Path
+
+from vaeprobe.corpus import Corpus
 from vaeprobe.protocols import Design, Remedy
 
 # The best first.
@@ -13,7 +16,7 @@ TARGET_RATES = (2, 8)  # nats
 _POOLED = {"first": "the first token's state", "last": "the last state", "mean": "the mean"}
 
 
-def against_memorising(design: Design) -> list[str]:
+def against_memorising(design: Design, corpus: Corpus | None = None) -> list[str]:
     """The first piece of advice stands alone."""
     left = [remedy for remedy in _CHANGES if remedy not in design.remedies]
     if design.network != "recurrent" or design.remedies:  # it was only tried alone, and on an LSTM
@@ -23,7 +26,8 @@ def against_memorising(design: Design) -> list[str]:
             "This model already uses the remedies that help most. `probe saliency` shows which words move z."
         ]
     changes = [f"{_change(remedy, design)}{_preset(design, remedy)}." for remedy in left]
-    return [changes[0][0].upper() + changes[0][1:], *(f"Or {change}" for change in changes[1:])]
+    lines = _lines_to_paste(design, corpus) if design.wrapped_with else []
+    return [changes[0][0].upper() + changes[0][1:], *lines, *(f"Or {change}" for change in changes[1:])]
 
 
 def against_collapse(design: Design, rate: float | None) -> list[str]:
@@ -41,6 +45,18 @@ def against_collapse(design: Design, rate: float | None) -> list[str]:
     return [
         f"{advice}.",
         "Do not judge this model by μ: it can predict the label while the decoder gets nothing.",
+    ]
+
+
+def _lines_to_paste(design: Design, corpus: Corpus | None) -> list[str]:
+    # A single file is the text that was judged, which must not be trained on.
+    is_whole = corpus is not None and "train" in corpus and Path(corpus.source).is_dir()
+    data = repr(corpus.source) if corpus and is_whole else "TRAINING_FILE"
+    return [
+        "These two lines pretrain and freeze the encoder of your class as it is. Put them after a new model is "
+        "built, and train as before:",
+        "from vaeprobe import remedies",
+        f"remedies.pretrain_encoder({design.wrapped_with}, data={data})",
     ]
 
 

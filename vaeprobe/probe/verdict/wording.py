@@ -36,7 +36,7 @@ def explained(verdict: str, found: Evidence, study: Study) -> tuple[list[str], l
         case "inconclusive":
             return _doubt(found, study)
         case "local":
-            return [_share(found)], against_memorising(design)
+            return [_share(found)], against_memorising(design, study.corpus)
         case "mixed" if found.may_hide_copy:
             return [_share(found), _ROOM_FOR_A_COPY], [_GIVE_THE_DECODER]
         case "mixed":
