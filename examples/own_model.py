@@ -35,18 +35,26 @@ class TextVae(nn.Module):
         return loss, (mean**2 + logvar.exp() - logvar - 1).sum() / 2
 
 
-def train(texts, steps=150):
+def build(texts):
     counts = Counter(word for text in texts for word in text if word not in SPECIALS)
     words = SPECIALS + [word for word, _ in counts.most_common(1000)]
+    return TextVae(len(words), hidden=32), words
+
+
+def fit(model, words, texts, steps=200):
     ids = {word: index for index, word in enumerate(words)}
     rows = [torch.tensor([START, *(ids.get(word, UNKNOWN) for word in text), END]) for text in texts]
-    model = TextVae(len(words), hidden=32)
     optimizer = torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(steps):
         loss, kl = model(pad_sequence([rows[at] for at in torch.randint(len(rows), (32,))], batch_first=True))
         optimizer.zero_grad()
-        (loss + 0.2 * kl).backward()
+        (loss + kl.clamp(min=8 * 32)).backward()  # 8 free nats for each of the 32 texts
         optimizer.step()
+
+
+def train(texts, steps=200):
+    model, words = build(texts)
+    fit(model, words, texts, steps)
     return model, words
 
 

@@ -184,11 +184,14 @@ class WrappedModel:
         )
 
     def trainable(self, texts: Sequence[str]) -> TrainableEncoder:
+        convention = self.convention
         if not self.info.design.wrapped_with:
+            is_open = convention.objective and not convention.objective.has_flow and not self.info.prior
             raise InputError(
-                "Pretraining holds z to a rate, and so needs a Gaussian posterior whose KL to a Gaussian prior "
-                f"is known. {'' if self.info.prior else f'Here {self.info.no_prior}.'}".rstrip(),
-                "Train the encoder in your own loop, with one softmax from z for all the words of a text.",
+                "Pretraining holds z to a rate, so it needs a Gaussian posterior and a known Gaussian prior.",
+                "If the prior is N(0, I), add prior=vaeprobe.Prior()."
+                if is_open and not convention.encoder.chained
+                else "Train the encoder in your own loop, with one softmax from z for all the words of a text.",
             )
         return TrainableEncoder(self._encoder(), *self._read(texts))
 
