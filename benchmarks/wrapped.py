@@ -22,6 +22,7 @@ from transformers import AutoTokenizer
 import vaeprobe
 from examples import bert_to_gpt2 as example
 from vaeprobe.engine.decoding import decode
+from vaeprobe.probe.verdict import PROBE as VERDICT
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LATENT, WIDTH, STEPS = 16, 5, 32
@@ -60,22 +61,22 @@ def beam_search(module: example.BertToGpt2, texts: list[str]) -> str:
 
 @torch.no_grad()
 def verdict(module: example.BertToGpt2, corpus: vaeprobe.Corpus) -> str:
-    """Beside as many forward passes as it scores texts, in batches of similar lengths."""
+    """Beside as many forward passes as it scores texts, in batches of similar lengths. One of those is timed."""
     reader, writer = map(AutoTokenizer.from_pretrained, (ENCODER, example.DECODER))
     adapter = vaeprobe.wrap(module, reader, decoder_tokenizer=writer)
     ours, report = seconds(lambda: vaeprobe.verdict(adapter, data=corpus))
     run = report.runs[0]
-    count, passes = run.rows_by_probe["verdict"], SOURCES * run.details["verdict"]["draws"]
+    count, passes = run.rows_by_probe["verdict"], SOURCES * VERDICT.details_of(run).draws
     texts = sorted((row.text for row in corpus["test"].shuffled[:count]), key=len)
     writer.pad_token = edge = writer.eos_token
 
-    def forward_passes() -> None:
-        for batch in [texts[first : first + BATCH_SIZE] for first in range(0, count, BATCH_SIZE)] * passes:
+    def forward_pass() -> None:
+        for batch in [texts[first : first + BATCH_SIZE] for first in range(0, count, BATCH_SIZE)]:
             read = reader(batch, padding=True, return_tensors="pt")
             written = writer([edge + text + edge for text in batch], padding=True, return_tensors="pt")
             module(read.input_ids, read.attention_mask, written.input_ids, written.attention_mask)
 
-    theirs, _ = seconds(forward_passes)
+    theirs = passes * seconds(forward_pass)[0]
     return row(f"Verdict on {count} rows", ours, f"{passes} forward passes", theirs, f"`{run.verdict}`")
 
 
