@@ -22,6 +22,8 @@ from vaeprobe.reference_models.paraphrase.presets import PRESETS as PARAPHRASERS
 from vaeprobe.reference_models.presets import PRESETS
 from vaeprobe.training.run import train
 
+pytestmark = pytest.mark.slow
+
 REVIEWS = generated_corpus(train=200, valid=0, test=60)
 PAIRS = generated_paraphrases(train=30, valid=8, test=8)
 MODEL = "ref:LSTM-max-LSTM-PreAE"

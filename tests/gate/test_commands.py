@@ -56,6 +56,7 @@ def test_a_missing_file_is_bad_input_and_broken_weights_fail(probe, trained, tmp
     assert ElementTree.parse("j.xml").findall(".//failure")
 
 
+@pytest.mark.slow
 def test_init_proposes_limits_that_the_good_checkpoint_meets_and_a_memorising_one_fails(probe):
     assert probe("init", GOOD, "--limit", 150, "--samples", 32).code == 0
     config = tomllib.loads(Path("probe.toml").read_text())

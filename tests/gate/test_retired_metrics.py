@@ -28,6 +28,7 @@ def test_a_saved_report_that_holds_one_is_shown_and_gated():
     assert not vaeprobe.run_gate(report, {"position.edge_excess": {"max": 0.4}})
 
 
+@pytest.mark.slow
 def test_a_finished_sweep_stays_finished_and_a_new_job_is_refused(tmp_path, probe):
     grid = tmp_path / "grid.toml"
     grid.write_text(f'checkpoints = "{MODEL}"\n[probe]\nlimit = 60\n')

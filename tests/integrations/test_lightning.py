@@ -26,7 +26,10 @@ from tests.integrations.model import (
 from vaeprobe import InputError, ProbeError
 from vaeprobe.integrations.lightning import ProbeCallback
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning"),
+]
 STEPS = 4  # an epoch
 
 

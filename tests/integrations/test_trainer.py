@@ -20,6 +20,8 @@ from tests.integrations.model import (
 from vaeprobe import InputError
 from vaeprobe.integrations.transformers import ProbeCallback
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"input_ids": ids} for ids in IDS]
 
 

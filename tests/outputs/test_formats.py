@@ -56,6 +56,7 @@ def test_text_is_no_command_in_latex(gated):
     assert not re.search(r"(?<!\\)%|\\input", body)
 
 
+@pytest.mark.slow
 def test_figures_are_written_in_every_format(whole_report, tmp_path):
     files = whole_report.save_figures(tmp_path)
     starts = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF"}

@@ -68,6 +68,7 @@ def test_a_report_that_a_shell_saved_in_its_own_encoding(tmp_path, encoding):
     assert vaeprobe.read_report(tmp_path / "r.json") == vaeprobe.read_report(FORMAT_1)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True), st.sampled_from([None, "", "x", -1, 1e30, True, [], {}, [None]]))
 def test_any_changed_field_gives_a_report_or_a_message(probe, tmp_path, random, value):

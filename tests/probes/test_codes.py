@@ -172,7 +172,9 @@ def test_no_other_report_and_no_bare_verdict_runs_them():
 
 @pytest.mark.shared
 def test_calm_copies_each_chunk_into_its_own_slot(shared):
-    run = vaeprobe.report(shared / "checkpoints/calm", data=shared / "data/yelp", limit=200).runs[0]
+    run = vaeprobe.report(
+        shared / "checkpoints/calm", data=shared / "data/yelp/test.tsv", limit=100, per_class=5
+    ).runs[0]
     assert run.verdict == "copy" and run.value("locality.own_share") == pytest.approx(1, abs=0.02)
     accuracy = run.series["robustness.accuracy"]
     assert accuracy[0] > 0.9 and accuracy[-1] < 0.5

@@ -73,7 +73,10 @@ def test_the_memorising_checkpoint_leans_more_on_the_first_word(shared):
         assert memorising.low > remedied.high
 
 
-def test_a_report_is_drawn_when_only_one_of_its_models_needs_content(probe):
+def test_a_report_is_drawn_when_only_one_of_its_models_needs_content(probe, tmp_path):
     quick = ["--limit", 20, "--samples", 8, "--per-class", 5, "--decode", "greedy", "--details"]
-    outcome = probe("report", "ref:AE", "ref:LSTM-last-LSTM-ELBO", *quick)
+    for split in ("train", "test"):
+        rows = CORPUS[split].documents[:300]
+        (tmp_path / f"{split}.tsv").write_text("".join(f"{row.label}\t{row.text}\n" for row in rows))
+    outcome = probe("report", "--data", tmp_path, "ref:AE", "ref:LSTM-last-LSTM-ELBO", *quick)
     assert outcome.code == 0 and "Content" in outcome.out, outcome.err

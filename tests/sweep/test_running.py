@@ -11,6 +11,8 @@ import vaeprobe
 from tests.sweep.toy import wait_for, write_grid
 from vaeprobe.sweep.grid import read_grid
 
+pytestmark = pytest.mark.slow
+
 EPOCHS = 12
 
 

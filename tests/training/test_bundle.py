@@ -34,6 +34,7 @@ def test_free_bits_held_the_rate_that_the_plain_elbo_gave_up():
     assert plain["history"][-1]["valid"]["rate"] < 0.01
 
 
+@pytest.mark.slow
 def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
     assert cli.run(["demo", "--json", str(tmp_path / "demo.json")]) == 0
     runs = json.loads((tmp_path / "demo.json").read_text())["runs"]

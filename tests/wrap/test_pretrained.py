@@ -114,6 +114,8 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM
 from tests.wrap.pretrained import Prefix
 
+pytestmark = pytest.mark.slow
+
 def build(frozen=True, fresh=False, lora=False):
     module = Prefix(AutoModel.from_pretrained("bert"), AutoModelForCausalLM.from_pretrained("gpt"))
     if fresh:
