@@ -72,9 +72,17 @@ def with_foundations(names: Sequence[str]) -> list[Probe]:
 
 def probe_names(probes: Sequence[str] | str | None) -> list[str] | None:
     """Checked names of probes, from a list or from text with commas."""
-    items = [probes] if isinstance(probes, str) else probes or []
-    names = dict.fromkeys(name.strip() for item in items for name in str(item).split(","))
-    return [installed()[name].name for name in names] or None
+    return [installed()[name].name for name in _listed(probes)] or None
+
+
+def metric_names(metrics: Sequence[str] | str | None) -> tuple[str, ...]:
+    """Likewise, of metrics."""
+    return tuple(name for name in _listed(metrics) if installed().meaning(name))
+
+
+def _listed(names: Sequence[str] | str | None) -> list[str]:
+    items = [names] if isinstance(names, str) else names or []
+    return list(dict.fromkeys(name.strip() for item in items for name in str(item).split(",")))
 
 
 def own_options() -> list[str]:

@@ -5,19 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from vaeprobe.api.best_checkpoint import choose, rules_of
 from vaeprobe.api.catalogue import VERDICT, installed, probe_names
 from vaeprobe.api.describing import short_names
 from vaeprobe.api.job import Job, as_list, plan
 from vaeprobe.api.options import Checkpoint, Options
 from vaeprobe.api.reports import Comparison, Report, read_report
 from vaeprobe.api.runner import run
-from vaeprobe.results import Run
+from vaeprobe.gate.rules import Rules
+from vaeprobe.probe.verdict.view import RATE
+from vaeprobe.results import Run, report as results
 from vaeprobe.results.catalogue import probe_of
-from vaeprobe.results.comparison import add_changes
+from vaeprobe.results.comparison import add_changes, steps_of
 from vaeprobe.results.reader import is_report
 from vaeprobe.settings.config import Config
 from vaeprobe.utils.arguments import checked
-from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.errors import CheckFailedError, InputError
 
 Source = Checkpoint | Report
 
@@ -59,7 +62,7 @@ def each_epoch(sources: list[Any]) -> list[Any]:
 
 
 def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparison:
-    named = probe_names(probes)
+    named, rules = probe_names(probes), rules_of(job.config)
     saved = {
         at: report
         for at, source in enumerate(job.checkpoints)
@@ -77,21 +80,73 @@ def compare_job(job: Job, probes: Sequence[str] | str | None = None) -> Comparis
         verdict = not named and any(each.reasons for report in reports for each in report.runs)
         part = replace(job, checkpoints=[job.checkpoints[at] for at in live], settings=settings)
         part.earlier = reports[0].runs[0] if reports else None
-        reports.append(run(part, [*wanted, *[VERDICT] * verdict] if wanted else None))
+        names = [*wanted, *[VERDICT] * verdict] if wanted else None
+        reports.append(_over_time(part, names, rules) if _is_one_run(job) else run(part, names))
         by_source |= {at: [each] for at, each in zip(live, reports[-1].standalone_runs(), strict=True)}
 
     runs, origins = [], []
     for at, source in enumerate(job.checkpoints):
-        runs += [in_group(_selected(each, named), job.settings.group[at : at + 1]) for each in by_source[at]]
+        runs += [in_group(each, job.settings.group[at : at + 1]) for each in by_source[at]]
         origins += [source if isinstance(source, str) and len(by_source[at]) == 1 else None] * len(
             by_source[at]
         )
     shared = [probe for probe in named or reports[0].probes if all(probe in each.probes for each in reports)]
-    comparison = Comparison(
-        shared, name_apart(runs, origins), runs[0].settings, runs[0].versions, notes=list(job.notes)
-    )
+    runs = name_apart(runs, origins)
+    if named and VERDICT in named and steps_of(runs):
+        named = None  # the rate, the label's F1 and what the gate judged stand beside a run's verdicts
+    kept = [_selected(each, named) for each in runs]
+    comparison = Comparison(shared, kept, runs[0].settings, runs[0].versions, notes=list(job.notes))
     add_changes(comparison, installed())
+    if comparison.steps and (job.config.gate or any(each.reasons for each in runs)):
+        whole = {each.checkpoint.name: each for each in runs}
+        comparison.gate = choose([whole[each.checkpoint.name] for each in comparison.in_order], rules)
     return comparison
+
+
+def _is_one_run(job: Job) -> bool:
+    """By the names alone, since nothing is loaded yet."""
+    if job.settings.group or not all(isinstance(source, str) for source in job.checkpoints):
+        return False
+    return bool(steps_of([Run(checkpoint=results.Checkpoint(name=x)) for x in short_names(job.checkpoints)]))
+
+
+def _over_time(job: Job, names: list[str] | None, rules: Rules | str) -> Report:
+    """A verdict gets the rate and what the gate needs beside it. A run that diverged keeps its sound steps."""
+    from vaeprobe.study.effort import Purpose
+
+    purpose = Purpose(least_rows=rules.min_rows if isinstance(rules, Rules) else 0)
+    if names and VERDICT in names:
+        gated = [*map(probe_of, rules.metrics)] if isinstance(rules, Rules) else []
+        unnamed = [
+            name for name in (*installed()[VERDICT].rests_on, probe_of(RATE)) if name not in (*names, *gated)
+        ]
+        names = [*names, *gated, *unnamed]
+        purpose = replace(purpose, brief=unnamed, rate_only=probe_of(RATE) in unnamed)
+    try:
+        return run(job, names, purpose=purpose)
+    except CheckFailedError as error:
+        failure = error
+    faults = {path: fault for path in job.checkpoints if (fault := _fault(job, path))}
+    if not faults or not (sound := [path for path in job.checkpoints if path not in faults]):
+        raise failure
+    report = run(replace(job, checkpoints=sound), names, purpose=purpose)
+    found, like = dict(zip(sound, report.runs, strict=True)), report.runs[0].checkpoint
+    for path, fault in faults.items():
+        found[path] = Run(checkpoint=replace(like, path=path, sha256=None), warnings=[fault])
+        found[path].skip(report.probes, "the model is broken")
+    runs = name_apart([found[path] for path in job.checkpoints], job.checkpoints)
+    if not steps_of(runs):  # they record different models or seeds
+        raise failure
+    return replace(report, runs=runs)
+
+
+def _fault(job: Job, path: str) -> str | None:
+    """Loading and the check of fitness show weights or outputs that are not finite."""
+    try:
+        run(replace(job, checkpoints=[path]), [])
+    except CheckFailedError as error:
+        return error.cause
+    return None
 
 
 def as_report(source: Any, job: Job) -> Report | None:

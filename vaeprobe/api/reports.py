@@ -1,17 +1,19 @@
 """Reports as users get them: results that can save and draw themselves."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from vaeprobe.api.catalogue import installed, module_of
+from vaeprobe.api.catalogue import installed, metric_names, module_of
 from vaeprobe.probe import Probe
 from vaeprobe.probe.verdict import view as verdict
-from vaeprobe.reporting import comparison, decision, formats, junit, overview, spreadsheet
+from vaeprobe.reporting import chosen, comparison, decision, formats, junit, overview, spreadsheet
 from vaeprobe.reporting.blocks import Block, Chart, Heading
 from vaeprobe.reporting.formats import save_charts
-from vaeprobe.reporting.tables import line, metric_tables, with_labels
+from vaeprobe.reporting.tables import line, metric_tables
+from vaeprobe.reporting.terms import glossary, with_labels
 from vaeprobe.results import Results, reader
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.results.comparison import ComparedResults
@@ -28,6 +30,14 @@ if TYPE_CHECKING:
 @dataclass(repr=False)
 class Report(Results):
     _kind: ClassVar[str] = "report"
+    _chosen = tuple[str, ...]()  # no field, so it is not saved
+
+    @checked
+    def select(self, metrics: Sequence[str] | str) -> Self:
+        """A copy whose tables and figures show only these metrics, in this order. JSON and CSV keep all."""
+        narrowed = copy(self)
+        narrowed._chosen = metric_names(metrics)
+        return narrowed
 
     @checked
     def save(self, path: str | Path) -> None:
@@ -44,7 +54,7 @@ class Report(Results):
         self, folder: str | Path, formats: Sequence[str] | str = ("png", "svg", "pdf")
     ) -> list[Path]:
         """Write every chart in each format, and return the files."""
-        return save_charts(self.full_view(), Path(folder), formats)
+        return save_charts(with_labels(self.full_view(), installed()), Path(folder), formats)
 
     def to_frame(self) -> "pandas.DataFrame":
         """One row for each number, as in the CSV. It needs the extra `pandas`."""
@@ -59,13 +69,11 @@ class Report(Results):
                 return spreadsheet.document(self)
             case "markdown" | "latex":
                 blocks = self.brief_view() if name == "markdown" else self.full_view()
-                return formats.blocks_as_text(
-                    [with_labels(each, installed()) for each in blocks], self._title, name
-                )
+                return formats.blocks_as_text(with_labels(blocks, installed()), self._title, name)
             case "html":
-                return formats.blocks_as_text(
-                    [*self.full_view(), *overview.provenance(self)], self._title, name
-                )
+                blocks = with_labels(self.full_view(), installed())
+                blocks += [*glossary(blocks), *overview.provenance(self)]
+                return formats.blocks_as_text(blocks, self._title, name)
             case "junit":
                 raise InputError(
                     "JUnit XML holds a gate's decision, and this report has none.", "Use `probe gate`."
@@ -76,11 +84,12 @@ class Report(Results):
 
     def first_screen(self) -> list[Block]:
         """What a terminal shows unless the details are asked for."""
-        return list(verdict.first_screen(self)) if verdict.has_summary(self) else self.brief_view()
+        summarised = verdict.has_summary(self) and not self._chosen
+        return list(verdict.first_screen(self)) if summarised else self.brief_view()
 
     def brief_view(self) -> list[Block]:
         """For a pull request."""
-        return _measurements(self)
+        return _measurements(self, self._chosen)
 
     def full_view(self) -> list[Block]:
         return self.brief_view()
@@ -94,7 +103,7 @@ class Report(Results):
     def _repr_html_(self) -> str:
         from vaeprobe.reporting import html
 
-        return html.fragment(self.full_view())
+        return html.fragment(with_labels(self.full_view(), installed()))
 
     def __repr__(self) -> str:
         return (
@@ -118,7 +127,7 @@ class GateReport(Report, GateResults):
         return list(decision.view(self))
 
     def full_view(self) -> list[Block]:
-        measured = _measurements(replace(self, warnings=[], notes=[]))
+        measured = _measurements(replace(self, warnings=[], notes=[]), self._chosen)
         return [*decision.view(self, with_remarks_of_runs=False), Heading("Measurements"), *measured]
 
     def __repr__(self) -> str:
@@ -135,12 +144,16 @@ class Comparison(Report, ComparedResults):
         return self.brief_view()
 
     def brief_view(self) -> list[Block]:
-        return list(comparison.view(self, installed(), verdict.as_codes(self.runs)))
+        return self._view(full=False)
+
+    def _view(self, full: bool) -> list[Block]:
+        lead = () if self._chosen or (self.steps and not full) else verdict.as_codes(self.runs)
+        return list(comparison.view(self, installed(), self._chosen, verdict.followed(self.runs), lead, full))
 
     def full_view(self) -> list[Block]:
-        blocks = self.brief_view()
+        blocks = self._view(full=True)
         for probe in installed():
-            if probe.curves and probe.name in self.probes and not self.steps:
+            if probe.curves and probe.name in self.probes and not (self.steps or self._chosen):
                 section = _section(self, probe)
                 if charts := [block for block in section if isinstance(block, Chart)]:
                     blocks += [section[0], *charts]
@@ -157,7 +170,9 @@ def read_report(path: str | Path) -> Report:
     return reader.read(path, kind_of)
 
 
-def _measurements(report: Results) -> list[Block]:
+def _measurements(report: Results, metrics: Sequence[str]) -> list[Block]:
+    if metrics:
+        return [*overview.opening(report), *chosen.view(report.runs, metrics), *overview.notes(report)]
     sections = {name: _section(report, installed()[name]) for name in report.probes if name in installed()}
     return list(overview.view(report, {name: blocks for name, blocks in sections.items() if blocks}))
 

@@ -68,7 +68,8 @@ def _purpose(
     given, overview = given or Purpose(), any(probe.name == VERDICT for probe in probes)
     # Several checkpoints are set side by side, so they must all get the same rows.
     may_save = overview and len(job.checkpoints) == 1 and not job.settings.full
-    brief = [probe.name for probe in probes if may_save and probe.name not in (names or ())]
+    unnamed = [probe.name for probe in probes if probe.name not in (names or ())]
+    brief = unnamed if may_save else given.brief
     baseline = given.baseline or (baseline_of(job.earlier) if job.earlier else None)
     return replace(given, overview=overview, brief=brief, earlier=job.earlier, baseline=baseline)
 

@@ -10,6 +10,7 @@ from vaeprobe.commands.jobs import job_from
 from vaeprobe.commands.options import add_command
 from vaeprobe.commands.outputs import Outputs, blamed_on_saved, with_outputs
 from vaeprobe.commands.probes import with_probe_options
+from vaeprobe.results.catalogue import probe_of
 
 
 def register(app: typer.Typer) -> None:
@@ -34,6 +35,6 @@ def compare(
     """Did it get worse? Paired changes from the first, spreads over seeds, curves over training."""
     outputs = Outputs.take(options)
     job = job_from("compare", each_epoch(sources or []), options, outputs.paths)
-    report = compare_job(job, probe)
+    report = compare_job(job, probe and [*probe, *map(probe_of, outputs.metrics)])
     with blamed_on_saved(job.checkpoints):
         outputs.emit(report)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from vaeprobe.api.catalogue import metric_names
 from vaeprobe.api.reports import Report
 from vaeprobe.commands.options import Option, with_options
 from vaeprobe.reporting import terminal
@@ -27,6 +28,7 @@ _FILES = {
 }
 OUTPUTS = {
     "details": Option(bool, None, "Show every measurement, not only the first screen.", "Output"),
+    "metric": Option(list[str], "NAME,...", "Show only these metrics in tables and figures.", "Output"),
     **{name: Option(Path, "PATH", summary, "Output") for name, summary in _FILES.items()},
     "figures": Option(Path, "FOLDER", "Write each chart into this folder.", "Output"),
     "figure_format": Option(str, "png,svg,pdf", "The formats of --figures (default: all three).", "Output"),
@@ -39,6 +41,7 @@ with_gate_outputs = with_options(*OUTPUTS, table=OUTPUTS)
 class Outputs:
     files: dict[str, Path]
     details: bool = False
+    metrics: Sequence[str] = ()
     figures: Path | None = None
     figure_formats: Sequence[str] = ()
 
@@ -47,21 +50,22 @@ class Outputs:
         """Remove the output options from a command's `**options`."""
         files = {name: path for name in _FILES if (path := options.pop(name, None)) is not None}
         folder, wanted = options.pop("figures", None), options.pop("figure_format", None)
-        details = options.pop("details", False)
+        details, metrics = options.pop("details", False), metric_names(options.pop("metric", None))
         if folder is None:
             if wanted is not None:
                 raise InputError("--figure-format has no figures to apply to.", "Add --figures FOLDER.")
-            return cls(files, details)
+            return cls(files, details, metrics)
         if str(folder) == STANDARD_STREAM:
             raise InputError("Figures cannot go to standard output.", "Give --figures a folder.")
         check_writable(folder / "figure")
-        return cls(files, details, folder, figure_formats(wanted or FIGURE_FORMATS))
+        return cls(files, details, metrics, folder, figure_formats(wanted or FIGURE_FORMATS))
 
     @property
     def paths(self) -> list[Path]:
         return list(self.files.values())
 
     def emit(self, report: Report) -> None:
+        report = report.select(self.metrics)
         for name, path in self.files.items():
             write_text(path, report.as_text(name))
         if all(str(path) != STANDARD_STREAM for path in self.paths):

@@ -13,18 +13,22 @@ import torch
 from torch import Tensor, distributed, nn
 
 from vaeprobe.adapters.wrapping import unwrapped, wrap
+from vaeprobe.api.best_checkpoint import failures_of
 from vaeprobe.api.catalogue import installed, probe_names
 from vaeprobe.api.job import Job, plan
 from vaeprobe.api.live import preserve_training_state
 from vaeprobe.api.options import Data, OptionsButData
 from vaeprobe.api.runner import run
+from vaeprobe.gate.rules import parse_rules
 from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.results import Run
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.utils.arguments import checked
 from vaeprobe.utils.errors import CannotRunError, InputError, ProbeError
 
-DEFAULT_PROBES = ("budget", "likelihood")  # no search: an untrained decoder never ends its sentences
+# None of them searches: an untrained decoder never ends its sentences. The verdict brings the label's F1.
+DEFAULT_PROBES = ("verdict", "budget", "likelihood")
+PASSES = "verdict.passes"  # a logger takes no words
 REHEARSAL_ROWS = 32
 
 
@@ -46,7 +50,7 @@ class Prober:
         Args:
             tokenizer: As for `vaeprobe.wrap`.
             make_adapter: In place of `tokenizer`, a function from the module to its adapter.
-            probes: By default budget and likelihood. The probe of a monitored metric is added.
+            probes: By default verdict, budget and likelihood. The probe of a monitored metric is added.
             settings: As for `vaeprobe.measure`. Pass `limit` to keep it quick.
         """
         if (tokenizer is None) == (make_adapter is None):
@@ -64,6 +68,7 @@ class Prober:
         self.monitored: list[str] = []
         self._probed: tuple[int, str] | None = None  # the step, and a hash of the weights
         self.metrics: dict[str, float] = {}  # the latest
+        self.verdict: str | None = None  # likewise
 
     def rehearse(self, module: nn.Module, monitored: Mapping[str, bool]) -> None:
         """Raise now whatever would go wrong after an epoch. `monitored` says of a metric if more is preferred."""
@@ -87,7 +92,7 @@ class Prober:
         now = step, _on_first_process(lambda: _hash_of_weights(module))
         if now == self._probed:
             return False
-        found = _on_first_process(lambda: self._measure(module, step))
+        found, self.verdict = _on_first_process(lambda: self._measure(module, step))
         self.metrics = dict.fromkeys([*self.metrics, *self.monitored], math.nan) | found
         self._probed = now
         return True
@@ -113,18 +118,21 @@ class Prober:
             if name not in result.metrics and name not in result.skipped:
                 raise CannotRunError(f"{name} is monitored, but these settings do not measure it.")
 
-    def _measure(self, module: nn.Module, step: int) -> dict[str, float]:
+    def _measure(self, module: nn.Module, step: int) -> tuple[dict[str, float], str | None]:
         """A model that has diverged or collapsed is the trainer's to stop."""
         try:
             with self._job(module) as job:
                 result = self._run(job)
         except ProbeError as error:
             _warn(f"Nothing was measured at step {step}. {error}")
-            return {}
+            return {}, None
         for name in (*self._probes, *self.monitored):
             if reason := result.skipped.get(name):
                 _warn(f"{name} was not measured at step {step}: {reason}.")
-        return {name: float(metric.value) for name, metric in result.metrics.items()}
+        values = {name: float(metric.value) for name, metric in result.metrics.items()}
+        if result.reasons:
+            values[PASSES] = float(not failures_of(result, parse_rules(None, installed())))
+        return values, result.verdict
 
     @property
     def _probes(self) -> list[str]:

@@ -17,8 +17,21 @@ class Span:
 Rich = str | Sequence[Span]
 
 
-class MetricKey(str):
-    """A metric's key in a table or a chart. Formats that go into a paper show its label instead."""
+class Term(str):
+    """Text that stands for a metric, or for a verdict. A page explains it on hover and in its glossary."""
+
+    name: str
+    explanation: str
+
+    def __new__(cls, text: str, name: str = "", explanation: str = "") -> "Term":
+        """Without a `name`, the text is a metric's key. Formats that go into a paper show its label instead."""
+        term = super().__new__(cls, text)
+        term.name, term.explanation = name or text.replace(" ", "."), explanation  # a key may wrap at a space
+        return term
+
+
+class WithMargin(str):
+    """A value ± half its 95% interval, which a table that stands alone has to say."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Table:
     rows: Sequence[Sequence[Rich]]
     text_columns: int = 1  # how many columns, from the left, hold text; the rest hold numbers
     title: str = ""
+    note: str = ""  # how to read its cells; in LaTeX it joins the caption
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,37 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Panel:
+    """One metric: for each of a figure's steps or models, a value and its interval."""
+
+    curve: Curve
+    points: Sequence[Sequence[float]] = ()  # behind each value, such as its seeds
+
+
+@dataclass(frozen=True)
+class OverTime:
+    """A panel for each metric, on a scale of steps. A table beside it holds the numbers."""
+
+    name: str
+    title: str
+    x_label: str
+    steps: Sequence[int]
+    panels: Sequence[Panel]
+    states: Sequence[str] = ()  # the verdict at each step, or ""
+    chosen: int | None = None  # a step to point out
+
+
+@dataclass(frozen=True)
+class ByModel:
+    """A panel for each metric, with a line for each model. A table beside it holds the numbers."""
+
+    name: str
+    title: str
+    models: Sequence[str]
+    panels: Sequence[Panel]
+
+
+@dataclass(frozen=True)
 class HeatMap:
     name: str
     title: str
@@ -77,6 +122,7 @@ class HeatMap:
     y_label: str
     ticks: Sequence[str]
     values: Sequence[Sequence[float]]  # [row][tick], from 0 to 1
+    scale: str = "share"  # what the values are
 
 
 @dataclass(frozen=True)
@@ -94,7 +140,8 @@ class Bars:
         return {name: [value / longest for value in values] for name, values in lengths.items()}
 
 
-Block = Heading | Paragraph | Banner | Table | Chart | HeatMap | Bars
+Drawing = Chart | HeatMap | OverTime | ByModel
+Block = Heading | Paragraph | Banner | Table | Bars | Drawing
 
 
 def spans(text: Rich) -> Sequence[Span]:

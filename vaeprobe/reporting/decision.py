@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vaeprobe.reporting.blocks import Banner, Block, MetricKey, Paragraph, Rich, Span, Table, Tone
+from vaeprobe.reporting.blocks import Banner, Block, Paragraph, Rich, Span, Table, Term, Tone
 from vaeprobe.reporting.overview import rows_used
 from vaeprobe.reporting.tables import MISSING
 from vaeprobe.results.decision import GateResults, Outcome
@@ -55,4 +55,4 @@ def _row(outcome: Outcome, verdict: str | None) -> list[Rich]:
     if outcome.name == "verdict":
         value = verdict or MISSING
     interval = "" if outcome.low is None else f"{outcome.low:{form}} to {outcome.high:{form}}"
-    return [[Span(*STATUSES[outcome.status])], MetricKey(outcome.name), outcome.rule, value, interval]
+    return [[Span(*STATUSES[outcome.status])], Term(outcome.name), outcome.rule, value, interval]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vaeprobe.reporting import latex, markdown
-from vaeprobe.reporting.blocks import Block, Chart, HeatMap
+from vaeprobe.reporting.blocks import Block, Drawing
 from vaeprobe.utils.errors import InputError, suggest
 from vaeprobe.utils.files import atomic_write
 
@@ -50,7 +50,7 @@ def save_charts(
     from vaeprobe.reporting import figures
 
     formats, written, taken = figure_formats(formats), [], Counter[str]()
-    for block in (block for block in blocks if isinstance(block, Chart | HeatMap)):
+    for block in (block for block in blocks if isinstance(block, Drawing)):
         name = re.sub(r"[^\w-]+", "-", block.name)
         taken[name] += 1
         stem = name if taken[name] == 1 else f"{name}-{taken[name]}"

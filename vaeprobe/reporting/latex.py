@@ -32,12 +32,20 @@ def document(parts: Iterable[blocks.Block], title: str) -> str:
             case blocks.Banner():
                 lines += [f"% {blocks.one_line(line)}" for line in (part.title, *part.lines)]
             case blocks.Table():
-                lines += _floats(part, part.title or heading or title)
+                lines += _floats(part, _caption(part, heading or title))
     return "\n".join(lines) + "\n"
 
 
 def escape(text: blocks.Rich) -> str:
     return re.sub(r"([-,'])(?=\1)", r"\1{}", blocks.one_line(text).translate(_REPLACED))  # no ligatures
+
+
+def _caption(table: blocks.Table, otherwise: str) -> str:
+    """A float stands alone, so it has to explain its own notation."""
+    has_margins = any(isinstance(cell, blocks.WithMargin) for row in table.rows for cell in row)
+    title, notes = table.title or otherwise, [table.note, "± is a 95% interval." * has_margins]
+    stop = "." * (any(notes) and not title.endswith(("?", ".")))
+    return " ".join(filter(None, [title + stop, *notes]))
 
 
 def _floats(table: blocks.Table, caption: str) -> list[str]:

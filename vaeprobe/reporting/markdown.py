@@ -56,4 +56,5 @@ def _table(table: blocks.Table) -> str:
     rule = [":--" if at < table.text_columns else "--:" for at in range(len(table.columns))]
     rows = [map(escape, table.columns), rule, *(map(escape, row) for row in table.rows)]
     title = f"#### {escape(table.title)}\n\n" if table.title else ""
-    return title + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    note = f"\n\n{_line(table.note)}" if table.note else ""
+    return title + "\n".join(f"| {' | '.join(row)} |" for row in rows) + note

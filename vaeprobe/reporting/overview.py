@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from vaeprobe.reporting.blocks import Banner, Block, Heading, MetricKey, Paragraph, Table, Tone
-from vaeprobe.reporting.tables import Line, about, merged, metric_tables
+from vaeprobe.reporting.blocks import Banner, Block, Heading, Paragraph, Span, Table, Term, Tone
+from vaeprobe.reporting.tables import MISSING, Line, about, merged, metric_tables
 from vaeprobe.results import Results, Run
 from vaeprobe.results.catalogue import probe_of
 from vaeprobe.settings import Settings
@@ -24,16 +24,21 @@ VERDICTS: dict[str | None, tuple[str, Tone]] = {
 def view(report: Results, sections: Mapping[str, Sequence[Block]]) -> Iterator[Block]:
     """`sections` are by probe. Metrics without one, such as a later release's, are still shown."""
     runs = report.runs
-    yield from subject(runs)
-    yield from (verdict_banner(run, len(runs) > 1) for run in runs if run.reasons)
-    yield from warnings(report)
+    yield from opening(report)
     yield from advice(runs)
     yield from (block for section in sections.values() for block in section)
     names = dict.fromkeys(name for run in runs for name in run.metrics if probe_of(name) not in sections)
     if names:
         yield Heading("Other metrics")
-        yield from metric_tables(runs, [Line(MetricKey(name), name, ".4g") for name in names])
-    yield from _closing(report)
+        yield from metric_tables(runs, [Line(Term(name), name, ".4g") for name in names])
+    yield from _skipped(runs)
+    yield from notes(report)
+
+
+def opening(report: Results) -> Iterator[Block]:
+    yield from subject(report.runs)
+    yield from (verdict_banner(run, len(report.runs) > 1) for run in report.runs if run.reasons)
+    yield from warnings(report)
 
 
 def verdict_banner(run: Run, named: bool) -> Banner:
@@ -43,6 +48,13 @@ def verdict_banner(run: Run, named: bool) -> Banner:
         run.reasons,
         tone,
     )
+
+
+def verdict_word(run: Run) -> Span:
+    if run.verdict is None:
+        return Span(MISSING)
+    meaning, tone = VERDICTS.get(run.verdict, ("", "plain"))
+    return Span(Term(run.verdict, "verdict", meaning.partition(": ")[2] + "."), tone)
 
 
 def subject(runs: list[Run]) -> Iterator[Block]:
@@ -75,8 +87,7 @@ def advice(runs: list[Run]) -> Iterator[Block]:
         yield from (Paragraph(line, bullet=True) for line in merged(runs, [run.advice for run in runs]))
 
 
-def _closing(report: Results) -> Iterator[Block]:
-    runs = report.runs
+def _skipped(runs: list[Run]) -> Iterator[Block]:
     if any(run.skipped for run in runs):
         yield Heading("Skipped")
         for run in runs:
@@ -86,12 +97,15 @@ def _closing(report: Results) -> Iterator[Block]:
             for reason, names in by_reason.items():
                 listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
                 yield Paragraph(about(run, runs, f"{listed}: {reason.rstrip('.')}.").text, bullet=True)
+
+
+def notes(report: Results) -> Iterator[Block]:
     yield Heading("Notes")
-    notes = [*report.notes, *merged(runs, [run.notes for run in runs])]
-    notes.append(
+    lines = [*report.notes, *merged(report.runs, [run.notes for run in report.runs])]
+    lines.append(
         f"Seed {report.settings.get('seed')}. Intervals cover the choice of documents, not of training seeds."
     )
-    yield from (Paragraph(note, "note") for note in notes)
+    yield from (Paragraph(line, "note") for line in lines)
 
 
 def provenance(report: Results) -> Iterator[Block]:

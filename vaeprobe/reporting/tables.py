@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
-from vaeprobe.reporting.blocks import Block, Chart, MetricKey, Paragraph, Table
+from vaeprobe.reporting.blocks import Block, Curve, Paragraph, Table, Term, WithMargin
 from vaeprobe.results import Metric, Run
-from vaeprobe.results.catalogue import Catalogue, Declaration
+from vaeprobe.results.catalogue import Declaration
 
 MISSING = "-"
+ENDS = "Brackets hold 95% intervals."
 COLUMNS_PER_TABLE = 4
 
 
@@ -20,11 +20,22 @@ class Line:
     format: str = ".2f"
     beside: Mapping[str, str] = field(default_factory=dict)  # a baseline's column, and its metric
 
+    @property
+    def term(self) -> Term:
+        return Term(self.label, self.name)
+
 
 def line(probe: Declaration, name: str, form: str = ".2f", **beside: str) -> Line:
     """A probe's metric under its declared label. `beside` names the columns of its baselines."""
     others = {column: f"{probe.name}.{other}" for column, other in beside.items()}
     return Line({**probe.metrics, **probe.retired}[name].label, f"{probe.name}.{name}", form, others)
+
+
+def form_for(values: Sequence[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    if all(isinstance(value, int) for value in known):
+        return ".0f"
+    return ".3f" if max(map(abs, known)) < 10 else ".2f"
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -43,7 +54,21 @@ def with_margin(metric: Metric | None, form: str = ".2f") -> str:
         return MISSING
     if metric.low is None or metric.high is None:
         return number(metric.value, form)
-    return f"{number(metric.value, form)} ±{number((metric.high - metric.low) / 2, form).rstrip('%')}"
+    margin = number((metric.high - metric.low) / 2, form).rstrip("%")
+    return WithMargin(f"{number(metric.value, form)} ±{margin}")
+
+
+def with_ends(metric: Metric | None, form: str) -> str:
+    """Near the edge of its range, an interval is far from even on both sides."""
+    if metric is None or metric.low is None:
+        return number(metric.value if metric else None, form)
+    return f"{number(metric.value, form)} [{number(metric.low, form)}, {number(metric.high, form)}]"
+
+
+def curve_of(label: str, metrics: Sequence[Metric | None]) -> Curve:
+    return Curve(
+        label, *([getattr(metric, end, None) for metric in metrics] for end in ("value", "low", "high"))
+    )
 
 
 def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
@@ -64,7 +89,7 @@ def metric_tables(runs: Sequence[Run], lines: Sequence[Line]) -> list[Block]:
             [run.checkpoint.name, *(with_margin(run.metrics.get(x.name), x.format) for x in part)]
             for run in runs
         ]
-        tables.append(Table(["", *(each.label for each in part)], rows))
+        tables.append(Table(["", *(each.term for each in part)], rows))
     counts = sorted({run.metrics[lines[0].name].n or 0 for run in runs if lines[0].name in run.metrics} - {0})
     if counts:
         tables.append(
@@ -87,7 +112,7 @@ def _one_run(run: Run, lines: Sequence[Line]) -> Table:
         baselines = [run.value(each.beside.get(column, "")) for column in beside]
         rows.append(
             [
-                each.label,
+                each.term,
                 number(metric.value, each.format),
                 *[interval(metric, each.format)] * has_intervals,
                 *("" if value is None else number(value, each.format) for value in baselines),
@@ -95,19 +120,6 @@ def _one_run(run: Run, lines: Sequence[Line]) -> Table:
             ]
         )
     return Table(["", "value", *["95% interval"] * has_intervals, *beside, "texts"], rows)
-
-
-def with_labels(block: Block, probes: Catalogue) -> Block:
-    def shown(text: Any) -> Any:
-        return probes.label(text.replace(" ", ".")) if isinstance(text, MetricKey) else text
-
-    if isinstance(block, Table):
-        columns, *rows = ([shown(cell) for cell in row] for row in (block.columns, *block.rows))
-        return replace(block, columns=columns, rows=rows)
-    if isinstance(block, Chart):
-        curves = [replace(curve, label=shown(curve.label)) for curve in block.curves]
-        return replace(block, title=shown(block.title), curves=curves)
-    return block
 
 
 def from_both_edges(run: Run, name: str, count: int) -> list[float | None]:

@@ -95,4 +95,4 @@ def _table(part: blocks.Table) -> Group:
     for row in part.rows:
         table.add_row(*map(text, row))
     title = [Text.assemble(text(part.title), style="bold")] if part.title else []
-    return Group(*title, table, "")
+    return Group(*title, table, *[text(part.note, "note")] * bool(part.note), "")

@@ -25,6 +25,7 @@ def columns(chart: Chart, width: int, ascii_only: bool, text: Callable[[str], Te
     cell = min(6, max(3, room // len(chart.ticks)))
     top = max([MIN_TOP, *(value for curve in chart.curves for value in curve.values if value is not None)])
     lines = [Text.assemble(text(f"{chart.title} ({chart.y_label})"), style="bold")]
+    axis = chart.x_label.partition(" ")[0][: AXIS_WIDTH - 1]
     for number, curve in enumerate(chart.curves):
         if len(chart.curves) > 1 or curve.low:  # a range needs its explanation
             lines.append(text(curve.label))
@@ -37,7 +38,12 @@ def columns(chart: Chart, width: int, ascii_only: bool, text: Callable[[str], Te
         ticks = "".join(
             tick[: cell - 1].center(cell - 1) + " " for tick in _shortened(chart.ticks, room // cell, "~")
         )
-        lines.append(Text(f"{chart.x_label[: AXIS_WIDTH - 1]:>{AXIS_WIDTH - 1}} {ticks}".rstrip(), "dim"))
+        lines.append(
+            Text(
+                f"{axis:>{AXIS_WIDTH - 1}} {ticks}".rstrip(),
+                "dim",
+            )
+        )
     return Group(*lines, "")
 
 

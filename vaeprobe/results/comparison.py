@@ -1,9 +1,10 @@
 """Several runs side by side: changes from the first, spreads over seeds, and curves over training."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,27 +29,44 @@ class Spread:
     change: Change | None = None
 
 
+@dataclass(frozen=True)
+class Choice:
+    """What the gate would make of each checkpoint of a training run."""
+
+    failures: dict[str, list[str]]  # by run; empty if it would pass
+    best: str | None
+    reasons: list[str]
+
+
 @dataclass
 class ComparedResults(Results):
     changes: dict[str, dict[str, Change]] = field(default_factory=dict)  # by run, then metric; from the first
     spreads: dict[str, dict[str, Spread]] = field(default_factory=dict)  # by model, then metric
     steps: dict[str, int] = field(default_factory=dict)  # each run's epoch or step, in order
+    gate: Choice | None = None  # only with `steps`
+
+    @property
+    def in_order(self) -> list[Run]:
+        """By step, and then those that have none."""
+        return sorted(self.runs, key=lambda run: self.steps.get(run.checkpoint.name, math.inf))
 
 
 def add_changes(report: ComparedResults, probes: Catalogue) -> None:
     """Its runs carry their own settings, and have distinct names."""
     first, *others = runs = report.runs
+    report.steps = steps_of(runs)
     for run in others:
-        shared = (name for name in first.metrics if name in run.metrics)
-        names = [name for name in shared if not probes.owner(name).leaves_out(name, first, run)]
-        if not names:
+        names = _comparable(first, run, probes)
+        if not (names or report.steps or (first.verdict and run.verdict)):
             raise InputError(
                 f"{first.checkpoint.name} and {run.checkpoint.name} have no metric in common.",
                 "Run the same probe on both.",
             )
-        for name in names:
-            require_comparable(name, first, run, probes)
         report.changes[run.checkpoint.name] = {name: change(first, run, name, probes) for name in names}
+    if report.steps:  # the first step may lack what the later ones share
+        fullest = max(runs, key=lambda run: len(run.metrics))
+        for run in (run for run in others if run is not fullest):
+            _comparable(fullest, run, probes)
 
     models = seeds_by_model(runs)
     if any(len(seeds) > 1 for seeds in models.values()):
@@ -57,9 +75,27 @@ def add_changes(report: ComparedResults, probes: Catalogue) -> None:
         report.groups = summarise(
             [run for seeds in models.values() if len(seeds) > 1 for run in seeds], probes
         )
-    else:
-        report.steps = _steps(runs)
     report.warnings = list(dict.fromkeys(fairness_warnings(runs, probes)))
+
+
+def _comparable(first: Run, run: Run, probes: Catalogue) -> list[str]:
+    """The metrics that both hold. One that was measured with other settings or data is refused."""
+    shared = (name for name in first.metrics if name in run.metrics)
+    names = [name for name in shared if not probes.owner(name).leaves_out(name, first, run)]
+    for name in names:
+        require_comparable(name, first, run, probes)
+    return names
+
+
+def on_one_scale(runs: Sequence[Run], probes: Catalogue) -> list[Run]:
+    """The points of a curve must mean what its first one does. Any other becomes a gap."""
+    earliest: dict[str, Run] = {}
+    kept = []
+    for run in runs:
+        firsts = {name: earliest.setdefault(name, run) for name in run.metrics}
+        names = [x for x, first in firsts.items() if not probes.owner(x).leaves_out(x, first, run)]
+        kept.append(replace(run, metrics={name: run.metrics[name] for name in names}))
+    return kept
 
 
 def fairness_warnings(runs: Sequence[Run], probes: Catalogue) -> Iterator[str]:
@@ -102,8 +138,10 @@ def _spreads(models: dict[str, list[Run]], names: list[str]) -> dict[str, dict[s
     return spreads
 
 
-def _steps(runs: Sequence[Run]) -> dict[str, int]:
+def steps_of(runs: Sequence[Run]) -> dict[str, int]:
     """Names that differ only in their numbers, such as epoch-1.pt to epoch-12.pt, are one run over time."""
+    if any(len(seeds) > 1 for seeds in seeds_by_model(runs).values()):
+        return {}
     families = defaultdict(list)
     for run in runs:
         parts = _NUMBER.split(run.checkpoint.name)
@@ -120,3 +158,14 @@ def _steps(runs: Sequence[Run]) -> dict[str, int]:
         if len(set(steps.values())) == len(family):
             return dict(sorted(steps.items(), key=lambda item: item[1]))
     return {}
+
+
+def step_unit(steps: dict[str, int]) -> str:
+    """What the numbers count, by the word before them: epoch=0-step=500.ckpt may stand for either."""
+    name, step = list(steps.items())[-1]
+    parts = _NUMBER.split(name.lower())
+    word = next(
+        (word for word, count in zip(parts[::2], parts[1::2], strict=False) if int(count) == step), ""
+    )
+    found = re.search(r"(epoch|step|iter)[a-z]*[\W_]*$", word)
+    return found[1].replace("iter", "step") if found else "checkpoint"

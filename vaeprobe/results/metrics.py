@@ -23,12 +23,32 @@ class Meaning:
     range: Range
     better: Literal["higher", "lower"] | None = None  # None where that depends on what the model is for
     _: KW_ONLY
-    note: str = ""  # for the manual, where the label does not define it
+    note: str = ""  # for the manual and the glossary, where the label does not define it
+    unit: str = ""  # where neither the label nor the range gives it
     # A comparison of many runs shows only headlines. Floors, ceilings and facts of the data are background,
     # which it leaves to the JSON and the CSV.
     role: Literal["headline", "plain", "background"] = "plain"
     example: str | None = None  # a limit for a first config, such as "max = 0.40"
     successor: str | None = None  # of a metric that stored results hold, and that is no longer measured
+
+    @property
+    def scale(self) -> str:
+        """The unit, or else a range that has two ends."""
+        low, high = self.range
+        return self.unit or (f"{low:g} to {high:g}" if high < inf and self.range != LOOSE_SHARE else "")
+
+    @property
+    def axis(self) -> str:
+        return f"{self.label} ({self.scale})" if self.scale else self.label
+
+    @property
+    def explanation(self) -> str:
+        parts = (
+            self.note,
+            self.scale and f"Scale: {self.scale}",
+            self.better and f"{self.better.title()} is better",
+        )
+        return " ".join(f"{part}." for part in parts if part)
 
 
 def retired(label: str, successor: str, better: Literal["lower"] | None = None) -> Meaning:

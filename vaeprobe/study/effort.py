@@ -70,6 +70,7 @@ class Purpose:
     overview: bool = False  # a verdict is wanted, so each probe keeps to a time budget
     brief: Collection[str] = ()  # the probes of an overview that nobody named, which do less still
     verdict_only: bool = False  # nothing is shown of those, so they measure only what the verdict needs
+    rate_only: bool = False  # of the likelihood, only what the encoder gives is wanted
     earlier: Run | None = None  # what the numbers will be compared with, so its rows and samples are taken
     least_rows: int = 0  # that a verdict must rest on, where the data has them
     baseline: str | None = None  # the kind that the other runs of a comparison have

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from vaeprobe.probe.budget import PROBE
-from vaeprobe.reporting.blocks import Bars, Block, Table
+from vaeprobe.reporting.blocks import Bars, Block, Table, Term
 from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Results, Run, thresholds as limits
 
@@ -34,12 +34,12 @@ def parts(runs: list[Run]) -> Iterator[Block]:
     if len(runs) > 1:
         names = [*names, "total"]
         rows = [[run.checkpoint.name, *(number(run.value(f"budget.{x}")) for x in names)] for run in runs]
-        yield Table(["nats", *names], rows)
+        yield Table(["nats", *(Term(name, f"budget.{name}") for name in names)], rows)
         return
     metrics, total = runs[0].metrics, runs[0].value("budget.total") or 0
     rows = [
         [
-            name,
+            Term(name, f"budget.{name}"),
             PARTS.get(name, ""),
             with_margin(metric),
             number(metric.value / total if total >= limits.COLLAPSED_NATS else None, ".0%"),

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vaeprobe.probe.content import PROBE
-from vaeprobe.reporting.blocks import Block, Chart, Curve, HeatMap, Paragraph, Table
+from vaeprobe.reporting.blocks import Block, Chart, Curve, HeatMap, Paragraph, Table, Term
 from vaeprobe.reporting.tables import about, line, method_notes, metric_tables, number, with_margin
 from vaeprobe.results import Results, Run
 
@@ -44,7 +44,9 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     curves = [Curve(run.checkpoint.name, run.series["content.word_lower_bound"]) for run in runs]
     if ticks := [str(at + 1) for at in range(max(len(curve.values) for curve in curves))]:
         title = "What z tells about each word"
-        yield Chart("content-words", title, "word", "nats, at least", ticks, curves, alone and len(runs) > 1)
+        yield Chart(
+            "content-words", title, "word position", "nats, at least", ticks, curves, alone and len(runs) > 1
+        )
     if alone and len(runs) == 1:
         yield from _positions(runs[0])
         yield from _dimension_map(runs[0])
@@ -67,7 +69,11 @@ def _method(run: Run) -> str:
 
 def _targets(run: Run) -> Table:
     rows = [
-        [label, _carriers(run, name), with_margin(run.metrics[f"content.{name}_lower_bound"])]
+        [
+            Term(label, f"content.{name}_lower_bound"),
+            _carriers(run, name),
+            with_margin(run.metrics[f"content.{name}_lower_bound"]),
+        ]
         + [number(run.value(f"content.{name}_{measure}"), form) for measure, form in list(_FORMS.items())[1:]]
         for name, label in _TARGETS.items()
         if f"content.{name}_lower_bound" in run.metrics
@@ -99,7 +105,13 @@ def _dimension_map(run: Run) -> Iterator[Block]:
     if columns:
         title = "What each dimension tells, as a share of the best one"
         yield HeatMap(
-            "content-dimensions", title, "", "dimensions from 0", [*columns], [*zip(*scaled, strict=True)]
+            "content-dimensions",
+            title,
+            "target",
+            "dimensions from 0",
+            [*columns],
+            [*zip(*scaled, strict=True)],
+            "share of the best dimension's nats",
         )
 
 

@@ -41,10 +41,18 @@ class Likelihood(Probe[Details]):
     other_splits = ()
     details = Details
     metrics = {
-        "rate": Meaning("Rate (KL), in nats", NOT_NEGATIVE, role="headline", example="min = 2.0"),
+        "rate": Meaning(
+            "Rate (KL), in nats",
+            NOT_NEGATIVE,
+            note="The most that z can tell about a document",
+            role="headline",
+            example="min = 2.0",
+        ),
         "reconstruction": Meaning("Reconstruction loss, in nats", NOT_NEGATIVE, "lower", role="headline"),
-        "elbo_nll": Meaning("Negative ELBO", NOT_NEGATIVE, "lower", note="Rate plus reconstruction loss"),
-        "iw_nll": Meaning("Importance-weighted bound on the loss", NOT_NEGATIVE, "lower"),
+        "elbo_nll": Meaning(
+            "Negative ELBO", NOT_NEGATIVE, "lower", note="Rate plus reconstruction loss", unit="nats"
+        ),
+        "iw_nll": Meaning("Importance-weighted bound on the loss", NOT_NEGATIVE, "lower", unit="nats"),
         "iw_ppl": Meaning("Perplexity per token", AT_LEAST_ONE, "lower", note="From that bound"),
         "iw_ppl_word": Meaning("Perplexity per word", AT_LEAST_ONE, "lower", note="From that bound"),
         "iw_effective_samples": background("Effective samples of the bound", AT_LEAST_ONE, "The median"),

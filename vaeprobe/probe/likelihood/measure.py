@@ -33,7 +33,8 @@ def measure(study: Study) -> Findings[Details]:
     rows = study.rows(ENCODED_ROWS)
     findings = Findings(details=Details(dimensions=study.posterior(rows).units.latent.numel()))
     rate = _add_latent_metrics(findings, study, rows)
-    if reason := why_not(study.model, "score"):
+    unasked = "only the rate was asked for: name the probe likelihood" * study.purpose.rate_only
+    if reason := why_not(study.model, "score") or unasked:
         findings.skip(("likelihood.reconstruction", *_BOUNDS), reason)
         return findings
 

@@ -27,7 +27,13 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     if curves:
         ticks = [str(rank + 1) for rank in range(max(len(curve.values) for curve in curves))]
         yield Chart(
-            "kl", "KL by dimension, largest first", "rank", "nats", ticks, curves, len(report.probes) == 1
+            "kl",
+            "KL by dimension, largest first",
+            "rank of the dimension",
+            "nats a document",
+            ticks,
+            curves,
+            len(report.probes) == 1,
         )
     yield from (about(run, runs, sentence) for run in runs if (sentence := _meaning(run)))
     yield from method_notes(runs, _method)

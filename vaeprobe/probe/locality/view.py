@@ -31,4 +31,6 @@ def _heat_map(run: Run, named: bool) -> HeatMap:
     shares = PROBE.details_of(run).shares
     title = "Each slot's share of what swaps cost a token" + f": {run.checkpoint.name}" * named
     slots = [str(slot) for slot in range(len(shares))]
-    return HeatMap("slots", title, "slot", "token", slots, list(zip(*shares, strict=True)))
+    return HeatMap(
+        "slots", title, "slot", "token", slots, list(zip(*shares, strict=True)), "share of the added loss"
+    )

@@ -22,7 +22,15 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
         curves.append(Curve("other text", runs[0].series["memorization.word_match_other"]))
     ticks = [str(at + 1) for at in range(max(len(curve.values) for curve in curves))]
     title = "Same word at each position"
-    yield Chart("word-match", title, "word", "share", ticks, curves, in_terminal=False)
+    yield Chart(
+        "word-match",
+        "Reconstructions that keep the source's word",
+        "word position",
+        "share of texts",
+        ticks,
+        curves,
+        in_terminal=False,
+    )
     yield Table(
         ["word", *ticks],
         [[c.label, *(number(value, ".0%") for value in c.values)] for c in curves],

@@ -51,7 +51,7 @@ def _scores(runs: list[Run]) -> Iterator[Block]:
         rows = [[run.checkpoint.name, *_cells(run, "", names)] for run in runs]
         for cells, own in owners.items():
             rows.append(["copy of the source" + (f" ({', '.join(own)})" if len(owners) > 1 else ""), *cells])
-        yield Table(["", *(PROBE.metrics[name].label for name in names)], rows)
+        yield Table(["", *(line(PROBE, name).term for name in names)], rows)
     yield from metric_tables(runs, _REWORDING)
 
 

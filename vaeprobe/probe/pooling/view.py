@@ -21,7 +21,9 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
             title = f"Where each component peaks, from the {edge}" + (
                 f": {run.checkpoint.name}" if len(runs) > 1 else ""
             )
-            yield HeatMap(f"pooling-from-{edge}", title, "position", "components", ticks, shares)
+            yield HeatMap(
+                f"pooling-from-{edge}", title, "word position", "components", ticks, shares, "share of texts"
+            )
         yield about(run, runs, _meaning(run))
     yield Paragraph("Fixed: the maximum is at one position in over 80% of rows.", "note")
 

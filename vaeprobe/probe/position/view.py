@@ -7,8 +7,8 @@ from vaeprobe.results import Results, Run
 
 ALIGNED = 5
 _CHARTS = {
-    "gain": ("Gain from z", "nats"),
-    "loss": ("Loss", "nats"),
+    "gain": ("Gain from z", "nats a word"),
+    "loss": ("Loss", "nats a word"),
     "relative_improvement": ("Relative improvement", "share of the baseline's loss"),
 }
 _LINES = [
@@ -42,7 +42,13 @@ def _one_length(runs: list[Run], report: Results, alone: bool) -> Iterator[Block
         if curves:
             drawn = name == "gain" or (name == "loss" and gainless)
             yield Chart(
-                f"position-{name.replace('_', '-')}", f"{title}, {scope}", "word", unit, ticks, curves, drawn
+                f"position-{name.replace('_', '-')}",
+                f"{title}, {scope}",
+                "word position",
+                unit,
+                ticks,
+                curves,
+                drawn,
             )
     if alone and len(runs) == 1 and not gainless:
         series = [
@@ -67,7 +73,7 @@ def _curves(runs: list[Run], report: Results, name: str) -> Iterator[Curve]:
                 yield Curve(label, ranges["mean"], ranges["min"], ranges["max"])
                 left = {key: run for key, run in left.items() if key not in seeds}
     for label, run in left.items():
-        yield Curve(label, run.series[name])
+        yield Curve(label, *(run.series.get(name + end, ()) for end in ("", "_low", "_high")))
 
 
 def _aligned(runs: list[Run]) -> Iterator[Block]:

@@ -74,4 +74,4 @@ def _chart(runs: list[Run], name: str, title: str, unit: str) -> Chart:
         )
         for run in runs
     ]
-    return Chart(f"noise-{name}", title, "share of noise", unit, _TICKS, curves, in_terminal=False)
+    return Chart(f"noise-{name}", title, "share of noise in z", unit, _TICKS, curves, in_terminal=False)

@@ -37,7 +37,15 @@ def _curves(runs: list[Run]) -> Iterator[Block]:
             if f"saliency.{name}_from_start" in run.series
         ]
         if curves:
-            yield Chart(f"saliency-{name}", f"{label} by position", "word", "mean", ticks, curves, False)
+            yield Chart(
+                f"saliency-{name}",
+                f"{label} by position",
+                "word position; -1 is the last",
+                f"mean {label.lower()}",
+                ticks,
+                curves,
+                False,
+            )
         for curve in curves:
             cells = (number(value, ".2g" if 0 < (value or 0) < 0.01 else ".2f") for value in curve.values)
             rows.append([f"{label}, {curve.label}" if len(runs) > 1 else label, *cells])

@@ -35,7 +35,10 @@ def _score(use: str, regime: str) -> Meaning:
     labels = "all labels" if regime == "all" else f"{regime} labels a class"
     if use == "gap":
         return background(f"F1 of μ less that of z, {labels}", SIGNED_SHARE)
-    meaning = Meaning(f"Label F1 of {use.replace('mu', 'μ')}, {labels}", SHARE, "higher")
+    note = "Macro F1 of a classifier on " + (
+        "a sample of the posterior" if use == "z" else "the posterior's mean"
+    )
+    meaning = Meaning(f"Label F1 of {use.replace('mu', 'μ')}, {labels}", SHARE, "higher", note=note)
     return replace(meaning, role="headline", example="min = 0.70") if use + regime == "z500" else meaning
 
 

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from vaeprobe.probe.ssl import PROBE, chance_of
-from vaeprobe.reporting.blocks import Block, Chart, Curve, Paragraph, Table
-from vaeprobe.reporting.tables import MISSING, about, method_notes, number, with_margin
+from vaeprobe.reporting.blocks import Block, Chart, Paragraph, Table, Term
+from vaeprobe.reporting.tables import MISSING, about, curve_of, method_notes, number, with_margin
 from vaeprobe.results import Results, Run
 
 UNBALANCED_CHANCE = 0.03
@@ -15,25 +15,24 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
     uses = details.uses
     regimes = [r for r in details.regimes if any(f"ssl.{uses[0]}.f1_{r}" in run.metrics for run in runs)]
     regimes.sort(key=lambda regime: (regime == "all", len(regime), regime))
-    rows, curves = [], []
+    rows: list[list[str]] = []
+    curves = []
     for run in runs:
         prefix = f"{run.checkpoint.name} " if len(runs) > 1 else ""
         for use in [*uses, "gap"] if len(uses) == 2 else uses:
             names = [f"ssl.{use}.f1_{regime}" for regime in regimes]
             metrics = [run.metrics.get(name) for name in names]
-            rows.append([prefix + _SYMBOLS[use], *map(with_margin, metrics)])
+            rows.append(
+                [Term(prefix + _SYMBOLS[use], f"ssl.{use}.f1_N", _explained(use)), *map(with_margin, metrics)]
+            )
             if use != "gap":
-                values = (
-                    [getattr(metric, end, None) for metric in metrics] for end in ("value", "low", "high")
-                )
-                curves.append(Curve(prefix + _SYMBOLS[use], *values))
+                curves.append(curve_of(prefix + _SYMBOLS[use], metrics))
             if use != "gap" and _unbalanced(run):
                 levels = (chance_of(run, name) if name in run.metrics else None for name in names)
                 rows.append(["  chance", *map(number, levels)])
     alone = len(report.probes) == 1
-    yield Chart(
-        "ssl", "Label prediction", "labels", "macro F1", regimes, curves, in_terminal=alone and len(runs) == 1
-    )
+    title, drawn = "Label prediction, with 95% intervals", alone and len(runs) == 1
+    yield Chart("ssl", title, "labels a class", "macro F1, 0 to 1", regimes, curves, drawn)
     yield Table(["labels a class", *regimes], rows, title="Macro F1")
     if alone or any(
         len(variant["checkpoints"]) > 1 for group in report.groups for variant in group["variants"]
@@ -41,6 +40,12 @@ def view(runs: list[Run], report: Results) -> Iterator[Block]:
         yield from _by_model(report.groups, uses, regimes)
     yield from (about(run, runs, _meaning(run, uses[0])) for run in runs)
     yield from method_notes(runs, _method)
+
+
+def _explained(use: str) -> str:
+    """A row holds every regime, so it is explained without one."""
+    meaning = PROBE.metrics[f"{use}.f1_all"]
+    return f"{meaning.label.rpartition(',')[0]}. {meaning.explanation}"
 
 
 def _unbalanced(run: Run) -> bool:

@@ -14,6 +14,7 @@ from vaeprobe.reporting.tables import line, merged, method_notes, metric_tables,
 from vaeprobe.results import Results, Run
 from vaeprobe.results.catalogue import probe_of
 
+SHARE, RATE = "verdict.local_share", "likelihood.rate"
 _PARTS = ("the length", "where words stand", "the rest")
 _SIDE_BY_SIDE = (
     ("first word kept", "memorization.first_word", ".0%"),
@@ -92,6 +93,16 @@ def as_codes(runs: list[Run]) -> Iterator[Block]:
             if len(measured) == 1 < len(runs):
                 yield Paragraph(measured[0].checkpoint.name, "mark")
             yield from its_view.summary(measured)
+
+
+def followed(runs: list[Run]) -> list[str]:
+    """The figures beside the verdicts of a training run. Its F1 is of one regime throughout."""
+    if not any(run.verdict for run in runs):
+        return []
+    held = dict.fromkeys(name for run in runs for name in run.metrics)
+    scores = [name for name in held if name.startswith("ssl.z.f1_")]
+    label = "ssl.z.f1_500" if "ssl.z.f1_500" in held else scores[-1] if scores else ""
+    return [name for name in (SHARE, RATE, label) if name in held]
 
 
 def _divided(runs: list[Run]) -> list[Run]:
