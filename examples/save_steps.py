@@ -1,8 +1,8 @@
 """Train the model of own_model.py on the generated corpus, and keep checkpoints on the way.
 
-A bag-of-words loss keeps z on the topic for the first half. Without it, the model turns to word places.
+The rate is led up to 6 nats over 600 steps, and the first half of training adds a bag-of-words loss.
 
-python save_steps.py    # writes run/step200.pt to run/step1600.pt, and words.txt
+python save_steps.py    # writes run/step100.pt to run/step1600.pt, and words.txt
 """
 
 from pathlib import Path
@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import vaeprobe
 
-STEPS, SAVE_EVERY, BATCH, RATE = 1600, 200, 32, 6
+STEPS, SAVE_EVERY, BATCH, RATE = 1600, 100, 32, 6
 
 torch.manual_seed(0)
 texts = [document.text.split() for document in vaeprobe.read_corpus("generated:reviews")["train"].documents]

@@ -24,7 +24,9 @@ from tests.integrations.model import (
     seed_all,
 )
 from vaeprobe import InputError, ProbeError
+from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.integrations.lightning import ProbeCallback
+from vaeprobe.planted import planted
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
 STEPS = 4  # an epoch
@@ -60,6 +62,14 @@ def fit(callbacks, package=lightning.pytorch, module=None, **options):
     trainer = package.Trainer(callbacks=callbacks, **options)
     trainer.fit(module, DataLoader(IDS, len(IDS) // STEPS, shuffle=True), DataLoader(IDS, len(IDS)))
     return trainer, module
+
+
+def test_by_default_it_logs_the_figures_of_a_run():
+    model, corpus = planted("first_word"), generated_corpus(train=60, valid=60, test=0)
+    callback = ProbeCallback(corpus, make_adapter=lambda _: model, per_class=5, samples=8)
+    callback.probe(Vae(), 1)
+    assert callback.verdict == "local" and callback.metrics["verdict.passes"] == 0
+    assert {"verdict.local_share", RATE, "ssl.z.f1_5", "budget.total"} <= callback.metrics.keys()
 
 
 @pytest.mark.parametrize(

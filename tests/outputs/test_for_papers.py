@@ -1,12 +1,16 @@
 import io
+import re
 import sys
+from itertools import pairwise
 
 import pandas
 import pytest
 
 from tests.support.reports import FIRST, report_of, share
-from vaeprobe import InputError, compare, run_gate
+from vaeprobe import InputError, Report, compare, run_gate
 from vaeprobe.api.catalogue import installed
+from vaeprobe.reporting import figures
+from vaeprobe.reporting.blocks import ByModel, Chart, Curve
 
 RATE = {"likelihood.rate": 8.0}
 
@@ -63,3 +67,51 @@ def test_a_frame_without_pandas_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(InputError, match=r"vaeprobe\[pandas\]"):
         runs(1)[0].to_frame()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_user_chooses_the_metrics(probe, tmp_path, kind):
+    KINDS[kind]().save(saved := tmp_path / "saved.json")
+    tables = probe("show", saved, "--metric", "likelihood.rate,budget.total", "--latex", "-").out
+    assert "Rate (KL)" in tables and "budget.total cannot be shown" in tables
+    assert ("First word kept" in tables) == (kind == "gate")  # no choice hides a rule
+    assert FIRST in probe("show", saved, "--metric", "likelihood.rate", "--csv", "-").out
+    probe("show", saved, "--metric", "likelihood.rat").refused("likelihood.rate")
+
+
+def test_seeds_are_named_and_a_deviation_never_looks_like_an_interval():
+    seeds = compare(runs(4), group=["old", "old", "new", "new"])
+    tables = seeds.as_text("latex")
+    assert "old, 2 seeds & new, 2 seeds" in tables and "0.305 (0.007) & 0.325 (0.007)" in tables
+    assert "+0.020 {[}$-$0.010, 0.050{]}" in tables and r"\pm" not in tables
+    (figure,) = (block for block in seeds.full_view() if isinstance(block, ByModel))
+    assert figure.models == ["old", "new"] and figure.panels[0].points[1] == [0.32, 0.33]
+    assert figure.panels[0].curve.high[0] == pytest.approx(0.305 + 12.706 * 0.005, abs=1e-4)
+
+
+def test_a_caption_explains_its_margins():
+    both = Report([], [report.runs[0] for report in runs(2)])
+    assert re.search(r"\\caption.*pm\$ is a 95", both.as_text("latex"))
+
+
+def test_a_page_has_contents_and_explains_its_terms():
+    named = report_of(share(300), '"><b>budget.total', more=RATE)
+    page, meaning = compare(runs(1), named).as_text("html"), installed().meaning("likelihood.rate")
+    links = re.findall(r'href="#([\w-]+)"', page)
+    assert len(links) == 3 and links == re.findall(r'<h2 id="([\w-]+)"', page)
+    assert re.search(f'<abbr title="[^"]*{meaning.note}[^"]*">Rate', page)
+    assert meaning.note in page.partition("Glossary</h2>")[2]
+    assert "<b>" not in page and installed().label("budget.total") not in page
+
+
+@pytest.mark.parametrize("ticks", [[f"{at}0000" for at in range(1, 12)], ["WWW"] * 10])
+def test_ticks_do_not_collide(monkeypatch, ticks):
+    boxes = []
+
+    def measure(figure, *_, **__):
+        figure.draw_without_rendering()
+        boxes.extend(label.get_window_extent() for label in figure.axes[0].get_xticklabels())
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", measure)
+    figures.render(Chart("name", "title", "x", "y", ticks, [Curve("a", range(len(ticks)))]), ["png"])
+    assert len(boxes) > 2 and all(left.x1 < right.x0 for left, right in pairwise(boxes))

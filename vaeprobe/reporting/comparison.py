@@ -42,9 +42,7 @@ def view(
         yield Table(["checkpoint", "verdict"], rows, text_columns=2, title="Verdicts")
     yield from not_measured(report.runs, chosen)
     yield from (Paragraph(warning, "warning") for warning in report.warnings)
-    for warning in dict.fromkeys(warning for run in report.runs for warning in run.warnings):
-        owners = ", ".join(run.checkpoint.name for run in report.runs if warning in run.warnings)
-        yield Paragraph(f"{owners}: {warning}", "warning")
+    yield from _warnings_of_runs(report, full or not report.steps)
     yield from lead
 
     if report.spreads:
@@ -73,6 +71,20 @@ def view(
     notes.append("Intervals of single checkpoints cover the choice of documents, not of training seeds.")
     notes += [*report.notes, "--metric chooses what is shown, and --csv and --json hold every metric."]
     yield from (Paragraph(note, "note") for note in notes)
+
+
+def _warnings_of_runs(report: ComparedResults, every: bool) -> Iterator[Block]:
+    """Those of each step would bury a run's table, so the best, the last and the unmeasured ones speak."""
+    leading = (report.gate and report.gate.best, report.in_order[-1].checkpoint.name)
+    left_out = 0
+    for warning in dict.fromkeys(warning for run in report.runs for warning in run.warnings):
+        owners = [run for run in report.runs if warning in run.warnings]
+        if every or any(run.checkpoint.name in leading or not run.metrics for run in owners):
+            yield Paragraph(f"{', '.join(run.checkpoint.name for run in owners)}: {warning}", "warning")
+        else:
+            left_out += 1
+    if left_out:
+        yield Paragraph(f"Other steps have warnings too: --details shows {left_out} more.", "warning")
 
 
 def _role(name: str, probes: Catalogue) -> str:
