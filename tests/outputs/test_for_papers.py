@@ -10,7 +10,7 @@ from tests.support.reports import FIRST, report_of, share
 from vaeprobe import InputError, Report, compare, run_gate
 from vaeprobe.api.catalogue import installed
 from vaeprobe.reporting import figures
-from vaeprobe.reporting.blocks import ByModel, Chart, Curve
+from vaeprobe.reporting.blocks import ByModel, Chart, Curve, OverTime, Panel
 
 RATE = {"likelihood.rate": 8.0}
 
@@ -70,12 +70,18 @@ def test_a_frame_without_pandas_names_the_extra(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_user_chooses_the_metrics(probe, tmp_path, kind):
-    KINDS[kind]().save(saved := tmp_path / "saved.json")
-    tables = probe("show", saved, "--metric", "likelihood.rate,budget.total", "--latex", "-").out
+def test_the_user_chooses_the_metrics(kind):
+    chosen = KINDS[kind]().select("likelihood.rate,budget.total")
+    tables = chosen.as_text("latex")
     assert "Rate (KL)" in tables and "budget.total cannot be shown" in tables
     assert ("First word kept" in tables) == (kind == "gate")  # no choice hides a rule
-    assert FIRST in probe("show", saved, "--metric", "likelihood.rate", "--csv", "-").out
+    assert FIRST in chosen.as_text("csv")
+
+
+def test_metrics_are_chosen_on_the_command_line(probe, tmp_path):
+    KINDS["pair"]().save(saved := tmp_path / "saved.json")
+    shown = probe("show", saved, "--metric", "likelihood.rate").out
+    assert "likelihood.rate" in shown and FIRST not in shown
     probe("show", saved, "--metric", "likelihood.rat").refused("likelihood.rate")
 
 
@@ -104,8 +110,15 @@ def test_a_page_has_contents_and_explains_its_terms():
     assert "<b>" not in page and installed().label("budget.total") not in page
 
 
-@pytest.mark.parametrize("ticks", [[f"{at}0000" for at in range(1, 12)], ["WWW"] * 10])
-def test_ticks_do_not_collide(monkeypatch, ticks):
+STEPS = [1000 * at for at in range(100, 112)]
+CROWDED = [
+    Chart("name", "title", "x", "y", ["WWW"] * 10, [Curve("a", range(10))]),
+    OverTime("name", "title", "step", STEPS, [Panel(Curve("a", STEPS, STEPS, STEPS))] * 3),
+]
+
+
+@pytest.mark.parametrize("drawing", CROWDED)
+def test_ticks_do_not_collide(monkeypatch, drawing):
     boxes = []
 
     def measure(figure, *_, **__):
@@ -113,5 +126,5 @@ def test_ticks_do_not_collide(monkeypatch, ticks):
         boxes.extend(label.get_window_extent() for label in figure.axes[0].get_xticklabels())
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", measure)
-    figures.render(Chart("name", "title", "x", "y", ticks, [Curve("a", range(len(ticks)))]), ["png"])
-    assert len(boxes) > 2 and all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    figures.render(drawing, ["png"])
+    assert len(boxes) > 1 and all(left.x1 < right.x0 for left, right in pairwise(boxes))

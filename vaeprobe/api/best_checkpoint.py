@@ -55,7 +55,7 @@ def choose(runs: Sequence[Run], rules: Rules | str) -> Choice:
 
     best = min(reversed(passing), key=rank)
     reasons = [
-        f"{len(passing)} of {len(runs)} would pass by {which}. Among those, `global` comes first, "
+        f"{len(passing)} of {len(runs)} would pass by {which}. Among those, a global one comes first, "
         "then the lowest local share, then the latest."
     ]
     if best.data and best.data.split == "test":

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from vaeprobe.reporting.blocks import ByModel, Chart, Drawing, HeatMap, OverTime, one_line
@@ -57,8 +58,10 @@ def render(block: Drawing, formats: Sequence[str]) -> list[bytes]:
         figure = Figure(figsize=(WIDTH, HEIGHT), layout="constrained")
         if isinstance(block, OverTime):
             _over_time(figure, block)
+            _scales(figure, whole=True)
         elif isinstance(block, ByModel):
             _by_model(figure, block)
+            _scales(figure, whole=False)
         else:
             axes = figure.add_subplot()
             if isinstance(block, Chart):
@@ -92,7 +95,7 @@ def _curves(figure: Figure, axes: Axes, chart: Chart) -> None:
             axes.vlines(alone, low[alone], high[alone], color=colour, linewidth=1)
     _value_axis(axes)
     axes.set_xlim(-0.5, max(len(chart.ticks), 1) - 0.5)
-    if len(lines) > 1:
+    if len(lines) > 1 or any(curve.low for curve in chart.curves):  # a band needs its explanation
         labels = [_wrapped(curve.label, 52) for curve in chart.curves[:MAX_LEGEND_ENTRIES]]
         columns = min(len(labels), max(1, 54 // (max(map(len, labels)) + 8)))
         # Named afterwards, because matplotlib hides a label that starts with an underscore.
@@ -133,9 +136,6 @@ def _over_time(figure: Figure, block: OverTime) -> None:
         axes.plot(steps, _numbers(curve.values), color=_COLOURS[0], marker="o", markersize=2.5, lw=1.1)
         axes.vlines(steps, _numbers(curve.low), _numbers(curve.high), color=_COLOURS[0], lw=0.8)
         axes.set(xlim=(edges[0], edges[-1]), xlabel=block.x_label, ylabel=_wrapped(curve.label, 24))
-        axes.xaxis.set_major_locator(
-            MaxNLocator(4 if steps[-1] < 1e4 else 2, integer=True, steps=[1, 2, 4, 5, 10])
-        )
         axes.ticklabel_format(useOffset=False, style="plain")
         _value_axis(axes)
     if keys:
@@ -156,7 +156,6 @@ def _by_model(figure: Figure, block: ByModel) -> None:
         axes.set(xlabel=_wrapped(curve.label, 26), ylim=(len(names) - 0.4, -0.5))
         axes.set_yticks(places, names)
         axes.tick_params(labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
-        axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.grid(axis="x", linewidth=0.4, color="0.88")
         axes.set_axisbelow(True)
@@ -190,9 +189,23 @@ def _ticks(figure: Figure, axes: Axes, ticks: Sequence[str]) -> None:
     boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
     for step in range(1, len(labels) + 1):
         places = [*range(0, len(labels) - step, step), len(labels) - 1]
-        if all(boxes[b].x0 - boxes[a].x1 > TICK_GAP * figure.dpi / 72 for a, b in pairwise(places)):
+        if _apart(figure, [boxes[at] for at in places]):
             axes.set_xticks(places, [labels[at] for at in places])
             return
+
+
+def _scales(figure: Figure, whole: bool) -> None:
+    """Round numbers along each panel, as many as fit by their drawn widths."""
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        for bins in range(5, 0, -1):
+            axes.xaxis.set_major_locator(MaxNLocator(bins, integer=whole, steps=[1, 2, 5, 10]))
+            if _apart(figure, [label.get_window_extent() for label in axes.get_xticklabels()]):
+                break
+
+
+def _apart(figure: Figure, boxes: Sequence[Bbox]) -> bool:
+    return all(right.x0 - left.x1 > TICK_GAP * figure.dpi / 72 for left, right in pairwise(boxes))
 
 
 def _numbers(values: Sequence[float | None]) -> NDArray[np.float64]:

@@ -67,7 +67,7 @@ def _floats(table: blocks.Table, caption: str) -> list[str]:
     def line(row: Iterable[blocks.Rich]) -> str:
         cells = [escape(cell) for cell in row]
         cells[table.text_columns :] = [
-            re.sub(r"(?<![\w}])-(?=\d)", "$-$", c) for c in cells[table.text_columns :]
+            re.sub(r"(?<!\w)(?<!\{\})-(?=\d)", "$-$", c) for c in cells[table.text_columns :]
         ]
         return " & ".join(cells) + r" \\" if any(cells) else r"\addlinespace"
 

@@ -20,6 +20,7 @@ STYLES = {
     "mark": "bold magenta",
 }
 MAX_WIDTH = 110
+FOLDED_WIDTH = 8
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -67,7 +68,7 @@ def _render(part: blocks.Block, width: int, ascii_only: bool) -> RenderableType 
             lines = Group(*(_hanging("-", text(line)) for line in part.lines))
             return Panel(lines, title=title, title_align="left", border_style=STYLES[part.tone] or "none")
         case blocks.Table():
-            return _table(part)
+            return _table(part, width)
         case blocks.Chart():
             return terminal_charts.columns(part, width, ascii_only, text) if part.in_terminal else None
         case blocks.HeatMap():
@@ -86,12 +87,20 @@ def _hanging(marker: str, body: Text, style: str = "") -> RichTable:
     return grid
 
 
-def _table(part: blocks.Table) -> Group:
+def _table(part: blocks.Table, width: int) -> Group:
     table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(part.columns):
-        table.add_column(
-            text(name), justify="left" if index < part.text_columns else "right", overflow="fold"
-        )
+    needed = [
+        max((len(blocks.one_line(cell)) for row in part.rows for cell in row[at : at + 1]), default=0)
+        for at in range(len(part.columns))
+    ]
+    words = [max(map(len, name.split()), default=0) for name in part.columns]
+    crowded = sum(map(max, needed, words)) + 2 * (len(needed) - 1) > width  # then names fold, and not numbers
+    for at, name in enumerate(part.columns):
+        if at < part.text_columns:
+            table.add_column(text(name), overflow="fold")
+        else:
+            most = max(needed[at], FOLDED_WIDTH) if crowded else None
+            table.add_column(text(name), justify="right", overflow="fold", max_width=most)
     for row in part.rows:
         table.add_row(*map(text, row))
     title = [Text.assemble(text(part.title), style="bold")] if part.title else []

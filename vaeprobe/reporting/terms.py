@@ -13,7 +13,8 @@ def with_labels(blocks: Sequence[Block], probes: Catalogue) -> list[Block]:
         if not (isinstance(text, Term) and (meaning := probes.find(text.name))):
             return text
         label = meaning.label if text.replace(" ", ".") == text.name else str(text)
-        return Term(label, text.name, f"{meaning.label}. {meaning.explanation}".strip())
+        named = f"{meaning.label}. " * (label != meaning.label or not meaning.note)
+        return Term(label, text.name, (named + meaning.explanation).strip())
 
     def axis(name: str) -> str:
         return meaning.axis if (meaning := probes.find(name)) else name

@@ -45,7 +45,7 @@ class Meaning:
     def explanation(self) -> str:
         parts = (
             self.note,
-            self.scale and f"Scale: {self.scale}",
+            self.scale and (f"In {self.unit}" if self.unit else f"From {self.scale}"),
             self.better and f"{self.better.title()} is better",
         )
         return " ".join(f"{part}." for part in parts if part)

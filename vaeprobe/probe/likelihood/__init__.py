@@ -48,11 +48,23 @@ class Likelihood(Probe[Details]):
             role="headline",
             example="min = 2.0",
         ),
-        "reconstruction": Meaning("Reconstruction loss, in nats", NOT_NEGATIVE, "lower", role="headline"),
+        "reconstruction": Meaning(
+            "Reconstruction loss, in nats",
+            NOT_NEGATIVE,
+            "lower",
+            note="Of a document, given its z",
+            role="headline",
+        ),
         "elbo_nll": Meaning(
             "Negative ELBO", NOT_NEGATIVE, "lower", note="Rate plus reconstruction loss", unit="nats"
         ),
-        "iw_nll": Meaning("Importance-weighted bound on the loss", NOT_NEGATIVE, "lower", unit="nats"),
+        "iw_nll": Meaning(
+            "Importance-weighted bound on the loss",
+            NOT_NEGATIVE,
+            "lower",
+            note="Tighter than the ELBO",
+            unit="nats",
+        ),
         "iw_ppl": Meaning("Perplexity per token", AT_LEAST_ONE, "lower", note="From that bound"),
         "iw_ppl_word": Meaning("Perplexity per word", AT_LEAST_ONE, "lower", note="From that bound"),
         "iw_effective_samples": background("Effective samples of the bound", AT_LEAST_ONE, "The median"),

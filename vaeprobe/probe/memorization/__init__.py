@@ -22,8 +22,21 @@ class Memorization(Probe[Decoding]):
     settings = DECODING
     details = Decoding
     metrics = {
-        "first_word": Meaning("First word kept", SHARE, "lower", role="headline", example="max = 0.40"),
-        "length": Meaning("Length kept", SHARE, "lower", role="headline"),
+        "first_word": Meaning(
+            "First word kept",
+            SHARE,
+            "lower",
+            note="The share of reconstructions that match their source in it",
+            role="headline",
+            example="max = 0.40",
+        ),
+        "length": Meaning(
+            "Length kept",
+            SHARE,
+            "lower",
+            note="The share of reconstructions that match their source in it",
+            role="headline",
+        ),
         "exact": Meaning("Whole text kept", SHARE),
         **{
             f"{name}_other": background(f"Same {what} in another document's reconstruction", SHARE)

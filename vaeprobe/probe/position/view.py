@@ -73,7 +73,8 @@ def _curves(runs: list[Run], report: Results, name: str) -> Iterator[Curve]:
                 yield Curve(label, ranges["mean"], ranges["min"], ranges["max"])
                 left = {key: run for key, run in left.items() if key not in seeds}
     for label, run in left.items():
-        yield Curve(label, *(run.series.get(name + end, ()) for end in ("", "_low", "_high")))
+        low, high = (run.series.get(f"{name}_{end}", ()) for end in ("low", "high"))
+        yield Curve(label + ", with 95% interval" * bool(low), run.series[name], low, high)
 
 
 def _aligned(runs: list[Run]) -> Iterator[Block]:

@@ -69,7 +69,7 @@ def _curves(runs: list[Run], name: str, title: str, form: str) -> Table:
 def _chart(runs: list[Run], name: str, title: str, unit: str) -> Chart:
     curves = [
         Curve(
-            run.checkpoint.name,
+            run.checkpoint.name + ", with 95% interval" * (f"robustness.{name}_low" in run.series),
             *(run.series.get(f"robustness.{name}{end}", ()) for end in ("", "_low", "_high")),
         )
         for run in runs
