@@ -28,7 +28,10 @@ from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.integrations.lightning import ProbeCallback
 from vaeprobe.planted import planted
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning"),
+]
 STEPS = 4  # an epoch
 
 
