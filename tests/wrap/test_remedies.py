@@ -73,6 +73,7 @@ def test_exactly_the_weights_that_lead_to_the_posterior_are_trained_and_frozen(n
     assert set(found.shared) == {"embed.weight", "positions.weight"} & leading
 
 
+@pytest.mark.slow
 def test_frozen_weights_stay_and_pretrained_ones_move_slowly():
     module = pretrained.Prefix()
     module.encoder.embeddings.requires_grad_(False)
@@ -147,6 +148,7 @@ def test_progress_and_doubts_are_shown(progress, shown, monkeypatch, capsys):
     assert "batch norm" in said and "next to nothing" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "options", "message"),
     [
