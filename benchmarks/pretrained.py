@@ -18,6 +18,7 @@ import vaeprobe
 from examples import minilm_to_gpt2 as example
 from vaeprobe.api.job import plan
 from vaeprobe.api.runner import run
+from vaeprobe.training.objective import kl_to_prior
 
 RECIPES = {
     "first token": ("first", False),
@@ -25,9 +26,9 @@ RECIPES = {
     "unigram pretraining": ("first", True),
 }
 UNSEEN_LOGIT = -30.0
-SETTINGS = {"samples": 8, "per_class": 50, "use": "z", "cache": False}
-ROWS = {("verdict",): 400, ("memorization", "likelihood"): 100}  # beam search and sampling cost the most
-METRICS = ("verdict.local_share", "memorization.first_word", "ssl.z.f1_50", "likelihood.rate")
+ROWS = 400
+SETTINGS = {"limit": ROWS, "samples": 8, "per_class": 50, "use": "z", "cache": False}
+METRICS = ("verdict.local_share", "verdict.length", "verdict.opening", "ssl.z.f1_50")
 
 
 class CorpusTokensOnly(example.MiniLmToGpt2):
@@ -79,33 +80,32 @@ def trained(name: str, seed: int, steps: int, corpus: vaeprobe.Corpus, weights: 
     return model
 
 
-def judged(name: str, seed: int, steps: int, corpus: vaeprobe.Corpus, out: Path) -> list[vaeprobe.Run]:
-    stem = f"{name}, {steps} steps, seed {seed}"
-    reports = {probes: out / f"{stem}, {probes[0]}.json" for probes in ROWS}
-    if missing := [probes for probes, report in reports.items() if not report.exists()]:
-        reader, writer = example.tokenizers()
-        model = vaeprobe.wrap(
-            trained(name, seed, steps, corpus, out / f"{stem}.pt"), reader, decoder_tokenizer=writer
-        )
-        for probes in missing:
-            run(plan("report", model, {"data": corpus, "limit": ROWS[probes], **SETTINGS}), probes).save(
-                reports[probes]
-            )
-    return [vaeprobe.read_report(report).runs[0] for report in reports.values()]
+def judged(
+    name: str, seed: int, steps: int, corpus: vaeprobe.Corpus, out: Path
+) -> tuple[vaeprobe.Run, float]:
+    """With the rate."""
+    stem, (reader, writer) = f"{name}, {steps} steps, seed {seed}", example.tokenizers()
+    model, report = trained(name, seed, steps, corpus, out / f"{stem}.pt"), out / f"{stem}, verdict.json"
+    if not report.exists():
+        wrapped = vaeprobe.wrap(model, reader, decoder_tokenizer=writer)
+        run(plan("report", wrapped, {"data": corpus, **SETTINGS}), ["verdict"]).save(report)
+    read = reader([row.text for row in corpus["test"].shuffled[:ROWS]], padding=True, return_tensors="pt")
+    with torch.no_grad():
+        kl = kl_to_prior(*model.posterior(read.input_ids, read.attention_mask))
+    return vaeprobe.read_report(report).runs[0], kl.sum(1).mean().item()
 
 
 def main(data: Path, out: Path, seeds: int = 1, steps: int = 800) -> None:
     out.mkdir(parents=True, exist_ok=True)
     corpus = vaeprobe.read_corpus(data)
-    print(
-        f"| Encoder | Seed | {' | '.join(METRICS)} | Verdict |\n| --- | --: {'| --: ' * len(METRICS)}| --- |"
-    )
+    print(f"| Encoder | Seed | {' | '.join(METRICS)} | Rate | Verdict |")
+    print(f"| --- {'| --: ' * (len(METRICS) + 2)}| --- |")
     for seed in range(seeds):
         for name in RECIPES:
-            first, second = judged(name, seed, steps, corpus, out)
-            found = [(second.metrics | first.metrics)[metric] for metric in METRICS]
+            result, rate = judged(name, seed, steps, corpus, out)
+            found = [result.metrics[metric] for metric in METRICS]
             cells = [f"{each.value:.2f} [{each.low:.2f}, {each.high:.2f}]" for each in found]
-            print(f"| {name} | {seed} | {' | '.join(cells)} | `{first.verdict}` |", flush=True)
+            print(f"| {name} | {seed} | {' | '.join(cells)} | {rate:.2f} | `{result.verdict}` |", flush=True)
 
 
 if __name__ == "__main__":

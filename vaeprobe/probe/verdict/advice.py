@@ -12,6 +12,10 @@ _CHANGES: dict[Remedy, str] = {
     "bag of words": "take word order away from the encoder, by max-pooling its word embeddings",
     "language model": "freeze a language model as the encoder, and average its states",
 }
+_ON_LARGE_MODELS = (
+    "Probe the model again afterwards. In one trial on MiniLM and DistilGPT-2, mean pooling changed little, and "
+    "the unigram decoder took most word places out of z but not the length."
+)
 TARGET_RATES = (2, 8)  # nats
 _POOLED = {"first": "the first token's state", "last": "the last state", "mean": "the mean"}
 
@@ -27,7 +31,8 @@ def against_memorising(design: Design, corpus: Corpus | None = None) -> list[str
         ]
     changes = [f"{_change(remedy, design)}{_preset(design, remedy)}." for remedy in left]
     lines = _lines_to_paste(design, corpus) if design.wrapped_with else []
-    return [changes[0][0].upper() + changes[0][1:], *lines, *(f"Or {change}" for change in changes[1:])]
+    advice = [changes[0][0].upper() + changes[0][1:], *lines, *(f"Or {change}" for change in changes[1:])]
+    return advice + [_ON_LARGE_MODELS] * (design.network == "transformer" and "unigram decoder" in left)
 
 
 def against_collapse(design: Design, rate: float | None) -> list[str]:
