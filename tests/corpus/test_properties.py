@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 
+import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from vaeprobe.corpus import Document
@@ -88,3 +89,10 @@ def test_any_content_gives_sound_documents_or_a_message(read, content, name, tex
     assert split.documents
     assert all(text and text == text.strip() and label != "" for text, label, _ in split.documents)
     assert len({label is None for _, label, _ in split.documents}) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_is_believed_however_odd_the_text(read, encoding):
+    texts = ["¤¦ §¨© ª«¬ ®¯° ±²³", "☃☃ ™€ ‰‡† aЖ文ß"]
+    split = read(("\ufeff" + "\n".join(texts)).encode(encoding), "a.txt")
+    assert [row.text for row in split.rows] == texts

@@ -17,6 +17,8 @@ from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.scoring import score
 from vaeprobe.utils.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 KINDS = {
     "Prefix": {},
     "PrefixWithLabels": {},
@@ -113,8 +115,6 @@ MODEL = """
 import torch
 from transformers import AutoModel, AutoModelForCausalLM
 from tests.wrap.pretrained import Prefix
-
-pytestmark = pytest.mark.slow
 
 def build(frozen=True, fresh=False, lora=False):
     module = Prefix(AutoModel.from_pretrained("bert"), AutoModelForCausalLM.from_pretrained("gpt"))

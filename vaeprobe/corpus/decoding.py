@@ -1,10 +1,12 @@
 """From a path to bytes, and from bytes to text with Unix line ends."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
 import lzma
+import math
 import re
 import sys
 import zlib
@@ -37,6 +39,7 @@ _OTHER_FORMATS = {
 }
 _CONVERT = "Give the corpus as plain text, TSV, CSV, JSON, Parquet or .xlsx."
 _ENCODINGS = {"utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "Windows-1252"}  # besides UTF-8
+USUAL_ODDNESS = 0.2  # the library's own limit
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
@@ -123,7 +126,9 @@ def decode(data: bytes, origin: Origin) -> str:
 def _other_encoding(data: bytes, first_bad_line: int, origin: Origin) -> str:
     from charset_normalizer import from_bytes
 
-    found = from_bytes(data, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
+    # A byte-order mark settles it, however odd the text looks.
+    oddness = math.inf if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else USUAL_ODDNESS
+    found = from_bytes(data, threshold=oddness, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False).best()
     if found is None:
         problem = "this is a binary file, or text in neither UTF-8, UTF-16 nor Windows-1252"
         raise origin.error(problem, _SAVE_AS_UTF8, first_bad_line)
