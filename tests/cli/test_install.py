@@ -24,7 +24,7 @@ from vaeprobe.probe.budget import PROBE
 report = vaeprobe.report("model.pt", data="data/yelp", limit=500, per_class=[5, "all"], set={"pooling": "max"})
 reveal_type(report)
 reveal_type(vaeprobe.load("model.pt").encode(["a text"]))
-reveal_type(PROBE.details_of(report.runs[0]).one_code)
+reveal_type(PROBE.details_of(report.runs[0]).baseline_loss)
 reveal_type(vaeprobe.run_gate(report, {"likelihood.rate": {"min": 2}}).passed)
 vaeprobe.explore.interpolate("model.pt", steps=5, text=["one", "two"]).save("paths.html")
 vaeprobe.reprot("model.pt")
@@ -72,7 +72,7 @@ def test_the_wheel_holds_its_templates_and_its_types(tmp_path, pytestconfig):
     (tmp_path / "user.py").write_text(SCRIPT)
     said = run("python", "-m", "mypy", "--strict", "user.py", code=1).splitlines()
     revealed = [line.rpartition(" ")[2].strip('"').rpartition(".")[2] for line in said if "Revealed" in line]
-    assert revealed == ["Report", "Distribution", "bool", "bool"]  # the last of Posterior | Distribution
+    assert revealed == ["Report", "Distribution", "float", "bool"]  # the last of Posterior | Distribution
     errors = [line for line in said if ": error: " in line]
     assert len(errors) == 3, errors
     assert all(word in line for word, line in zip(("reprot", "limt", "mean"), errors, strict=True))

@@ -128,7 +128,7 @@ class Prober:
             return {}, None
         for name in (*self._probes, *self.monitored):
             if reason := result.skipped.get(name):
-                _warn(f"{name} was not measured at step {step}: {reason}.")
+                _warn(f"{name} was not measured at step {step}: {reason.rstrip('.')}.")
         values = {name: float(metric.value) for name, metric in result.metrics.items()}
         if result.reasons:
             values[PASSES] = float(not failures_of(result, parse_rules(None, installed())))
