@@ -35,7 +35,7 @@ def test_seeds_are_averaged_beside_the_published_figure(tmp_path):
     text = 'data = "x"\npreset = "AE"\nseed = [1, 2, 6]\ncolumns = {F = "agreement.f1"}\npercent = ["F"]\n'
     path = grid_of(tmp_path, text + "published = {AE = [81.7]}")
     blocks = filled(path, lambda cell: Run({"agreement.f1": Metric(cell.options["seed"] / 10)}))
-    assert next(b for b in blocks if isinstance(b, Table)).rows == [["AE", "30.0 ±26.5 (81.7)", "3"]]
+    assert next(b for b in blocks if isinstance(b, Table)).rows == [["AE", "30.0 sd 26.5 (81.7)", "3"]]
 
 
 def test_a_row_chooses_its_rate_by_validation_and_not_by_test_scores(tmp_path):

@@ -92,7 +92,7 @@ def _table(table: Table, results: dict[str, Run]) -> Iterator[Block]:
         columns, lines = [*columns, "seeds"], [[*line, str(n)] for line, n in zip(lines, seeds, strict=True)]
     yield parts.Table(columns, lines, len(table.rows))
     legend = ["Published figures are in brackets."] * bool(table.published)
-    legend += ["± is the standard deviation over seeds."] * (max(seeds) > 1)
+    legend += ["sd is the standard deviation over seeds."] * (max(seeds) > 1)
     if any(len(named) > 1 for named in rows.values()):
         legend.append("Each row chooses its other settings by cross-validation on the labelled rows.")
     if legend:
@@ -117,7 +117,7 @@ def _summary(variants: Variants, name: str, percent: bool) -> str:
     form = ".0f" if whole else ".1f" if abs(values.mean()) >= 10 or percent else ".2f"
     if 0 < abs(values.mean()) < 0.05 and not percent:
         form = ".1g"
-    spread = f" ±{number(values.std(ddof=1), form)}" if len(values) > 1 else ""
+    spread = f" sd {number(values.std(ddof=1), form)}" if len(values) > 1 else ""
     return number(values.mean(), form) + spread
 
 
