@@ -17,8 +17,8 @@ from vaeprobe.results.catalogue import probe_of
 SHARE, RATE = "verdict.local_share", "likelihood.rate"
 _PARTS = ("the length", "where words stand", "the rest")
 _SIDE_BY_SIDE = (
-    ("first word kept", "memorization.first_word", ".0%"),
-    ("length kept", "memorization.length", ".0%"),
+    ("1st word", "memorization.first_word", ".0%"),
+    ("length", "memorization.length", ".0%"),
     ("rate", "likelihood.rate", ".2f"),
 )
 
@@ -82,7 +82,8 @@ def findings(runs: list[Run]) -> Iterator[Block]:
             ]
             for run in runs
         ]
-        yield Table(["", "local share", *(label for label, _, _ in _SIDE_BY_SIDE), "F1: z, μ"], rows)
+        columns = ["", "local share", *(label for label, _, _ in _SIDE_BY_SIDE), "F1: z, μ"]
+        yield Table(columns, rows, note="Reconstructions keep the first word and the length this often.")
 
 
 def as_codes(runs: list[Run]) -> Iterator[Block]:
