@@ -26,7 +26,7 @@ RECIPES = {
     "unigram pretraining": ("first", True),
 }
 UNSEEN_LOGIT = -30.0
-ROWS = 400
+ROWS = 1600
 SETTINGS = {"limit": ROWS, "samples": 8, "per_class": 50, "use": "z", "cache": False}
 METRICS = ("verdict.local_share", "verdict.length", "verdict.opening", "ssl.z.f1_50")
 
