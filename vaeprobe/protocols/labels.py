@@ -1,6 +1,6 @@
 """Texts that carry their row's label, for a model that is conditioned on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -32,6 +32,11 @@ class Labelled(str):
 def like(text: str, source: str) -> str:
     """A text that was made from `source`, with its label if it has one."""
     return Labelled(text, source.label) if isinstance(source, Labelled) else text
+
+
+def joined(words: Sequence[str], source: str) -> str:
+    """Words that carry their own spaces, as one text with the label of `source`."""
+    return like("".join(words).strip(), source)
 
 
 def label_of(text: str) -> str | None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vaeprobe.engine.encoding import encode
 from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
-from vaeprobe.protocols.labels import like
+from vaeprobe.protocols.labels import joined
 from vaeprobe.study import Study
 from vaeprobe.study.typical import distinct_rows
 from vaeprobe.utils import cache
@@ -64,10 +64,8 @@ def _measure(study: Study, texts: list[str], own: Distribution) -> cache.Arrays:
         if len(reach) < LEAST_ROWS_AT_CUT:
             break
         pairs = zip(reach, [*reach[1:], reach[0]], strict=True)
-        joined = [
-            like("".join(words[one][:cut] + words[two][cut:]).strip(), texts[one]) for one, two in pairs
-        ]
-        spliced = encode(study.model, joined)
+        mixed = [joined(words[one][:cut] + words[two][cut:], texts[one]) for one, two in pairs]
+        spliced = encode(study.model, mixed)
         moves = (spliced.mean - own.mean[reach]).square().quantile(QUANTILE, dim=0) / UNIT_QUANTILE
         share = (1 - moves / (2 * spread).clamp(min=1e-12)).clamp(min=0)[None]
         (proposal,) = PrefixCodes(centre, spread, share).proposals(own)

@@ -12,8 +12,9 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.encoding import encode
 from vaeprobe.probe.verdict import Route, saved, shares
 from vaeprobe.probe.verdict.shares import Costs
-from vaeprobe.probe.verdict.sources import Sources, joined, pieces, rotated, sources_of, turns_of
+from vaeprobe.probe.verdict.sources import Sources, pieces, rotated, sources_of, turns_of
 from vaeprobe.protocols import why_not
+from vaeprobe.protocols.labels import joined
 from vaeprobe.results import statistics
 from vaeprobe.results.statistics import Estimate, Floats
 from vaeprobe.results.thresholds import OPENING_WORDS

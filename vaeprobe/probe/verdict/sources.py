@@ -8,7 +8,7 @@ import numpy as np
 
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
-from vaeprobe.protocols.labels import like
+from vaeprobe.protocols.labels import joined
 from vaeprobe.study import DECODED_ROWS, Study
 from vaeprobe.study.swaps import any_other
 from vaeprobe.study.typical import distinct_rows
@@ -62,10 +62,6 @@ def as_read(study: Study, row: Row) -> Row:
 def pieces(study: Study, text: str) -> list[str]:
     """The units of the text as it was typed, since a tokenizer may not read its own words back."""
     return study.unit.spaced(text.split())
-
-
-def joined(words: Sequence[str], source: str) -> str:
-    return like("".join(words).strip(), source)
 
 
 class _Partners:
