@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+GIB = 2**30
 MIXES_DEVICES = {
     "copy_",
     "_has_compatible_shallow_copy_type",
@@ -59,7 +61,8 @@ class Pretend(TorchFunctionMode):
         super().__init__()
         self.kind = kind
         self.waits = Counter()  # by the function of ours that waited for the device
-        self.operations = set()  # that ran on it
+        self.operations = Counter()  # that ran on it
+        self.fetched = self.sent = 0  # numbers moved from it and to it
         self.inexact = set()  # recurrent layers that cuDNN would have run in TF32 or float16
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -111,6 +114,10 @@ class Pretend(TorchFunctionMode):
                 there = torch.device(argument).type != "cpu"
         if moves := there != is_there(tensor):
             self._wait()
+            self.sent, self.fetched = (
+                self.sent + there * tensor.numel(),
+                self.fetched + (not there) * tensor.numel(),
+            )
         return self._placed(tensor.to(dtype, copy=moves or bool(kwargs.get("copy"))), there)
 
     def _operation(self, function, name, args, kwargs):
@@ -125,8 +132,9 @@ class Pretend(TorchFunctionMode):
         require(not there or kwargs.get("generator") is None, "a CPU generator for a device tensor")
         if from_there and name in WAITS:
             self._wait()
+            self.fetched += args[0].numel() if name == "tolist" else 0
         if there:
-            self.operations.add(name)
+            self.operations[name] += 1
 
         if name in ("__getitem__", "__setitem__"):
             operands, there = self._indexed(*args), is_there(args[0])
@@ -151,6 +159,8 @@ class Pretend(TorchFunctionMode):
         if any(is_there(each) and each.dtype == torch.bool for each in indices):
             self._wait()
         listed = any(isinstance(part, list) for part in (index if isinstance(index, tuple) else [index]))
+        if is_there(tensor) and (listed or any(not is_there(each) and each.dim() for each in indices)):
+            self._wait()  # the indices are sent first
         return [tensor, *tensors(values)] if indices or listed else []
 
     def _require_one_device(self, name, operands):
@@ -181,12 +191,18 @@ def grouped(lists):
 
 
 @contextmanager
-def pretend(kind="cuda"):
+def pretend(kind="cuda", memory=80 * GIB, taken=0):
+    """`taken` is what other programs hold of its `memory`."""
     answers = {"device_count": 1, "get_device_name": "pretend", "is_bf16_supported": True}
     answers |= {"is_current_stream_capturing": False, "get_rng_state": None, "set_rng_state": None}
+    answers |= {"mem_get_info": (memory - taken, memory), "memory_allocated": 0, "memory_reserved": 0}
+    answers |= {"get_device_properties": SimpleNamespace(total_memory=memory)}
     with (
         mock.patch.multiple(torch.cuda, **{name: mock.Mock(return_value=x) for name, x in answers.items()}),
         mock.patch.multiple(torch.mps, get_rng_state=mock.Mock(), set_rng_state=mock.Mock()),
+        mock.patch.multiple(
+            torch.mps, recommended_max_memory=lambda: memory, current_allocated_memory=lambda: 0
+        ),
         mock.patch("torch.cuda.amp.common.amp_definitely_not_available", lambda: False),
         mock.patch("torch.backends.mps.is_available", lambda: kind == "mps"),
         mock.patch("torch.backends.cudnn.is_acceptable", lambda tensor: False),

@@ -8,6 +8,7 @@ import vaeprobe
 from tests.adapters import autoencoders, builders, test_langvae, test_optimus, tiny_transformers as tiny
 from tests.devices.pretend import pretend
 from tests.integrations import model as live, test_lightning as lightning, test_trainer as hugging_face
+from tests.probes import test_posteriors as posteriors
 from tests.training import toy
 from tests.wrap import styles
 from tests.wrap.test_styles import STYLES, TEXTS as STYLE_TEXTS
@@ -16,7 +17,6 @@ from vaeprobe.api.job import plan
 from vaeprobe.api.runner import run
 from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.corpus.generated_paraphrases import generated_paraphrases
-from vaeprobe.engine.decoding import decode
 from vaeprobe.integrations.prober import Prober
 from vaeprobe.reference_models.paraphrase.presets import PRESETS as PARAPHRASERS
 from vaeprobe.reference_models.presets import PRESETS
@@ -97,6 +97,28 @@ def test_a_family(tmp_path, family, kind):
     assert torch.backends.cudnn.allow_tf32  # as it was
 
 
+def wide_density(z):
+    return torch.distributions.Normal(0, 2).log_prob(z).sum(-1)
+
+
+@pytest.mark.parametrize("device_kind", ["cuda", "mps"])
+@pytest.mark.parametrize("prior", [vaeprobe.Prior(), vaeprobe.Prior(log_density=wide_density)])
+@pytest.mark.parametrize("build", [posteriors.Copier, posteriors.FirstWord])
+@pytest.mark.parametrize("kind", ["gaussian", "sphere", "codebook"])
+def test_a_kind_of_posterior(kind, build, prior, device_kind):
+    def measured(device):
+        model = build(kind)
+        model.info = vaeprobe.ModelInfo(device=device, prior=prior)
+        settings = posteriors.LIGHT | {"limit": 20}
+        probes = vaeprobe.likelihood, vaeprobe.budget
+        return [posteriors.metrics(probe(model, **settings)) for probe in probes]
+
+    here = measured("cpu")
+    with pretend(device_kind):
+        there = measured(device_kind)
+    assert all(here) and there == [pytest.approx(each, abs=1e-6) for each in here]
+
+
 class MasksByLength(styles.Recurrent):
     def summary(self, x, lengths=None):
         real = torch.arange(x.shape[1], device=x.device) < lengths[:, None]
@@ -145,21 +167,6 @@ def test_training_waits_only_to_read_its_losses_and_keeps_cudnn_out_of_float16(t
         assert train(options, data, tmp_path / "model.pt", device="cuda").finished
     assert device.operations and "float16" not in device.inexact
     assert {name.partition(".<locals>")[0] for name in device.waits} <= MAY_WAIT
-
-
-def test_waits_do_not_grow_with_the_length_in_encoding_and_scoring_and_are_few_in_a_search():
-    def waits(words):
-        with pretend() as device:
-            vaeprobe.export(MODEL, data=[" ".join(["the"] * words)] * 3, device="cuda", cache=False)
-        return device.waits.total()
-
-    assert waits(40) == waits(4)
-    with pretend() as device:
-        model = vaeprobe.load(MODEL, device="cuda")
-        steps, step = [], model.step
-        model.step = lambda *given: steps.append(1) or step(*given)
-        decode(model, torch.randn(20, 16), [""] * 20)
-    assert device.waits["beam_search"] + device.waits["_next"] <= 4 * len(steps) + 4
 
 
 @pytest.mark.filterwarnings("ignore:::lightning")

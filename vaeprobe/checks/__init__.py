@@ -13,7 +13,14 @@ from vaeprobe.protocols import Encoder, info_of
 from vaeprobe.protocols.labels import any_label
 from vaeprobe.results.diagnosis import Check, Diagnosis
 from vaeprobe.results.report import Checkpoint
-from vaeprobe.utils.errors import AdapterError, CannotRunError, CheckFailedError, InputError, ProbeError
+from vaeprobe.utils.errors import (
+    AdapterError,
+    CannotRunError,
+    CheckFailedError,
+    InputError,
+    ProbeError,
+    is_out_of_memory,
+)
 from vaeprobe.utils.progress import stage
 
 __all__ = ["diagnose", "is_decoder_crash", "preflight"]
@@ -124,6 +131,8 @@ def _outcome(test: Test, inputs: CheckInputs) -> Check:
     except ProbeError:  # a file or an option is at fault
         raise
     except Exception as error:  # the adapter is anyone's code
+        if is_out_of_memory(error):  # no fault of the adapter's, and no reason to go on without its decoder
+            raise
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((frame for frame in frames[::-1] if "site-packages" not in frame.filename), frames[-1])
         reason = str(error).strip().partition("\n")[0][:300].rstrip(".")

@@ -9,12 +9,12 @@ from torch import Tensor
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.search import beam_search, walk
 from vaeprobe.protocols import StepDecoder, TextGenerator, info_of
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.slots import slot_counts, trimmed
 from vaeprobe.utils.errors import AdapterError
 from vaeprobe.utils.progress import stage
 
-CPU_STEP_LOGITS = 2**23  # under 32 MiB, the allocator reuses memory; above, it asks the kernel each time
-GPU_STEP_LOGITS = 2**26
+STEP_LOGITS = 2**23  # under 32 MiB, the allocator reuses memory; above, it asks the kernel each time
 MAX_HYPOTHESES = 4096
 GENERATOR_BATCH = 32
 
@@ -47,8 +47,7 @@ def decode(
 
     documents = GENERATOR_BATCH
     if isinstance(model, StepDecoder):
-        logits = CPU_STEP_LOGITS if info.device == "cpu" else GPU_STEP_LOGITS
-        hypotheses = min(MAX_HYPOTHESES, (logits - 2**16) // model.token_space.size)
+        hypotheses = scaled(min(MAX_HYPOTHESES, (STEP_LOGITS - 2**16) // model.token_space.size), info.device)
         documents = max(1, hypotheses // (width if method == "beam" else 1))
 
     # A decoder that attends to its source holds a state per source token.

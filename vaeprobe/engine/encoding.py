@@ -11,6 +11,7 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.batching import map_batches, rough_length
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import Encoder, LatentSampler, Posterior, info_of
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution, as_distribution
 from vaeprobe.utils.errors import AdapterError, InputError
 from vaeprobe.utils.progress import stage
@@ -19,7 +20,8 @@ BATCH_TOKENS = 2**12
 
 
 def encoder_batch_tokens(model: object) -> int:
-    return info_of(model).batch_tokens or BATCH_TOKENS
+    info = info_of(model)
+    return info.batch_tokens or scaled(BATCH_TOKENS, info.device)
 
 
 def encode(model: Encoder, texts: Sequence[str]) -> Distribution:

@@ -1,4 +1,7 @@
-"""Integrals over z by importance sampling: the likelihood bound, and the model's own marginal."""
+"""Integrals over z by importance sampling: the likelihood bound, and the model's own marginal.
+
+Whatever has a value for each sample stays beside the model. Only each document's results come to the CPU.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +17,8 @@ from vaeprobe.engine import noise
 from vaeprobe.engine.batching import batches
 from vaeprobe.engine.scoring import score
 from vaeprobe.protocols import Scorer, Tokens, info_of
-from vaeprobe.protocols.distributions import Distribution
+from vaeprobe.protocols.capacity import scaled
+from vaeprobe.protocols.distributions import Distribution, Uniform
 from vaeprobe.protocols.slots import resized
 from vaeprobe.utils.progress import stage
 
@@ -32,6 +36,7 @@ class Documents:
     sources: Sequence[str]
     posterior: Distribution
     streams: NDArray[np.uint64]
+    device: str = "cpu"  # the model's
 
     def chunks(self, description: str, samples: int) -> Iterator[tuple[list[int], "Documents"]]:
         """Groups with equally many slots, whose samples and losses fit in memory. Progress is in tokens."""
@@ -39,10 +44,15 @@ class Documents:
         floats = self.posterior.units.latent.numel() * np.array(counts or 1)
         sizes = np.maximum(lengths, floats * CHUNK_TOKENS // CHUNK_LATENT_FLOATS).tolist()
         with stage(description, sum(lengths)) as advance:
-            for chunk in batches(sizes, CHUNK_TOKENS // samples, counts):
+            for chunk in batches(sizes, scaled(CHUNK_TOKENS, self.device) // samples, counts):
                 tokens, sources = [self.tokens[i] for i in chunk], [self.sources[i] for i in chunk]
-                yield chunk, Documents(tokens, sources, self.posterior.take(chunk), self.streams[chunk])
+                posterior = self.posterior.take(chunk).near(self.device)
+                yield chunk, Documents(tokens, sources, posterior, self.streams[chunk], self.device)
                 advance(sum(lengths[index] for index in chunk))
+
+    def uniform(self) -> Uniform:
+        """Their noise, from its start."""
+        return noise.source(self.streams, self.posterior.device)
 
     def score(self, model: Scorer, z: Tensor) -> Tensor:
         """Losses [documents, samples, steps] of a chunk, under latents [documents, samples, ...].
@@ -70,14 +80,14 @@ def expected_losses(model: Scorer, documents: Documents, samples: int | None) ->
     if samples is None or not posterior.has_density:
         z = posterior.mean.flatten(1)[:, None]
     else:
-        z = posterior.sample(noise.source(documents.streams), samples)
-    return documents.score(model, z).mean(1)
+        z = posterior.sample(documents.uniform(), samples)
+    return documents.score(model, z).mean(1).cpu()
 
 
 def log_weights(model: Scorer, documents: Documents, samples: int) -> Tensor:
     """log p(x, z) − log q(z | x) for posterior samples, [documents, samples]."""
     posterior = documents.posterior.double()
-    z, log_q = posterior.sample_with_density(noise.source(documents.streams), samples)
+    z, log_q = posterior.sample_with_density(documents.uniform(), samples)
     return log_prior(model, z, posterior) - log_q - documents.score(model, z).sum(-1)
 
 
@@ -88,13 +98,13 @@ def own_marginal(
 
     With it come the losses [documents, steps] under the last proposal, which is the posterior.
     """
-    uniform = noise.source(documents.streams)
+    uniform = documents.uniform()
     z = torch.cat([proposal.sample(uniform, rounds) for proposal in proposals], dim=1)
     mixture = torch.stack([proposal.log_density(z) for proposal in proposals]).logsumexp(0)
     losses = documents.score(model, z)  # [documents, samples, steps]
     weights = prefix_weights(losses, log_prior(model, z, proposals[-1]) - mixture)
-    found, far = (-totals.diff(dim=-1) for totals in log_prefixes(weights, len(proposals)))
-    return losses[:, -rounds:].mean(1), Marginal(found, far, effective_by_document(weights, documents))
+    found, far = (-totals.diff(dim=-1).cpu() for totals in log_prefixes(weights, len(proposals)))
+    return losses[:, -rounds:].mean(1).cpu(), Marginal(found, far, effective_by_document(weights, documents))
 
 
 def log_prefixes(weights: Tensor, proposals: int) -> tuple[Tensor, Tensor]:
@@ -128,7 +138,7 @@ def effective_by_document(weights: Tensor, documents: Documents) -> Tensor:
     """The effective samples behind `prefix_weights`, averaged over each document's prefixes."""
     lengths = torch.tensor([len(item.ids) for item in documents.tokens])
     real = torch.arange(weights.shape[-1] - 1) < lengths[:, None]
-    return (effective_samples(weights)[:, 1:] * real).sum(1) / real.sum(1)
+    return (effective_samples(weights)[:, 1:].cpu() * real).sum(1) / real.sum(1)
 
 
 def prefix_weights(losses: Tensor, log_weights: Tensor) -> Tensor:
@@ -167,4 +177,4 @@ def log_prior(model: object, z: Tensor, posterior: Distribution) -> Tensor:
         return posterior.prior_like(info.prior).log_density(z)
     with torch.no_grad():
         values = info.prior.log_density(z.reshape(-1, *posterior.units.latent).float().to(info.device))
-    return values.cpu().double().view(*z.shape[:2], -1).sum(2)
+    return values.to(z.device).double().view(*z.shape[:2], -1).sum(2)

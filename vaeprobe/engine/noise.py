@@ -1,4 +1,4 @@
-"""Random numbers that belong to a document, so that no batch size or row order can change them."""
+"""Random numbers that belong to a document, so that no batch size, row order or device can change them."""
 
 import math
 from collections.abc import Sequence
@@ -9,31 +9,36 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vaeprobe.corpus.documents import SPLITS, Row, hash64
+from vaeprobe.protocols.capacity import Device
 from vaeprobe.protocols.distributions import Uniform
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# SplitMix64 (Steele et al. 2014), in torch's signed integers, whose sums and products have the same bits.
+_GOLDEN, _FIRST, _SECOND = (
+    number - 2**64 for number in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 
 
 def streams(rows: Sequence[Row], seed: int, purpose: str) -> NDArray[np.uint64]:
     """One stream of random numbers per row, from the seed, its split, its text and its occurrence."""
     salts = {split: hash64(f"{seed}/{purpose}/{split}") for split in {*SPLITS, *(row.split for row in rows)}}
-    return _mix(np.fromiter((row.key ^ salts[row.split] for row in rows), dtype=np.uint64, count=len(rows)))
+    keys = np.fromiter((row.key ^ salts[row.split] for row in rows), dtype=np.uint64, count=len(rows))
+    return _mix(_states(keys, "cpu")).numpy().view(np.uint64)
 
 
-def uniform(sources: NDArray[np.uint64], count: int, skip: int = 0) -> Tensor:
-    """`count` numbers of each stream after its first `skip`, [streams, count], in float64 inside (0, 1)."""
-    bits = _mix(sources[:, None] + _GOLDEN * np.arange(skip + 1, skip + count + 1, dtype=np.uint64))
-    return torch.from_numpy(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
+def uniform(sources: NDArray[np.uint64], count: int) -> Tensor:
+    """The first `count` numbers of each stream, [streams, count], in float64 inside (0, 1)."""
+    return source(sources)(count)
 
 
-def source(streams: NDArray[np.uint64]) -> Uniform:
+def source(streams: NDArray[np.uint64], device: Device = "cpu") -> Uniform:
     """What a distribution samples with. Each call goes on where the last one stopped."""
-    used = 0
+    states, used = _states(streams, device), 0
 
     def draw(count: int) -> Tensor:
         nonlocal used
+        steps = torch.arange(used + 1, used + count + 1, device=states.device)
         used += count
-        return uniform(streams, count, skip=used - count)
+        return _shifted(_mix(states[:, None] + _GOLDEN * steps), 12).double().add_(0.5).div_(2.0**52)
 
     return draw
 
@@ -44,8 +49,16 @@ def normal(sources: NDArray[np.uint64], shape: Sequence[int]) -> Tensor:
     return values.view(len(sources), *shape)
 
 
-def _mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The output function of SplitMix64 (Steele et al. 2014)."""
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+def _states(streams: NDArray[np.uint64], device: Device) -> Tensor:
+    return torch.from_numpy(streams.astype(np.int64)).to(device)
+
+
+def _mix(state: Tensor) -> Tensor:
+    for bits, factor in ((30, _FIRST), (27, _SECOND)):
+        state = _shifted(state, bits).bitwise_xor_(state).mul_(factor)
+    return _shifted(state, 31).bitwise_xor_(state)
+
+
+def _shifted(state: Tensor, bits: int) -> Tensor:
+    """To the right, as if it had no sign."""
+    return (state >> bits).bitwise_and_(2 ** (64 - bits) - 1)

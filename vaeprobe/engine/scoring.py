@@ -11,6 +11,7 @@ from torch.nn import functional
 from vaeprobe.engine.batching import map_batches
 from vaeprobe.engine.checks import require_finite, require_shape
 from vaeprobe.protocols import END, ParallelDecoder, Scorer, StepDecoder, Targets, Tokens, info_of
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.protocols.slots import slot_counts, trimmed
 from vaeprobe.utils.errors import CannotRunError
@@ -21,28 +22,31 @@ MAX_BATCH_TOKENS = 2**14
 
 
 def score(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str], z: Tensor) -> Tensor:
-    """z [documents, samples, *latent] gives losses [documents, samples, steps], 0 past each end."""
-    info = info_of(model)
-    samples = z.shape[1]
+    """z [documents, samples, *latent] gives losses [documents, samples, steps] where z is, 0 past each end."""
+    device, samples = info_of(model).device, z.shape[1]
     ids, lengths = pad([item.ids for item in tokens])
+    ids, real = ids.to(device), (torch.arange(ids.shape[1]) < lengths[:, None]).to(device)
     flat_z = z.flatten(0, 1)
+    slots = slot_counts(flat_z)
+    result = torch.zeros(len(flat_z), ids.shape[1], dtype=torch.float32, device=device)
 
-    def score_batch(batch: list[int]) -> Tensor:
-        documents = torch.tensor(batch) // samples
+    def score_batch(batch: list[int]) -> tuple[Tensor, Tensor]:
+        rows = torch.tensor(batch)
+        documents, rows_there = rows // samples, rows.to(device)
         steps = max(1, int(lengths[documents[0]]))
         texts = [sources[index] for index in documents.tolist()]
-        targets = Targets(ids[documents, :steps].to(info.device), lengths[documents], texts)
-        losses = model.score(trimmed(flat_z[batch]).float().to(info.device), targets)
-        losses = require_shape("the token losses", losses, targets.ids.shape).float().cpu()
-        losses = losses.where(torch.arange(steps) < targets.lengths[:, None], 0)
-        require_finite("the token losses", losses, texts)
-        return losses
+        targets = Targets(ids[rows_there // samples, :steps], lengths[documents], texts)
+        latents = flat_z[rows if z.is_cpu else rows_there]
+        latents = latents[:, : slots[batch[0]]] if slots else latents  # `trimmed` would wait for a GPU
+        losses = model.score(latents.float().to(device), targets)
+        return rows_there, require_shape("the token losses", losses, targets.ids.shape)
 
     sizes = lengths.repeat_interleave(samples).tolist()
-    result = torch.zeros(len(flat_z), ids.shape[1], dtype=torch.float64)
-    for batch, losses in map_batches(score_batch, sizes, _batch_tokens(model), slot_counts(flat_z)):
-        result[batch, : losses.shape[1]] = losses.double()
-    return result.view(len(tokens), samples, -1)
+    for _, (rows, found) in map_batches(score_batch, sizes, _batch_tokens(model), slots):
+        result[rows, : found.shape[1]] = found.to(device, torch.float32)
+    losses = result.view(len(tokens), samples, -1).where(real[:, None], 0).to(z.device).double()
+    require_finite("the token losses", losses, sources)
+    return losses
 
 
 def predictions(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str], z: Tensor) -> Tensor:
@@ -62,8 +66,9 @@ def predictions(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str],
         if not isinstance(model, StepDecoder):
             raise CannotRunError("the adapter cannot predict tokens (it needs `step` or `predict`)")
         state, found = model.start(latents, [sources[index] for index in batch]), []
-        for fed in functional.pad(ids[batch, : steps - 1], (1, 0), value=model.token_space.start_id).T:
-            logits, state = model.step(state, fed.to(device))
+        inputs = functional.pad(ids[batch, : steps - 1], (1, 0), value=model.token_space.start_id)
+        for fed in inputs.T.contiguous().to(device):
+            logits, state = model.step(state, fed)
             found.append(logits.argmax(1))
         return torch.stack(found, 1).cpu()
 
@@ -74,7 +79,10 @@ def predictions(model: Scorer, tokens: Sequence[Tokens], sources: Sequence[str],
 
 
 def _batch_tokens(model: Scorer) -> int:
-    return info_of(model).batch_tokens or min(MAX_BATCH_TOKENS, MAX_LOGITS // model.token_space.size)
+    info = info_of(model)
+    return info.batch_tokens or scaled(
+        min(MAX_BATCH_TOKENS, MAX_LOGITS // model.token_space.size), info.device
+    )
 
 
 def by_word(losses: Tensor, tokens: Tokens) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from vaeprobe.protocols import Posterior, Prior
+from vaeprobe.protocols.capacity import Device, with_float64
 from vaeprobe.utils.errors import AdapterError, CannotRunError
 
 LOG_2PI = math.log(2 * math.pi)
@@ -73,7 +74,10 @@ class Distribution(ABC):
 
     def prior_like(self, prior: Prior) -> "Distribution":
         """The prior over such latents, as one row or as many as here."""
-        return DiagonalGaussian.of_prior(prior, self.latent)
+        return self._gaussian_of(prior)
+
+    def _gaussian_of(self, prior: Prior) -> "DiagonalGaussian":
+        return DiagonalGaussian.of_prior(prior, self.latent).near(self.device)
 
     def fault(self) -> str | None:
         """What is wrong with the fields that an adapter gave, if anything."""
@@ -113,6 +117,14 @@ class Distribution(ABC):
     def double(self) -> Self:
         """For densities and rates, since an unbounded log-variance overflows float32."""
         return self.map(Tensor.double)
+
+    @property
+    def device(self) -> torch.device:
+        return self.units.mean.device
+
+    def near(self, device: Device) -> Self:
+        """In float64, where its samples and densities are computed for a model on `device`."""
+        return self.map(lambda tensor: tensor.to(with_float64(device), torch.float64))
 
 
 @dataclass(frozen=True)
@@ -175,7 +187,7 @@ class DiagonalGaussian(Distribution):
         return distance.clamp_(min=0).add_((logvar + LOG_2PI).sum(1)).mul_(-0.5)
 
     def rate(self, prior: Prior) -> Tensor:
-        other = self.of_prior(prior, self.latent)
+        other = self._gaussian_of(prior)
         log_ratio = self.logvar - other.logvar
         shift = (self.mean - other.mean).square() * (-other.logvar).exp()
         return 0.5 * (log_ratio.expm1() - log_ratio + shift).flatten(1)
@@ -190,7 +202,7 @@ class DiagonalGaussian(Distribution):
 
     def bridge(self, prior: Prior) -> Sequence[Distribution]:
         """The Gaussians proportional to prior^(1 − β) · posterior^β."""
-        start, steps = self.of_prior(prior, self.latent), []
+        start, steps = self._gaussian_of(prior), []
         for beta in BRIDGE:
             first, own = (1 - beta) * (-start.logvar).exp(), beta * (-self.logvar).exp()
             mean = (first * start.mean + own * self.mean) / (first + own)
@@ -232,7 +244,7 @@ class Slots(Distribution):
 
     @cached_property
     def mask(self) -> Tensor:
-        return torch.arange(self.latent[0]) < self.counts[:, None]
+        return (torch.arange(self.latent[0]) < self.counts[:, None]).to(self.device)
 
     @property
     def latent(self) -> torch.Size:
@@ -292,6 +304,9 @@ class Slots(Distribution):
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         return type(self)(self.each.map(function), self.counts)
 
+    def near(self, device: Device) -> Self:
+        return type(self)(self.each.near(device), self.counts)
+
     def take(self, rows: list[int] | slice) -> Self:
         chosen = torch.arange(len(self))[rows]
         return self._cut(chosen, self.counts[chosen])
@@ -320,7 +335,7 @@ class Slots(Distribution):
         return self._padded(z).transpose(1, 2).flatten(2)
 
     def _summed(self, values: Tensor) -> Tensor:
-        owners = torch.arange(len(self)).repeat_interleave(self.counts)
+        owners = torch.arange(len(self)).repeat_interleave(self.counts).to(self.device)
         return values.new_zeros(len(self), *values.shape[1:]).index_add(0, owners, values)
 
 

@@ -34,5 +34,5 @@ def slot_mean(z: Tensor) -> Tensor:
 
 def resized(z: Tensor, count: int) -> Tensor:
     """Each latent with `count` slots: cut short, or continued from its own start."""
-    places = torch.arange(count) % filled(z).sum(-1, keepdim=True)
+    places = torch.arange(count, device=z.device) % filled(z).sum(-1, keepdim=True)
     return z.take_along_dim(places[..., None], dim=-2)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from vaeprobe.protocols import Prior
+from vaeprobe.protocols.capacity import Device
 from vaeprobe.protocols.distributions import BRIDGE, Distribution, Uniform
 
 TRIES = 24  # of the rejection sampler, which accepts two in three or more
@@ -77,6 +78,9 @@ class VonMisesFisher(Distribution):
 
     def prior_like(self, prior: Prior) -> Distribution:
         return replace(self, kappa=torch.zeros_like(self.kappa))
+
+    def near(self, device: Device) -> Self:
+        return self.double()  # on the CPU, for SciPy's Bessel and beta functions
 
     @property
     def _size(self) -> int:

@@ -24,7 +24,8 @@ class LstmDecoder(nn.Module):
         """z [batch, latent] and `<s> w1..wn` [batch, steps] give features [batch, steps, hidden]."""
         steps = inputs.shape[1]
         if self.config.length_code == "countdown":
-            codes = torch.stack([self.code(z, lengths, step) for step in range(steps)], dim=1)
+            left = lengths[:, None] - torch.arange(steps, device=lengths.device)
+            codes = self.code(z.repeat_interleave(steps, 0), left.flatten(), 0).view(len(z), steps, -1)
         else:
             codes = self.code(z, lengths, 0)[:, None].expand(-1, steps, -1)
         hidden, cell = self.first_state(codes[:, 0])

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.reference_models.products import Product, product
 
 MAX_TABLE_FLOATS = 2**25
-CPU_LOGIT_FLOATS = 2**21
-GPU_LOGIT_FLOATS = 2**26
+PIECE_LOGITS = 2**21
 _BITS = 1 / math.log(2)  # in a nat
 
 
@@ -56,14 +56,8 @@ class LstmStepper:
         return (2 * cell).sigmoid_().mul_(2).sub_(1).mul_(show), cell
 
     def read(self, ids: Tensor) -> Tensor:
-        """The hidden states [batch, steps, hidden] from a zero state. A CPU computes equal prefixes once."""
+        """The hidden states [batch, steps, hidden] from a zero state. Equal prefixes are computed once."""
         states = self._bias.new_empty(*ids.shape, self.size)
-        if ids.device.type != "cpu":  # finding them would wait for the device at each step
-            hidden = cell = self._bias.new_zeros(len(ids), self.size)
-            for step in range(ids.shape[1]):
-                hidden, cell = self.step(ids[:, step], hidden, cell)
-                states[:, step] = hidden
-            return states
         hidden = cell = self._bias.new_zeros(1, self.size)  # one row per distinct prefix
         prefix = torch.zeros_like(ids[:, 0])
         words = len(self._embeddings)
@@ -82,8 +76,7 @@ def target_losses(output: Product | nn.Linear, features: Tensor, targets: Tensor
     logits_of = (
         output if isinstance(output, Product) else partial(product, weight=output.weight, bias=output.bias)
     )
-    budget = CPU_LOGIT_FLOATS if features.device.type == "cpu" else GPU_LOGIT_FLOATS
-    chunk = max(128, budget // size)
+    chunk = rows_per_piece(size, features.device)
     losses = features.new_empty(targets.shape)
     for first in range(0, len(features), chunk):
         rows = slice(first, first + chunk)
@@ -92,6 +85,10 @@ def target_losses(output: Product | nn.Linear, features: Tensor, targets: Tensor
         bits = torch.add(-_BITS * peak, logits, alpha=_BITS, out=logits)  # exp2 is the faster kernel
         losses[rows] = bits.exp2_().sum(1, keepdim=True).log_() + (peak - own)
     return losses
+
+
+def rows_per_piece(vocabulary_size: int, device: torch.device) -> int:
+    return scaled(max(128, PIECE_LOGITS // vocabulary_size), device)
 
 
 def shift_right(targets: Tensor, start_id: int) -> Tensor:

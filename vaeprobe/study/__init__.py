@@ -250,6 +250,7 @@ class Study:
             [row.text for row in rows],
             Point(self.latents(rows)) if sampled else self.posterior(rows),
             noise.streams(rows, self.settings.seed, "z"),
+            self.info.device,
         )
 
     def decoding(self, method: str | None = None) -> str:

@@ -15,6 +15,7 @@ from vaeprobe.corpus import Row, hash64
 from vaeprobe.corpus.documents import distinct_texts, text_identity
 from vaeprobe.engine.importance import Documents
 from vaeprobe.engine.scoring import score
+from vaeprobe.protocols.capacity import with_float64
 from vaeprobe.protocols.distributions import DiagonalGaussian, Distribution
 from vaeprobe.study import Study
 from vaeprobe.utils.errors import CannotRunError
@@ -45,24 +46,28 @@ class ComparisonTexts:
 
     def nearest(self, rows: Sequence[Row], count: int) -> Tensor:
         """[rows, count]: the bank's rows that most likely gave each row's z, best first. Copies come last."""
-        z, copies = self.study.features(rows).double(), self.same_text(rows)
+        z, copies = self.study.features(rows).double().to(self._kernels.device), self.same_text(rows)
         parts = []
         for first in range(0, len(rows), BLOCK_ROWS):
             block = slice(first, first + BLOCK_ROWS)
             closeness = self._kernels.log_density_of_each(z[block]).nan_to_num_(nan=-1e300, neginf=-1e300)
             closeness[copies[block].nonzero()] = -torch.inf
             parts.append(closeness.topk(min(count, len(self.rows))).indices)
-        return torch.cat(parts)
+        return torch.cat(parts).cpu()
 
     def losses_with(self, chosen: Tensor, documents: Documents) -> Tensor:
-        """Token losses [documents, count, steps] with the codes of the bank's rows `chosen` [documents, count]."""
+        """Token losses [documents, count, steps] with the codes of the bank's rows `chosen` [documents, count].
+
+        They stay beside the model.
+        """
         model, info = self.study.model, self.study.info
+        codes = self._codes_beside_model[chosen]
         if info.sees_source or not info.latent_is_summary:
-            return documents.score(model, self.codes[chosen])
+            return documents.score(model, codes)
         # Such a decoder rebuilds the code from its source, so the other text must come along.
         targets = [tokens for tokens in documents.tokens for _ in range(chosen.shape[1])]
         sources = [self.rows[index].text for index in chosen.flatten().tolist()]
-        return score(model, targets, sources, self.codes[chosen.flatten(), None]).view(*chosen.shape, -1)
+        return score(model, targets, sources, codes.flatten(0, 1)[:, None]).view(*chosen.shape, -1)
 
     def members(self, chosen: Tensor, copies: csr_array) -> csr_array:
         """[rows, bank]: 1 at the `chosen` [rows, count] that are not among `same_text`'s `copies`."""
@@ -71,13 +76,17 @@ class ComparisonTexts:
         return marks - marks * copies
 
     @cached_property
+    def _codes_beside_model(self) -> Tensor:
+        return self.codes.to(with_float64(self.study.info.device))
+
+    @cached_property
     def _kernels(self) -> Distribution:
         """The posteriors, or where two codes have no density in common, a ball around each."""
         study = self.study
         if study.has_density and study.use == "z" and not study.has_slots:
-            return study.posterior(self.rows).double()
+            return study.posterior(self.rows).near(study.info.device)
         centres = study.features(self.rows)
-        return DiagonalGaussian(centres, torch.zeros_like(centres)).double()
+        return DiagonalGaussian(centres, torch.zeros_like(centres)).near(study.info.device)
 
 
 def comparison_texts(study: Study) -> ComparisonTexts:

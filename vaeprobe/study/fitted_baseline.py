@@ -63,7 +63,7 @@ class FittedBaseline:
 
     def marginal(self, rows: Sequence[Row], documents: Documents, own_losses: Tensor) -> Marginal:
         weights = self._code_weights(rows, documents)
-        found, far = log_prefixes(weights, STRATA)
+        found, far = (totals.cpu() for totals in log_prefixes(weights, STRATA))
         losses = -found.diff(dim=-1)
         if self._ngram_share:
             both = self._both(rows, weights)
@@ -84,7 +84,7 @@ class FittedBaseline:
         ranks = ends[..., None] - sizes * (torch.arange(each) + draws.view(-1, STRATA, each)) / each
         chosen = self._bank.nearest(rows, len(self._bank.rows)).gather(1, ranks.long().flatten(1))
         losses = self._bank.losses_with(chosen, documents)
-        return prefix_weights(losses, sizes.log().expand_as(ranks).flatten(1))
+        return prefix_weights(losses, sizes.log().to(losses.device).expand_as(ranks).flatten(1))
 
     def _both(self, rows: Sequence[Row], weights: Tensor) -> Tensor:
         """[2, rows, steps]: the losses under the other codes, and under the n-gram model."""
@@ -93,7 +93,7 @@ class FittedBaseline:
             for row, text in zip(rows, text_ids(rows), strict=True)
         ]
         ngram = pad_sequence([torch.from_numpy(losses) for losses in counted], batch_first=True)
-        return torch.stack([-weights.logsumexp(1).diff(dim=-1), ngram])
+        return torch.stack([-weights.logsumexp(1).diff(dim=-1).cpu(), ngram])
 
     @cached_property
     def _ngrams(self) -> list[KneserNey]:

@@ -12,6 +12,7 @@ from vaeprobe.engine.batching import batches
 from vaeprobe.engine.encoding import encode, sample_latents
 from vaeprobe.engine.scoring import by_word, score
 from vaeprobe.protocols import LatentSampler
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.slots import resized
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import Study
@@ -48,7 +49,8 @@ def _scored(study: Study, rows: list[Row], sources: list[str], description: str)
     tokens, streams = [*map(study.target, rows)], noise.streams(rows, study.settings.seed, "z")
     slots = study.posterior(rows).slot_counts if study.has_slots else None
     fit = STEP_LATENT_FLOATS // max(study.posterior(rows[:1]).latent.numel(), 1)
-    step = max(min(study.effort.rows_for("progress step"), fit), LEAST_STEP_ROWS) * study.typical_length
+    wanted = scaled(study.effort.rows_for("progress step"), study.info.device)
+    step = max(min(wanted, fit), LEAST_STEP_ROWS) * study.typical_length
     sizes, losses = [len(item.ids) for item in tokens], dict[int, Floats]()
     with stage(description, sum(sizes)) as advance:
         for batch in batches(sizes, int(step), slots):

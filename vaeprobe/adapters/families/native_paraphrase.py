@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vaeprobe.adapters.families.common.word_level import WordLevelAdapter
 from vaeprobe.protocols import ModelInfo, Posterior, Prior, Targets
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.paraphrase.bag import Bag, choose
@@ -16,8 +17,7 @@ from vaeprobe.reference_models.paraphrase.content import is_content, target_bag
 from vaeprobe.reference_models.paraphrase.network import DecoderState, Paraphraser, Reading
 from vaeprobe.reference_models.tokenization import SPLITTERS
 
-CPU_BATCH_LOGITS = 2**22
-GPU_BATCH_LOGITS = 2**26
+BATCH_LOGITS = 2**22
 CHEATING = (
     "Cheating BOW is an upper bound, not a paraphraser: `paraphrase` hands it the content words of the first "
     "reference. With --text, and in the other probes, it gets those of the source."
@@ -32,7 +32,6 @@ class ParaphraseAdapter(WordLevelAdapter):
         self.config = config = network.config
         words = file.words()
         super().__init__(words, SPLITTERS[file.tokenization], config.max_words)
-        logits = CPU_BATCH_LOGITS if info.device == "cpu" else GPU_BATCH_LOGITS
         heads = config.neighbours * config.head_size * len(words) if config.predicts_bag else 0
         lstms = sum(weight.numel() for weight in network.decoder.parameters())
         self.info = replace(
@@ -44,7 +43,7 @@ class ParaphraseAdapter(WordLevelAdapter):
             regularised=config.latent == "gaussian",
             encoder_parameters=lstms + heads,
             decoder_parameters=lstms + config.hidden_size * len(words),
-            batch_tokens=max(1, logits // len(words)),
+            batch_tokens=max(1, scaled(BATCH_LOGITS, info.device) // len(words)),
         )
 
     @torch.no_grad()

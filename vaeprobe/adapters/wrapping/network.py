@@ -20,6 +20,7 @@ from vaeprobe.adapters.wrapping.temporary_state import seeded, temporary_eval_mo
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Vocabulary
 from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Posterior
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.utils.errors import ProbeError, is_out_of_memory
 
@@ -130,6 +131,7 @@ class Network:
             return None if padded else lengths[row]
 
         budget = min(MAX_TOKENS, MAX_LOGITS // self.decoder_vocabulary.size) if decodes else MAX_TOKENS
+        budget = scaled(budget, self.weight.device)
         for _, alike in groupby(sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), kind):
             rows = list(alike)
             width = self.pad_to or max(max(lengths[row]) for row in rows)

@@ -57,7 +57,7 @@ def _losses(study: Study, rows: list[Row], kind: Callable[[Row], Hashable]) -> F
     def compute() -> cache.Arrays:
         losses, chosen = np.zeros(len(rows)), torch.tensor(donors)
         for indices, chunk in study.documents(rows).chunks("Swapping codes", DONORS):
-            losses[indices] = bank.losses_with(chosen[indices], chunk).sum(2).mean(1).numpy()
+            losses[indices] = bank.losses_with(chosen[indices], chunk).sum(2).mean(1).cpu().numpy()
         return {"losses": losses}
 
     key = ("swapped", study.use, donors, study.signature([*rows, *bank.rows]))

@@ -44,7 +44,7 @@ def _bound(findings: Findings[Details], study: Study, rows: list[Row], elbo: Flo
         for indices, chunk in study.documents(subset).chunks("Importance sampling", samples):
             weights = log_weights(study.model, chunk, samples)
             parts = [math.log(samples) - weights.logsumexp(1), -weights.mean(1), effective_samples(weights)]
-            result[:, indices] = torch.stack(parts).numpy()
+            result[:, indices] = torch.stack(parts).cpu().numpy()
         return {"result": result}
 
     bound, own_elbo, effective = study.cached(

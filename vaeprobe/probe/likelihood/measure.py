@@ -95,11 +95,11 @@ def _add_latent_metrics(findings: Findings, study: Study, rows: list[Row]) -> Fl
     else:
         streams = noise.streams(rows, study.settings.seed, "rate")
         for block in batches([1] * len(rows), BLOCK_ROWS, posterior.slot_counts):
-            part = posterior.take(block)
-            z = part.sample(noise.source(streams[block]), RATE_SAMPLES)
+            part = posterior.take(block).near(study.info.device)
+            z = part.sample(noise.source(streams[block], part.device), RATE_SAMPLES)
             # Only the prior's departure from the one with a closed form is sampled.
-            closed = part.prior_like(prior).log_density(z) if part.has_density else -rate[block, None]
-            rate[block] += (closed - log_prior(study.model, z, part)).mean(1)
+            closed = part.prior_like(prior).log_density(z).mean(1).cpu() if part.has_density else -rate[block]
+            rate[block] += closed - log_prior(study.model, z, part).mean(1).cpu()
     findings.add("likelihood.rate", statistics.mean(rate).within(0), rows)
     return rate.numpy()
 
@@ -140,7 +140,8 @@ def _add_mutual_information(findings: Findings, study: Study, rows: list[Row]) -
     def compute() -> cache.Arrays:
         values = np.empty(len(rows))
         for group in groups:
-            values[group] = _log_shares(posterior.take(group), streams[group]).numpy() + math.log(len(group))
+            shares = _log_shares(posterior.take(group).near(study.info.device), streams[group])
+            values[group] = shares.cpu().numpy() + math.log(len(group))
         return {"values": values}
 
     ceiling = sum(len(group) / len(rows) * math.log(len(group)) for group in groups)
@@ -156,7 +157,9 @@ def _log_shares(posterior: Distribution, streams: NDArray[np.uint64]) -> Tensor:
         _, codes, counts = posterior.mean.flatten(1).unique(dim=0, return_inverse=True, return_counts=True)
         shares: Tensor = -counts[codes].double().log()
         return shares
-    z, own = (part[:, 0] for part in posterior.sample_with_density(noise.source(streams), 1))
+    z, own = (
+        part[:, 0] for part in posterior.sample_with_density(noise.source(streams, posterior.device), 1)
+    )
     parts = []
     for first in range(0, len(z), BLOCK_ROWS):
         densities = posterior.log_density_of_each(z[first : first + BLOCK_ROWS])  # [block, documents]

@@ -14,9 +14,10 @@ from torch.nn import functional
 from vaeprobe.adapters.transformer.adapter import SOFTMAX_WEIGHTS
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
 from vaeprobe.protocols import END, ModelInfo, Posterior, Targets, Tokens
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.gradients import Traced
 from vaeprobe.protocols.padding import pad
-from vaeprobe.reference_models.inference import CPU_LOGIT_FLOATS, target_losses
+from vaeprobe.reference_models.inference import rows_per_piece, target_losses
 
 MAX_TOKENS = 2048  # for a network that could take any number
 BATCH_TOKENS = 2**12
@@ -78,7 +79,7 @@ class ParallelAdapter:
             info,
             teacher_forced=False,
             told_length=network.block is not None,
-            batch_tokens=BATCH_TOKENS // places,
+            batch_tokens=scaled(BATCH_TOKENS, info.device) // places,
             encoder_parameters=weights_per_token(network.encoder),
             decoder_parameters=places * layers + (network.output.in_features + SOFTMAX_WEIGHTS) * size,
         )
@@ -127,7 +128,7 @@ class ParallelAdapter:
     @torch.no_grad()
     def predict(self, z: Tensor) -> Tensor:
         features = self._features(z)
-        pieces = features.flatten(0, 1).split(max(128, CPU_LOGIT_FLOATS // self.token_space.size))
+        pieces = features.flatten(0, 1).split(rows_per_piece(self.token_space.size, z.device))
         return torch.cat([self.network.output(piece).argmax(1) for piece in pieces]).view(features.shape[:2])
 
     def generate(self, z: Tensor, sources: Sequence[str]) -> list[str]:

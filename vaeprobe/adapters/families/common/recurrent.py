@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from vaeprobe.adapters.families.common.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
+from vaeprobe.adapters.families.common.word_level import BATCH_TOKENS, WordLevelAdapter
 from vaeprobe.adapters.loading.source import Source
 from vaeprobe.protocols import Design, ModelInfo, Posterior, States, Targets
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.inference import shift_right, target_losses
 from vaeprobe.reference_models.vocabulary import UNKNOWN, Vocabulary
@@ -88,7 +89,7 @@ class RecurrentAdapter(WordLevelAdapter):
         self.network = network.to(info.device).eval()
         self.info = replace(
             info,
-            batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
+            batch_tokens=scaled(BATCH_TOKENS, info.device),
             design=Design("recurrent", "last"),
         )
 

@@ -8,14 +8,17 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from vaeprobe.adapters.families.common.word_level import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, WordLevelAdapter
+from vaeprobe.adapters.families.common.word_level import BATCH_TOKENS, WordLevelAdapter
+from vaeprobe.engine.devices import true_float32
 from vaeprobe.protocols import Capability, Design, ModelInfo, Posterior, Remedy, States, Targets
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.padding import pad
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.decoders import LstmDecoder, UnigramDecoder
 from vaeprobe.reference_models.encoders import PoolingEncoder
 from vaeprobe.reference_models.inference import LstmStepper, shift_right, target_losses
 from vaeprobe.reference_models.products import Product, has_fast_bf16
+from vaeprobe.reference_models.recurrence import run_lstm
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
 from vaeprobe.utils.errors import InputError
@@ -63,7 +66,7 @@ class ReferenceAdapter(WordLevelAdapter):
             unavailable=unavailable,
             encoder_parameters=_multiplied_weights(network.encoder),
             decoder_parameters=_multiplied_weights(network.decoder),
-            batch_tokens=CPU_BATCH_TOKENS if info.device == "cpu" else GPU_BATCH_TOKENS,
+            batch_tokens=scaled(BATCH_TOKENS, info.device),
         )
 
     def with_precision(self, precision: str) -> "ReferenceAdapter":
@@ -114,8 +117,12 @@ class ReferenceAdapter(WordLevelAdapter):
         if isinstance(decoder, UnigramDecoder):
             return target_losses(decoder.output, decoder(z), targets.ids)
         inputs = shift_right(targets.ids, self.vocabulary.start_id)
-        real = torch.arange(inputs.shape[1])[:, None] < targets.lengths  # [steps, batch]
         lengths = targets.lengths.to(z.device)
+        if not z.is_cpu:  # a GPU takes all steps in one call, and the padding costs it less than a wait
+            with true_float32():
+                states = decoder(z, inputs, lengths).flatten(0, 1)
+            return target_losses(self._output, states, targets.ids.reshape(-1, 1)).view(inputs.shape)
+        real = torch.arange(inputs.shape[1])[:, None] < lengths  # [steps, batch]
         code = decoder.code(z, lengths, 0)
         hidden, cell = decoder.first_state(code)
         code_gates = self._decoder_lstm.code_gates(code)
@@ -127,7 +134,6 @@ class ReferenceAdapter(WordLevelAdapter):
                 inputs[:live, step], hidden[:live], cell[:live], code_gates[:live]
             )
             features.append(hidden)
-        real = real.to(z.device)
         losses = z.new_zeros(real.shape)
         losses[real] = target_losses(self._output, torch.cat(features), targets.ids.T[real][:, None])[:, 0]
         return losses.T
@@ -150,7 +156,12 @@ class ReferenceAdapter(WordLevelAdapter):
         rows = [[words.start_id, *words.ids(self.split_words(text)), words.end_id] for text in texts]
         ids, lengths = (tensor.to(self.info.device) for tensor in pad(rows))
         ids = encoder.reading_order(ids, lengths)
-        return encoder.embed(ids) if encoder.lstm is None else self._encoder_lstm.read(ids), lengths
+        if encoder.lstm is None:
+            return encoder.embed(ids), lengths
+        if ids.is_cpu:
+            return self._encoder_lstm.read(ids), lengths
+        with true_float32():
+            return run_lstm(encoder.lstm, encoder.embed(ids)), lengths
 
     @property
     def _decoder(self) -> LstmDecoder:

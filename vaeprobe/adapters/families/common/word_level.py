@@ -7,8 +7,7 @@ from vaeprobe.protocols import END, Tokens, TokenSpace
 from vaeprobe.reference_models.tokenization import split_characters
 from vaeprobe.reference_models.vocabulary import Vocabulary
 
-CPU_BATCH_TOKENS = 2**13
-GPU_BATCH_TOKENS = 2**16
+BATCH_TOKENS = 2**13
 
 
 class WordLevelAdapter:

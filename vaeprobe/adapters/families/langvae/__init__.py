@@ -21,6 +21,7 @@ from vaeprobe.adapters.transformer.encoder import PooledEncoder, Pooling
 from vaeprobe.adapters.transformer.subwords import Subwords, leading_specials, weights_per_token
 from vaeprobe.engine.quiet import quietly
 from vaeprobe.protocols import ModelInfo, Posterior, Targets, Tokens
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
@@ -142,7 +143,9 @@ class LangVaeAdapter:
         return torch.cat([torch.stack(path, dim=1) for path in paths])
 
     def _chunks(self, count: int) -> list[slice]:
-        size = max(1, BATCH_FLOATS // max(self.memory.floats, self.token_space.size))
+        size = max(
+            1, scaled(BATCH_FLOATS, self.info.device) // max(self.memory.floats, self.token_space.size)
+        )
         return [slice(first, first + size) for first in range(0, count, size)]
 
     def _path(self, z: Tensor, steps: int) -> Iterator[Tensor]:
