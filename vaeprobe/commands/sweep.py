@@ -26,7 +26,9 @@ def sweep(
     out: Annotated[Path | None, _option("FOLDER", "For checkpoints, whole reports and logs.")] = None,
     results: Annotated[Path | None, _option("FOLDER", "For the numbers (default: OUT/results).")] = None,
     table: Annotated[list[str] | None, _option("NAME", "Only this table; repeat for more.")] = None,
-    jobs: Annotated[int | None, _option("N", "Jobs at once (default: one a GPU, else one a core).")] = None,
+    jobs: Annotated[
+        int | None, _option("N", "Jobs at once (default: as many as fit the GPUs, else one a core).")
+    ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit the jobs as a Slurm array.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the jobs that are left.")] = False,
     trust_checkpoint: Annotated[

@@ -15,6 +15,7 @@ from vaeprobe.utils.errors import InputError
 from vaeprobe.utils.files import digest
 
 CURVE = "position.loss"
+SMALL_CHECKPOINT_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,14 @@ class Cell:
     preset: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # of `train`
     checkpoint: str | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """Too small to fill a GPU. A folder or a model's name gives no size, and may stand for a large model."""
+        if self.checkpoint is None or self.checkpoint.startswith("ref:"):
+            return True
+        file = Path(self.checkpoint)
+        return file.is_file() and file.stat().st_size <= SMALL_CHECKPOINT_BYTES
 
 
 @dataclass(frozen=True)
@@ -145,6 +154,7 @@ class Ending(NamedTuple):
     log: Path
     failure: str | None = None  # what it said
     killed: bool = False  # from outside, and not by its owner's wish
+    crowded: bool = False  # it ran out of memory beside other jobs on its GPU
 
 
 def check_data(cells: Iterable[Cell]) -> None:

@@ -30,7 +30,8 @@ class Task:
         return submitit.helpers.DelayedSubmission(self, *arguments)
 
     def __call__(self, work: Work, threads: int) -> str | None:
-        return perform(work, threads)
+        failure = perform(work, threads)
+        return failure.why if failure else None
 
 
 class Slurm:

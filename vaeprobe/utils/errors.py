@@ -53,7 +53,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: BaseException | None) -> bool:
     """torch raises a RuntimeError for it, whose message differs between a CPU and a GPU."""
     said = isinstance(error, RuntimeError) and re.search("can't allocate memory|out of memory", str(error))
     return isinstance(error, MemoryError) or bool(said)
