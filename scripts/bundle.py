@@ -36,6 +36,14 @@ MODELS: dict[str, dict[str, Any]] = {
         "embedding_size": 96,
         "pretrain_epochs": 12,
     },
+    # At the tiny size, a last state is slow to learn to hold the text, and the decoder goes without it.
+    "AE": {"preset": "AE", **SHARED, "hidden_size": 80, "epochs": 12},
+    "LSTM-last-LSTM-PreAE": {
+        "preset": "LSTM-last-LSTM-PreAE",
+        **SHARED,
+        "hidden_size": 80,
+        "pretrain_epochs": 12,
+    },
     "LSTM-last-LSTM-ELBO": {"preset": "LSTM-last-LSTM", **SHARED, "rate": 0.0},
     **{name: {"preset": name, "extra": {"source_in_bag": "true"}} for name in PARAPHRASERS},
 }

@@ -117,7 +117,7 @@ def run_bundle(name: str, setup: Setup) -> Result:
 def run_table2(name: str, setup: Setup) -> Result:
     path = setup.file(f"table2/{name}", ".pt")
     options: dict[str, Any] = {"epochs": setup.epochs, "pretrain_epochs": setup.epochs}
-    options |= TOY if setup.toy else {}
+    options |= {"output_bias": False} | (TOY if setup.toy else {})  # as the authors train on Yelp
     trained = training.train(name, data=setup.data, out=path, size="paper", device=setup.device, **options)
     if not trained.finished:
         raise SystemExit("Stopped, with its state saved.")

@@ -181,7 +181,11 @@ def training(bench: Bench) -> Job:
     """Adam, as the paper's rates were timed, from the same weights on the same batches with the same noise."""
     rows = bench.corpus["train"].shuffled[:20_000]
     options = TrainOptions(
-        preset="LSTM-last-LSTM", size="paper", optimizer="adam", vocabulary=bench.model.vocabulary
+        preset="LSTM-last-LSTM",
+        size="paper",
+        optimizer="adam",
+        output_bias=False,
+        vocabulary=bench.model.vocabulary,
     )
     (task,) = plan(options, rows)
     loop = Loop(

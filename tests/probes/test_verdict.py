@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from importlib import import_module
 from itertools import product
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -61,7 +62,8 @@ def test_a_topic_that_the_corpus_names_at_the_start_is_global():
 
 
 def test_a_memoriser_that_the_budget_misses_is_local():
-    run, passed = gated("ref:LSTM-last-LSTM-PreAE", generated_corpus(train=100, valid=0, test=400))
+    trained = Path(__file__).with_name("later_words.pt")  # a tiny last-PreAE that holds no first word
+    run, passed = gated(trained, generated_corpus(train=100, valid=0, test=400))
     assert run.verdict == "local" and not passed
 
 

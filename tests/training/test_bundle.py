@@ -34,6 +34,15 @@ def test_free_bits_held_the_rate_that_the_plain_elbo_gave_up():
     assert plain["history"][-1]["valid"]["rate"] < 0.01
 
 
+def test_the_autoencoder_uses_its_code_and_every_first_phase_narrowed_its_posterior():
+    ae, lm = (content(bundled_path(name))["history"][-1]["valid"] for name in ("AE", "LSTM-LM"))
+    assert ae["loss"] < lm["loss"] - 5
+    assert vaeprobe.verdict("ref:AE").runs[0].verdict != "collapsed"
+    for name in ("AE", "LSTM-last-LSTM-PreAE", "LSTM-max-LSTM-PreAE"):
+        first = [entry for entry in content(bundled_path(name))["history"] if entry["phase"].startswith("AE")]
+        assert first[-1]["valid"]["sigma"] < 0.01
+
+
 @pytest.mark.slow
 def test_the_demo_reaches_three_verdicts_with_room_to_spare(tmp_path, capsys):
     assert cli.run(["demo", "--json", str(tmp_path / "demo.json")]) == 0

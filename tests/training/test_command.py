@@ -11,6 +11,7 @@ from vaeprobe.api import training as api
 from vaeprobe.training.data import dealt_in_turn
 from vaeprobe.training.like import matching
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.training.vae import plan
 from vaeprobe.utils.errors import InputError
 
 
@@ -30,6 +31,17 @@ def test_a_trained_checkpoint_needs_nothing_else(here, capsys):
     assert "probe report ckpt.pt" in shown.out
     assert cli.run(["memorization", "--json", "-"]) == 0
     assert json.loads(capsys.readouterr().out)["runs"][0]["metrics"]["memorization.length"]["n"] == 48
+
+
+def test_the_output_bias_is_chosen_either_way(here, probe):
+    for name, flags in {"usual": [], "with": ["--output-bias"], "without": ["--no-output-bias"]}.items():
+        assert (
+            probe("train", "BoW-max-LSTM-PreUni", "--data", "data", "--out", name, *flags, *FLAGS).code == 0
+        )
+        assert ("decoder.output.bias" in content(name)["weights"]) == (name == "with")
+    first_phases = [content(path)["config"]["output_bias"] for path in Path("pretraining").glob("*.pt")]
+    assert sorted(first_phases) == [False, True]
+    probe("train", "AE", "--data", "data", "--output-bias", "--no-output-bias").refused("contradict")
 
 
 def test_a_terminal_gets_a_live_bar(here, capsys, monkeypatch):
@@ -130,6 +142,7 @@ def test_a_run_keeps_the_rows_that_were_held_out_when_it_began(here, monkeypatch
 
     with monkeypatch.context() as earlier:
         earlier.setattr("vaeprobe.training.run.hold_out", dealt_in_turn)
+        earlier.setattr("vaeprobe.training.vae.plan", lambda *given, **_: plan(*given, earlier_recipe=True))
         assert not train(max_minutes=0).finished
     held_out, said = Path("run.data/test.jsonl").read_text(), []
     assert train(watch=said.append).finished and train().finished

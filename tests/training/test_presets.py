@@ -97,6 +97,26 @@ def test_preae_keeps_the_encoder_and_resets_the_decoder_unless_told_not_to(reset
         assert weight.requires_grad
 
 
+def test_the_first_phase_of_preae_narrows_the_posterior_and_pays_no_kl(tmp_path):
+    trained(tmp_path / "m.pt", "LSTM-max-LSTM-PreAE", hidden_size=24, pretrain_epochs=40, learning_rate=0.02)
+    first, second = plan(options("LSTM-max-LSTM-PreAE", hidden_size=24), CORPUS["train"].shuffled)
+    network = second.build(first_phase(tmp_path)["weights"]).eval()
+    examples = second.examples(ROWS, network, "cpu")
+    ((batch, _),) = examples.batches(examples.groups(len(ROWS)))
+    assert (network.encoder(batch["ids"], batch["ids_lengths"])[1] / 2).exp().mean() < 0.1
+    losses = [torch.manual_seed(0) and task.losses(network, batch, 0) for task in (first, second)]
+    assert losses[0]["loss"] == losses[1]["reconstruction"] < losses[1]["loss"]
+
+
+@pytest.mark.parametrize(
+    ("size", "chosen", "biases"),
+    [("small", None, [True, False]), ("paper", None, [True, True]), ("paper", False, [False, False])],
+)
+def test_which_decoders_have_an_output_bias(size, chosen, biases):
+    tasks = plan(options("BoW-max-LSTM-PreUni", size=size, output_bias=chosen), ROWS)
+    assert [task.build(None).decoder.output.bias is not None for task in tasks] == biases
+
+
 def test_the_paper_size_is_appendix_c():
     (task,) = plan(TrainOptions(preset="LSTM-last-LSTM", size="paper"), ROWS)
     config, recipe = task.config, task.recipe

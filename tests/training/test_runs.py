@@ -168,17 +168,31 @@ def loop_over(settings):
     return Loop(task, None, rows, rows, seed=0, device="cpu", bf16=False)
 
 
-def test_the_papers_schedule_halves_from_epoch_15_goes_back_and_stops_at_the_fourth_halving():
-    running = loop_over(options("BoW-max-Uni", size="paper", epochs=100))
-    losses = iter([9, 8, *[8.5] * 13, 7, *[7.5] * 99])
+def scheduled(preset, losses):
+    """The loop at its end, each epoch's learning rate, and the weights after each epoch."""
+    running, losses = loop_over(options(preset, size="paper", epochs=None)), iter(losses)
     running._validate = lambda: {"loss": next(losses)}
-    weights = [
-        {name: value.clone() for name, value in running.network.state_dict().items()} for _ in running.run()
-    ]
-    rates = [entry["learning_rate"] for entry in running.position.history]
-    assert rates == [0.5] * 15 + [0.25] * 3 + [0.125] * 2 + [0.0625] * 2
-    assert same_weights(weights[14], weights[1]) and not same_weights(weights[13], weights[1])
-    assert same_weights(running.result, weights[15])
+    weights = [running._copy() for _ in running.run()]
+    return running, [entry["learning_rate"] for entry in running.position.history], weights
+
+
+def test_the_papers_schedule_goes_back_from_epoch_16_and_then_measures_against_that_epochs_loss():
+    # Epochs 17 to 19 are no new best, but better than the 16th, at which it went back.
+    losses = [9, 8, *[8.5] * 14, 8.4, 8.3, 8.2, 8.3, 8.6, 7, 7.5, 7.6, 7.7, 7.8]
+    running, rates, weights = scheduled("BoW-max-Uni", losses)
+    assert rates == [0.5] * 21 + [0.25] * 3 + [0.125] * 2
+    assert same_weights(weights[15], weights[1]) and not same_weights(weights[14], weights[1])
+    assert same_weights(running.result, weights[21])
+
+
+def test_the_language_model_halves_at_its_first_plateau():
+    assert scheduled("LSTM-LM", [9, 8, *[8.5] * 8])[1] == [0.5] * 4 + [0.25] * 2 + [0.125] * 2 + [0.0625] * 2
+
+
+@pytest.mark.parametrize("free_bits", ["delta", "component"])
+def test_validation_takes_the_plain_elbo(free_bits):
+    valid = loop_over(options(size="paper", free_bits=free_bits))._validate()
+    assert valid["rate"] < 1 and valid["loss"] == pytest.approx(valid["reconstruction"] + valid["rate"])
 
 
 def test_the_small_schedule_decays_over_the_second_half():

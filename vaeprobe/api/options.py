@@ -81,6 +81,7 @@ class TrainingOptions(TypedDict, total=False):
     embedding_size: int | None
     hidden_size: int | None
     dropout: float | None
+    output_bias: bool | None
     vocabulary_size: int | None
     tokenization: Literal["spaces", "raw"] | None
     unit: Literal["word", "char"] | None

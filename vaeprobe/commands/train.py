@@ -16,6 +16,7 @@ from vaeprobe.reference_models.families import find_preset, preset_families
 from vaeprobe.reporting import blocks, terminal
 from vaeprobe.reporting.terminal import make_console, text
 from vaeprobe.training.options import TrainOptions
+from vaeprobe.utils.errors import InputError
 
 if TYPE_CHECKING:
     from vaeprobe.training.phase import Progress, Watcher
@@ -29,6 +30,7 @@ _OPTIONS = {
     "vocab": Option(str, "FILE", "One word a line. With --like, that checkpoint's vocabulary.", "Data"),
     "config": OPTIONS["config"],
     **options_of(TrainOptions),
+    "no_output_bias": Option(bool, None, "No decoder has one, as the authors train on Yelp.", "Model"),
     "like": Option(str, "CHECKPOINT", "Take its vocabulary, sizes and data, for a baseline.", "Model"),
     "set": Option(list[str], "NAME=VALUE", "A preset's own option; with --like, the checkpoint's.", "Model"),
     "model": Option(str, "FILE.py:CLASS", "The class of the --like checkpoint.", "Model"),
@@ -58,6 +60,11 @@ def train(
     """Train a reference model. If it is interrupted, the same command resumes it."""
     preset = find_preset(preset)
     options["reset_decoder"] = not options.pop("no_reset_decoder")
+    if options["output_bias"] and options["no_output_bias"]:
+        raise InputError(
+            "--output-bias and --no-output-bias contradict each other.", "Give only one of them."
+        )
+    options["output_bias"] = False if options.pop("no_output_bias") else options["output_bias"] or None
     options = _with_config(options)
     with _display() as watch:
         result = training.train(preset, out=out or f"{preset}.pt", watch=watch, **options)

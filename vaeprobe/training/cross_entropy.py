@@ -17,9 +17,13 @@ FUSED_ON = ("cpu",)  # selecting by a mask would wait for a GPU, whose own kerne
 
 def summed_cross_entropy(output: nn.Linear, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
     """The total loss of `targets` [tokens] given `features` [tokens, hidden], where `real` is true."""
-    if features.device.type in FUSED_ON and output.bias is None:
+    if features.device.type in FUSED_ON:
         kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else output.weight.dtype
-        loss: Tensor = _Fused.apply(features[real].to(kind), output.weight.to(kind), targets[real])
+        features, weight = features[real], output.weight
+        if output.bias is not None:  # the weight of a feature that is always 1
+            features = functional.pad(features, (0, 1), value=1)
+            weight = torch.cat([weight, output.bias[:, None]], dim=1)
+        loss: Tensor = _Fused.apply(features.to(kind), weight.to(kind), targets[real])  # type: ignore[no-untyped-call]
         return loss
     return (functional.cross_entropy(output(features).float(), targets, reduction="none") * real).sum()
 

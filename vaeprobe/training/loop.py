@@ -38,8 +38,9 @@ class Position:
     seen: int = 0
     sums: dict[str, float] = field(default_factory=dict)  # of this epoch's losses, over `seen` examples
     best_loss: float = math.inf
+    loss_to_beat: float = math.inf  # the lowest since the last plateau, that epoch's included
     stale_epochs: int = 0
-    halvings: int = 0
+    halvings: int = 0  # plateaus met
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -140,7 +141,8 @@ class Loop:
         if self.recipe.schedule == "decay":
             remaining = 1 - self.step / (self.recipe.epochs * self.batches_per_epoch)
             return self.recipe.learning_rate * min(1, 2 * remaining)
-        return self.recipe.learning_rate * 0.5**self.position.halvings
+        spared = 1 if self.recipe.schedule == "paper" else 0
+        return self.recipe.learning_rate * 0.5 ** max(0, self.position.halvings - spared)
 
     def _read(self, pending: Sequence[tuple[dict[str, Tensor], int]]) -> dict[str, float]:
         sums: dict[str, float] = {}
@@ -177,14 +179,18 @@ class Loop:
             }
         )
         at.epoch, at.batch, at.seen, at.sums = at.epoch + 1, 0, 0, {}
-        if self.recipe.schedule == "decay":
-            return
+        if self.recipe.schedule != "decay":
+            self._follow_validation(valid["loss"])
+
+    def _follow_validation(self, loss: float) -> None:
+        at, schedule = self.position, self.recipe.schedule
         at.stale_epochs += 1
-        if valid["loss"] < at.best_loss:
-            at.best_loss, at.stale_epochs, self.best = valid["loss"], 0, self._copy()
-        may_halve = self.recipe.schedule == "plateau" and at.epoch >= self.recipe.plateau_from
-        if may_halve and at.stale_epochs >= PATIENCE:
-            at.halvings, at.stale_epochs = at.halvings + 1, 0
+        if loss < (at.loss_to_beat if schedule == "paper" else at.best_loss):
+            at.loss_to_beat, at.stale_epochs = loss, 0
+        if loss < at.best_loss:
+            at.best_loss, self.best = loss, self._copy()
+        if schedule != "constant" and at.epoch >= self.recipe.plateau_from and at.stale_epochs >= PATIENCE:
+            at.halvings, at.stale_epochs, at.loss_to_beat = at.halvings + 1, 0, loss
             self.network.load_state_dict(self.result)
 
     def _copy(self) -> Weights:

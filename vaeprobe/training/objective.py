@@ -1,11 +1,12 @@
 """The terms of a text VAE's loss: free bits, annealing and a unigram decoder (Bosc & Vincent 2020, appendix A)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from torch import Tensor
 
 from vaeprobe.reference_models.decoders import UnigramDecoder
+from vaeprobe.training.task import ADDED_LATER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,8 @@ class Objective:
     weight_range: float
     embedding_range: float
     max_words: int
+    # Of this phase or its first. Runs stored without it decoded the mean, which leaves σ untrained.
+    autoencoder_samples: bool = field(default=False, metadata=ADDED_LATER)
 
     def penalty(self, kl: Tensor, epoch: float) -> Tensor:
         """The KL [batch, latent] as it enters each document's loss, [batch]."""

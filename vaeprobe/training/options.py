@@ -51,6 +51,10 @@ class TrainOptions:
     embedding_size: Annotated[Width, Help("N", "small: 64; paper: 200.", "Model")] = None
     hidden_size: Annotated[Width, Help("N", "small: 128; paper: 512.", "Model")] = None
     dropout: Annotated[Amount, Field(lt=1), Help("SHARE", "small: 0.2; paper: 0.5.", "Model")] = None
+    output_bias: Annotated[
+        StrictBool | None,
+        Help(None, "A bias in the decoder's output (small: unigram only; paper: all).", "Model"),
+    ] = None
 
     vocabulary_size: Annotated[Count, Field(ge=5), Help("N", "small: 2,000; paper: all.", "Data")] = None
     vocabulary: InstanceOf[Vocabulary] | None = None  # instead of counting words
@@ -63,8 +67,8 @@ class TrainOptions:
     max_words: Annotated[Count, Help("N", "Longer training texts are cut.", "Data", "256")] = None
     limit: Annotated[Count, Help("N", "Train on this many rows.", "Data")] = None
 
-    epochs: Annotated[Count, Help("N", "Of the last phase. small: 4; paper: up to 100.", "Schedule")] = None
-    pretrain_epochs: Annotated[Count, Help("N", "Of the first. small: 2; paper: to 100.", "Schedule")] = None
+    epochs: Annotated[Count, Help("N", "Of the last phase. small: 4; paper: up to 200.", "Schedule")] = None
+    pretrain_epochs: Annotated[Count, Help("N", "Of the first. small: 2; paper: to 200.", "Schedule")] = None
     batch_size: Annotated[Count, Help("N", "Documents a step.", "Schedule", "64")] = None
     optimizer: Annotated[
         Literal["adam", "sgd"] | None, Help("adam|sgd", "small: adam; paper: sgd.", "Schedule")

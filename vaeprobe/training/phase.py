@@ -15,7 +15,7 @@ from vaeprobe.reference_models.native import NativeFile, save_plain
 from vaeprobe.training.data import TrainingData
 from vaeprobe.training.loop import DivergedError, Loop, Weights
 from vaeprobe.training.signals import deferred_signals
-from vaeprobe.training.task import Task
+from vaeprobe.training.task import Task, recorded
 from vaeprobe.utils import consent
 from vaeprobe.utils.errors import CheckFailedError, InputError
 from vaeprobe.utils.files import digest, file_sha256, write_text
@@ -58,8 +58,8 @@ class Phase:
     @cached_property
     def settings(self) -> dict[str, Any]:
         return {
-            **asdict(self.task.objective),
-            **asdict(self.task.recipe),
+            **recorded(self.task.objective),
+            **recorded(self.task.recipe),
             "seed": self.seed,
             "bf16": self.bf16,
             "training_rows": len(self.data.train),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,19 @@ from vaeprobe.reference_models.families import PARAPHRASER, preset_families
 from vaeprobe.reference_models.native import NativeFile
 from vaeprobe.reference_models.products import has_fast_bf16
 from vaeprobe.training import paraphrase, vae
-from vaeprobe.training.data import TrainingData, dealt_in_turn, training_data
+from vaeprobe.training.data import Division, TrainingData, dealt_in_turn, training_data
 from vaeprobe.training.lock import locked
 from vaeprobe.training.options import TrainOptions
 from vaeprobe.training.phase import Phase, Watcher, metrics_path, resume_path, write_metrics
+from vaeprobe.training.task import Task
 from vaeprobe.utils.errors import InputError, is_out_of_memory
 from vaeprobe.utils.files import check_writable, is_file
 
 FEW_STEPS = 500
+BEGUN_EARLIER = (
+    "An earlier release began this run, which keeps that release's recipe and rows. "
+    "For today's, choose an --out in another folder."
+)
 
 Plan = tuple[list[Phase], list[str]]  # with its notes
 
@@ -111,23 +117,36 @@ def _plan_to_follow(
     columns: Mapping[str, str] | None,
     overwrite: bool,
 ) -> Plan:
-    """Today's, unless the run was begun with its rows held out the earlier way."""
-    plans = []
-    may_be_begun = out.exists() or any(out.parent.glob("*.resume")) or any(folder.glob("*.resume"))
-    for divide in [hold_out, dealt_in_turn] if may_be_begun and "valid" not in corpus else [hold_out]:
-        data = training_data(
-            corpus, out.with_name(f"{out.stem}.data"), limit=options.limit, columns=columns, divide=divide
-        )
-        plans.append(_plan(options, data, corpus.source))
+    """Today's, unless the run was begun with an earlier recipe, and perhaps with rows held out the earlier way."""
+
+    def divided(divide: Division) -> TrainingData:
+        carved = out.with_name(f"{out.stem}.data")
+        return training_data(corpus, carved, limit=options.limit, columns=columns, divide=divide)
+
+    data = divided(hold_out)
+    plans = [_plan(options, data, corpus.source, earlier_recipe=False)]
+    if out.exists() or any(out.parent.glob("*.resume")) or any(folder.glob("*.resume")):
+        for rows in [data] if "valid" in corpus else [data, divided(dealt_in_turn)]:
+            phases, notes = _plan(options, rows, corpus.source, earlier_recipe=True)
+            plans.append((phases, [*notes, BEGUN_EARLIER]))
     kept = [_kept_path(phase, folder) for phases, _ in plans for phase in phases]
     for path in filter(is_file, [*[out] * (not overwrite), *kept, *map(resume_path, [out, *kept])]):
         require_trust(path)  # now, since further on a file that cannot be read is replaced
-    return next((plan for plan in plans[1:] if _begun(plan[0], out, folder)), plans[0])
+    own = (plan for plan in plans if _left_at(out, plan[0][-1], overwrite))
+    # A first phase under way counts second, since it may be another run's.
+    shared = (
+        plan for plan in plans if any(resume_path(_kept_path(x, folder)).exists() for x in plan[0][:-1])
+    )
+    return next(chain(own, shared, plans))
 
 
-def _plan(options: TrainOptions, data: TrainingData, source: str) -> Plan:
+def _plan(options: TrainOptions, data: TrainingData, source: str, *, earlier_recipe: bool) -> Plan:
     family = preset_families()[options.preset]
-    tasks = (paraphrase if family == PARAPHRASER else vae).plan(options, data.train)
+    tasks: Sequence[Task[Any]] = (
+        paraphrase.plan(options, data.train)
+        if family == PARAPHRASER
+        else vae.plan(options, data.train, earlier_recipe=earlier_recipe)
+    )
     notes = [
         f"{options.preset} at size {options.size}, on {len(data.train):,} rows of {source}.",
         *data.notes,
@@ -145,13 +164,10 @@ def _plan(options: TrainOptions, data: TrainingData, source: str) -> Plan:
     return phases, notes
 
 
-def _begun(phases: Sequence[Phase], out: Path, folder: Path) -> bool:
-    """Whether an earlier call left these phases under way or done."""
-    *first, last = phases
-    if any(resume_path(_kept_path(phase, folder)).exists() for phase in first):
-        return True
+def _left_at(out: Path, last: Phase, overwrite: bool) -> bool:
+    """Whether an earlier call left this last phase under way, or done and to be kept."""
     with suppress(InputError):
-        return bool(last.saved_state(out) or _same_run(last, out))
+        return bool(last.saved_state(out) or (not overwrite and _same_run(last, out)))
     return False
 
 

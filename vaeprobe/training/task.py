@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Generic, Literal, TypeVar
 
 from torch import Tensor, nn
@@ -14,6 +14,17 @@ from vaeprobe.training.words import Words
 Network = TypeVar("Network", bound=nn.Module)
 
 RECIPE_OPTIONS = ("epochs", "batch_size", "optimizer", "learning_rate")
+# Marks a setting that is not recorded at its default, so that runs stored without it keep their identity.
+ADDED_LATER = {"added_later": True}
+
+
+def recorded(settings: Any) -> dict[str, Any]:
+    """A dataclass of plain values, as a checkpoint stores it."""
+    return {
+        item.name: value
+        for item in fields(settings)
+        if (value := getattr(settings, item.name)) != item.default or item.metadata != ADDED_LATER
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,14 +32,15 @@ class Recipe:
     """How a phase is optimised.
 
     `decay` takes the learning rate linearly to zero over the second half and keeps the last weights.
-    `constant` and `plateau` keep the weights with the lowest validation loss. From epoch `plateau_from`
-    on, `plateau` also halves the rate and goes back to those weights after two epochs without a new
-    lowest loss, and stops at the fourth halving.
+    The others keep the weights with the lowest validation loss. From epoch `plateau_from` on, `plateau`
+    halves the rate and goes back to those weights after two epochs without a new lowest loss, and stops
+    the fourth time. `paper` is Bosc & Vincent's variant for VAEs: the first time it only goes back, and
+    afterwards the loss to beat is that of the epoch at which it did.
     """
 
     optimizer: str = "adam"
     learning_rate: float
-    schedule: Literal["decay", "constant", "plateau"] = "decay"
+    schedule: Literal["decay", "constant", "plateau", "paper"] = "decay"
     plateau_from: int = 15
     epochs: int  # at most
     batch_size: int = 64

@@ -1,5 +1,6 @@
 """Training the models of Bosc & Vincent (2020): their sizes, phases and losses."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -31,6 +32,7 @@ class Size:
     dropout: float
     weight_range: float = 0.08
     embedding_range: float = 0.3
+    output_bias: bool = False  # of an LSTM decoder; a unigram decoder has one unless the user says otherwise
     recipe: Recipe
     pretrain_epochs: int
 
@@ -57,20 +59,30 @@ SIZES = {
         dropout=0.5,
         weight_range=0.01,
         embedding_range=0.1,
+        output_bias=True,
+        recipe=Recipe(optimizer="sgd", learning_rate=0.5, schedule="paper", plateau_from=16, epochs=200),
+        pretrain_epochs=200,
+    ),
+}
+# What stored runs may have been begun with. They are finished as they began.
+_EARLIER_SIZES = SIZES | {
+    "paper": replace(
+        SIZES["paper"],
+        output_bias=False,
         recipe=Recipe(optimizer="sgd", learning_rate=0.5, schedule="plateau", epochs=100),
         pretrain_epochs=100,
-    ),
+    )
 }
 _SIZE_OPTIONS = ("embedding_size", "hidden_size", "latent_size", "max_words", "dropout", "pretrain_epochs")
 _LEARNING_RATES = {"adam": 0.001, "sgd": 0.5}
 
 
-def plan(options: TrainOptions, rows: Sequence[Row]) -> list["VaeTask"]:
+def plan(options: TrainOptions, rows: Sequence[Row], *, earlier_recipe: bool = False) -> list["VaeTask"]:
     options.allow_extra()
     if options.free_bits == "none" and options.rate:
         raise InputError("--free-bits none is the plain ELBO, which has no --rate.", "Give only one of them.")
     preset = PRESETS[options.preset]
-    size = options.applied_to(SIZES[options.size], *_SIZE_OPTIONS)
+    size = options.applied_to((_EARLIER_SIZES if earlier_recipe else SIZES)[options.size], *_SIZE_OPTIONS)
     recipe = size.recipe
     if options.optimizer not in (None, recipe.optimizer):
         recipe = replace(recipe, learning_rate=_LEARNING_RATES[options.optimizer])
@@ -78,14 +90,20 @@ def plan(options: TrainOptions, rows: Sequence[Row]) -> list["VaeTask"]:
     texts = [row.text for row in rows]
     words = choose_words(options, texts, size=size.vocabulary_size, max_words=size.max_words)
     notes = [*words.notes, *options.notes_on_ignored(preset.ignores)]
-    last = replace(_task(preset, options, size, recipe, words), notes=notes)
+    samples = not earlier_recipe and (preset.deterministic or preset.pretraining == "PreAE")
+    last = replace(_task(preset, options, size, recipe, words, samples), notes=notes)
     if preset.first_phase is None:
         return [last]
     pretraining = replace(recipe, epochs=size.pretrain_epochs)
-    return [_task(preset.first_phase, options, size, pretraining, words), last]
+    return [_task(preset.first_phase, options, size, pretraining, words, samples), last]
 
 
-def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, words: Words) -> "VaeTask":
+def _task(
+    preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, words: Words, autoencoder_samples: bool
+) -> "VaeTask":
+    if preset.encoder is None and recipe.schedule == "paper":  # the authors' script for it is another
+        recipe = replace(recipe, schedule="plateau", plateau_from=1)
+    usual_bias = size.output_bias or preset.decoder == "unigram"
     config = VaeConfig(
         vocabulary_size=len(words.vocabulary),
         encoder=preset.encoder,
@@ -96,7 +114,7 @@ def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, wor
         decoder_size=size.hidden_size,
         latent_size=size.latent_size if preset.encoder else 0,
         dropout=size.dropout,
-        output_bias=preset.decoder == "unigram",
+        output_bias=usual_bias if options.output_bias is None else options.output_bias,
         deterministic=preset.deterministic,
     )
     keeps_decoder = preset.pretraining == "PreAE" and not options.reset_decoder
@@ -105,6 +123,7 @@ def _task(preset: Preset, options: TrainOptions, size: Size, recipe: Recipe, wor
         weight_range=size.weight_range,
         embedding_range=size.embedding_range,
         max_words=size.max_words,
+        autoencoder_samples=autoencoder_samples,
     )
     if preset.variational:
         objective = replace(objective, anneal_epochs=options.anneal_epochs or 0.0)
@@ -168,13 +187,18 @@ class VaeTask(Task[TextVae]):
             return {"loss": _reconstruction(network, no_latent, ids, lengths)}
         pooled = batch["pooled"] if "pooled" in batch else encoder.represent(ids, lengths)
         mean, logvar = (part.float() for part in encoder.gaussian(pooled))
-        if self.config.deterministic:
+        if self.config.deterministic and not self.objective.autoencoder_samples:
             return {"loss": _reconstruction(network, mean, ids, lengths)}
-        z = mean + (logvar / 2).exp() * torch.randn_like(mean)
-        reconstruction = _reconstruction(network, z, ids, lengths)
+        deviation = (logvar / 2).exp()
+        reconstruction = _reconstruction(network, mean + deviation * torch.randn_like(mean), ids, lengths)
+        if self.config.deterministic:  # nothing opposes a narrow posterior, so σ falls towards 0
+            return {"loss": reconstruction, "sigma": deviation.mean()}
         kl = kl_to_prior(mean, logvar)
+        # Validation takes the plain ELBO. Only stored runs have "plateau" here, whose best loss has the floor.
+        is_plain = epoch == math.inf and self.recipe.schedule != "plateau"
+        charged = kl.sum(1) if is_plain else self.objective.penalty(kl, epoch)
         return {
-            "loss": reconstruction + self.objective.penalty(kl, epoch).mean(),
+            "loss": reconstruction + charged.mean(),
             "reconstruction": reconstruction,
             "rate": kl.sum(1).mean(),
         }
