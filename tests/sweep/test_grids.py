@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
@@ -36,6 +38,17 @@ def test_seeds_are_averaged_beside_the_published_figure(tmp_path):
     path = grid_of(tmp_path, text + "published = {AE = [81.7]}")
     blocks = filled(path, lambda cell: Run({"agreement.f1": Metric(cell.options["seed"] / 10)}))
     assert next(b for b in blocks if isinstance(b, Table)).rows == [["AE", "30.0 sd 26.5 (81.7)", "3"]]
+
+
+def test_seeds_that_were_not_trained_alike_are_not_averaged(tmp_path):
+    def numbers(cell):
+        run = Run({"agreement.f1": Metric(0.5)})
+        return replace(run, checkpoint=replace(run.checkpoint, variant=f"settings={cell.options['seed']}"))
+
+    text = 'data = "x"\npreset = "AE"\nseed = [1, 2]\ncolumns = {F = "agreement.f1"}'
+    blocks = filled(grid_of(tmp_path, text), numbers)
+    assert next(b for b in blocks if isinstance(b, Table)).rows == [["AE", "-", "2"]]
+    assert "not trained alike" in str(blocks)
 
 
 def test_a_row_chooses_its_rate_by_validation_and_not_by_test_scores(tmp_path):

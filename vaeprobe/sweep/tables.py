@@ -19,6 +19,9 @@ from vaeprobe.sweep.cells import CURVE
 from vaeprobe.sweep.grid import DEFAULT_COLUMNS, SHARE, Grid, Point, Table
 
 WAITING = "not run"
+_MIXED = (
+    "its seeds were not trained alike. Delete the older results and checkpoints, and run the sweep again."
+)
 _EARLIER_SHARE = "position.edge_excess"
 
 Variants = dict[str, list[Run]]  # the seeds of each setting that a row chooses among
@@ -80,11 +83,15 @@ def _table(table: Table, results: dict[str, Run]) -> Iterator[Block]:
         runs = [run for runs in variants.values() for run in runs]
         figures = table.published.get(" ".join(label), [math.nan] * len(table.columns))
         cells = []
+        # A later release may train a preset in another way.
+        if mixed := any(len({run.checkpoint.variant for run in each}) > 1 for each in variants.values()):
+            reasons[f"{' '.join(label)}: {_MIXED}"] = None
         for (heading, name), figure in zip(table.columns.items(), figures, strict=True):
             ours = _summary(variants, name, heading in table.percent) if all(variants.values()) else WAITING
-            cells.append(ours if math.isnan(figure) else f"{ours} ({figure:g})")
             if ours == MISSING:
                 reasons[f"{heading}: {_why_missing(runs, name)}"] = None
+            ours = MISSING if mixed else ours
+            cells.append(ours if math.isnan(figure) else f"{ours} ({figure:g})")
         seeds.append(min(map(len, variants.values())))
         lines.append([*label, *cells])
     columns = [*table.rows, *table.columns]
