@@ -2,16 +2,8 @@
 
 from vaeprobe.adapters.wrapping import dummy_inputs
 from vaeprobe.adapters.wrapping.alignment import Alignment
-from vaeprobe.adapters.wrapping.calls import (
-    WRITTEN,
-)
-from vaeprobe.adapters.wrapping.keywords import (
-    ASK_FORWARD,
-    MisfitError,
-    Reads,
-    UnscorableError,
-    line,
-)
+from vaeprobe.adapters.wrapping.calls import WRITTEN
+from vaeprobe.adapters.wrapping.keywords import ASK_FORWARD, MisfitError, Reads, UnscorableError, line
 from vaeprobe.adapters.wrapping.logits import Logits
 from vaeprobe.adapters.wrapping.network import Network
 from vaeprobe.adapters.wrapping.vocabulary import WHOLE, Frame
