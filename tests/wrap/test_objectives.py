@@ -216,6 +216,38 @@ def test_a_swapped_z_leaves_the_decoder_its_own_label(kind):
     assert (cost.high - cost.low < 1e-3) == (kind is objectives.Conditional)
 
 
+@pytest.mark.parametrize("kind", [objectives.Conditional, objectives.ConditionalEncoder])
+@pytest.mark.parametrize("probe", [vaeprobe.saliency, vaeprobe.robustness])
+def test_a_text_that_a_probe_makes_keeps_its_rows_label(kind, probe):
+    """With one label throughout, the numbers are those of a twin that has it built in."""
+
+    class Twin(kind):
+        def forward(self, x):
+            return super().forward(x, x.new_full((len(x),), 2))
+
+    module, twin = kind().eval(), Twin().eval()
+    module.out.bias.data[styles.PAD] = -20  # as after training, it writes no padding
+    twin.load_state_dict(module.state_dict())
+    data = Corpus.of(test=[(text, "2") for text in ROWS])
+    told, built_in = (probe(wrap(each, WORDS), data=data).runs[0].metrics for each in (module, twin))
+    assert built_in and {name: x.value for name, x in told.items()} == pytest.approx(
+        {name: x.value for name, x in built_in.items()}, abs=1e-5
+    )
+
+
+@torch.no_grad()
+def test_a_label_that_only_the_encoder_is_told_is_in_z_and_not_in_the_control():
+    module = objectives.ConditionalEncoder().eval()
+    module.classes.weight.copy_(20 * torch.eye(3, Z))
+    words = np.random.default_rng(0).integers(0, 19, (600, 6))
+    labels = np.random.default_rng(1).integers(0, 3, 600)
+    rows = [(" ".join(f"w{x}" for x in row), str(label)) for row, label in zip(words, labels, strict=True)]
+    found = vaeprobe.content(wrap(module, WORDS), data=Corpus.of(train=rows[:400], test=rows[400:]))
+    metrics = found.runs[0].metrics
+    assert metrics["content.label_left"].value == pytest.approx(math.log(3), abs=0.1)
+    assert metrics["content.label_left_control"].value == pytest.approx(0, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -44,7 +44,9 @@ def label_of(text: str) -> str | None:
     if isinstance(text, Labelled):
         return text.label
     if not _ANY_LABEL.get():
-        raise CannotRunError("the model must be told each text's label", "Give --data with labels.")
+        raise CannotRunError(
+            "the model must be told each text's label", "Give --data with labels, and no --text."
+        )
     return None
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from vaeprobe.corpus import Row
 from vaeprobe.corpus.documents import hash64
+from vaeprobe.protocols.labels import joined
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.thresholds import OPENING_WORDS
 from vaeprobe.study import Study
@@ -46,7 +47,7 @@ def add_label_left(
 
 
 def spliced(study: Study, rows: Sequence[Row]) -> list[Row]:
-    """Each row with its opening and length, and the other words of another row.
+    """Each row with its opening and length, and the other words of another row, whose label an encoder is told.
 
     These texts hold nothing further about the label. If their z still helps, it only describes the opening
     better than our classifier does.
@@ -57,6 +58,6 @@ def spliced(study: Study, rows: Sequence[Row]) -> list[Row]:
     for index, donor in zip(order, [*order[1:], *order[:1]], strict=True):
         own, other = texts[index], texts[donor] or texts[index]
         rest = [other[at % len(other)] for at in range(OPENING_WORDS, len(own))]
-        text = "".join([*own[:OPENING_WORDS], *rest]).strip() or rows[index].text
+        text = joined([*own[:OPENING_WORDS], *rest], rows[donor].text) or rows[index].text
         result[index] = rows[index]._replace(key=hash64(f"{rows[index].key}/{text}"), text=text)
     return result

@@ -14,6 +14,7 @@ from vaeprobe.engine.scoring import predictions
 from vaeprobe.probe.explore.codes import moving_warnings
 from vaeprobe.probe.robustness import NOISE_SHARES, Details, LengthBin, Prediction
 from vaeprobe.protocols import ParallelDecoder, StepDecoder, why_not
+from vaeprobe.protocols.labels import like
 from vaeprobe.protocols.padding import pad
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
@@ -135,16 +136,16 @@ def _compute(study: Study, rows: list[Row], scale: Scale, method: str) -> cache.
         "losses": losses,
         "exact": np.array([own == spelling.output(text) for own, text in zip(words, texts[0], strict=True)]),
         "why_no_lengths": np.array(why_no_lengths(study, rows, texts[0]) or ""),
-        "round_trip": _round_trip(study, scale, z, texts[0]),
-        "round_trip_drawn": _round_trip(study, scale, scale.noisy(z, draws, 1), texts[1]),
+        "round_trip": _round_trip(study, scale, z, texts[0], sources),
+        "round_trip_drawn": _round_trip(study, scale, scale.noisy(z, draws, 1), texts[1], sources),
     }
 
 
-def _round_trip(study: Study, scale: Scale, z: Tensor, texts: list[str]) -> Floats:
+def _round_trip(study: Study, scale: Scale, z: Tensor, texts: list[str], sources: list[str]) -> Floats:
     """An empty text has no code, and counts as 0."""
     cosines = np.zeros(len(texts))
     if written := [at for at, text in enumerate(texts) if text.strip()]:
-        again = encode(study.model, [texts[at] for at in written]).mean
+        again = encode(study.model, [like(texts[at], sources[at]) for at in written]).mean
         cosines[written] = scale.cosine(z[written], again).numpy()
     return cosines
 

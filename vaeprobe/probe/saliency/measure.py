@@ -9,6 +9,7 @@ from vaeprobe.probe.saliency.gradients import input_saliency, output_saliency
 from vaeprobe.probe.saliency.replacement import Replacer, shifts
 from vaeprobe.protocols import END, why_not
 from vaeprobe.protocols.gradients import TracedEncoder, TracedScorer
+from vaeprobe.protocols.labels import joined, like
 from vaeprobe.protocols.slots import filled
 from vaeprobe.results import Findings, statistics
 from vaeprobe.results.statistics import Floats
@@ -63,7 +64,7 @@ def _spaced(study: Study, rows: Sequence[Row], findings: Findings) -> list[Row]:
     if cut := sum(len(words) > MAX_WORDS for words in texts):
         findings.warnings.append(f"Saliency reads only the first {MAX_WORDS} words of {cut:,} longer rows.")
     return [
-        row._replace(text="".join(words[:MAX_WORDS]).strip()) for row, words in zip(rows, texts, strict=True)
+        row._replace(text=joined(words[:MAX_WORDS], row.text)) for row, words in zip(rows, texts, strict=True)
     ]
 
 
@@ -118,7 +119,7 @@ def _on_a_sphere(study: Study, row: Row) -> bool:
     z = study.latents(
         [
             row,
-            row._replace(text=f"{row.text} {row.text} a"),
+            row._replace(text=like(f"{row.text} {row.text} a", row.text)),
             *study.read().shuffled[: study.effort.pilot_rows],
         ]
     )

@@ -9,6 +9,7 @@ import torch
 from vaeprobe.corpus import Row
 from vaeprobe.engine import noise
 from vaeprobe.engine.encoding import encode
+from vaeprobe.protocols.labels import joined
 from vaeprobe.results.statistics import Floats
 from vaeprobe.study import DECODED_ROWS, Study
 
@@ -33,7 +34,7 @@ class Replacer:
         self._common = study.unit.of(COMMON_WORDS)
         self._others: dict[tuple[int, str], list[str]] = {}
 
-    def replaced(self, words: Sequence[str], at: int, draw: float) -> str:
+    def replaced(self, words: Sequence[str], at: int, draw: float) -> list[str]:
         """`words` come with their spaces, as `Unit.spaced` gives them."""
         place, word = _place(at, len(words)), words[at].lstrip()
         if (place, word) not in self._others:
@@ -42,7 +43,7 @@ class Replacer:
             self._others[place, word] = next(filter(None, candidates))
         others = self._others[place, word]
         other = words[at].removesuffix(word) + others[int(draw * len(others))]
-        return "".join([*words[:at], other, *words[at + 1 :]]).strip()
+        return [*words[:at], other, *words[at + 1 :]]
 
 
 def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) -> list[Floats]:
@@ -53,7 +54,8 @@ def shifts(study: Study, rows: Sequence[Row], replacer: Replacer, repeats: int) 
     spaced = [study.unit.spaced(row.text.split()) for row in rows]
     for index, words in enumerate(spaced):
         draws = noise.uniform(streams[index : index + 1], len(words) * repeats)[0].tolist()
-        texts += [replacer.replaced(words, slot // repeats, draw) for slot, draw in enumerate(draws)]
+        changed = (replacer.replaced(words, slot // repeats, draw) for slot, draw in enumerate(draws))
+        texts += [joined(each, rows[index].text) for each in changed]
         owners += [index] * len(draws)
     parts = [slice(first, first + CHUNK_TEXTS) for first in range(0, len(texts), CHUNK_TEXTS)]
     moved = torch.cat(
