@@ -17,6 +17,9 @@ from vaeprobe.corpus.generated import generated_corpus
 from vaeprobe.planted import planted
 from vaeprobe.planted.model import PlantedModel
 from vaeprobe.planted.parts import word_part
+from vaeprobe.probe.verdict.view import findings
+from vaeprobe.reporting.blocks import Table
+from vaeprobe.results import Metric, Run
 
 CORPUS = generated_corpus(train=1000, valid=0, test=150)
 QUICK = {"per_class": "50", "samples": 32, "cache": False}
@@ -59,6 +62,16 @@ def test_a_topic_that_the_corpus_names_at_the_start_is_global():
     run, passed = gated("ref:BoW-max-LSTM-PreUni", generated_corpus(train=3000, valid=0, test=200))
     assert run.verdict == "global" and passed
     assert run.value("verdict.places") == pytest.approx(0, abs=1e-3)  # a bag of words knows no order
+
+
+def test_side_by_side_a_column_needs_a_run_that_measured_it():
+    def columns(*runs):
+        return next(block for block in findings(list(runs)) if isinstance(block, Table)).columns
+
+    bare = Run({"verdict.swap_cost": Metric(1.0)}, verdict="inconclusive")
+    fuller = replace(bare, metrics={"memorization.first_word": Metric(0.5)})
+    assert columns(bare, bare) == ["", "local share", "F1: z, μ"]
+    assert columns(bare, fuller) == ["", "local share", "1st word", "F1: z, μ"]
 
 
 def test_a_memoriser_that_the_budget_misses_is_local():

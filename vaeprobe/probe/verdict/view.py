@@ -73,17 +73,19 @@ def findings(runs: list[Run]) -> Iterator[Block]:
         yield Heading(BUDGET.title)
         yield from budget.parts(by_budget)
     if several:
+        shown = [each for each in _SIDE_BY_SIDE if any(each[1] in run.metrics for run in runs)]
         rows = [
             [
                 run.checkpoint.name,
                 number(run.value("verdict.local_share"), ".0%"),
-                *(number(run.value(name), form) for _, name, form in _SIDE_BY_SIDE),
+                *(number(run.value(name), form) for _, name, form in shown),
                 _best_f1(run),
             ]
             for run in runs
         ]
-        columns = ["", "local share", *(label for label, _, _ in _SIDE_BY_SIDE), "F1: z, μ"]
-        yield Table(columns, rows, note="Reconstructions keep the first word and the length this often.")
+        columns = ["", "local share", *(label for label, _, _ in shown), "F1: z, μ"]
+        note = "Reconstructions keep the first word and the length this often."
+        yield Table(columns, rows, note=note if "1st word" in columns else "")
 
 
 def as_codes(runs: list[Run]) -> Iterator[Block]:
