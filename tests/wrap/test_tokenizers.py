@@ -41,6 +41,26 @@ def test_a_map_with_special_tokens_of_its_own():
     assert_matches(wrap(module, ids, start="^", end=2, pad="_", unknown="?"), module)
 
 
+@pytest.mark.parametrize("pieces", [False, True])
+@torch.no_grad()
+def test_a_pad_token_within_a_text_does_not_cut_it_short(pieces):
+    module = styles.TimeFirst().eval()  # it counts the tokens that are not padding
+    text = "w1 <pad> <pad> w2 w3"
+    adapter = wrap(module, word_pieces() if pieces else WORDS)
+    z, ids = torch.randn(1, styles.Z), torch.tensor([1, 5, 0, 0, 6, 7, 2])
+    mean, _, losses = module.truth(ids, z[0])
+    torch.testing.assert_close(adapter.encode([text]).mean[0], mean)
+    torch.testing.assert_close(
+        score(adapter, [adapter.tokenize(text)], [text], z[:, None])[0, 0].float(), losses
+    )
+
+
+def test_a_space_or_an_end_token_that_pads_keeps_its_meaning():
+    adapter = wrap(styles.Recurrent(), [*WORDS[:3], " ", *"abcdefghijklmnopqrs"], pad=" ")
+    assert adapter.tokenize("a b").ids == [4, 3, 5, 2]
+    assert wrap(styles.Recurrent(), WORDS, pad="</s>").tokenize("w0 </s> w1").ids == [4, 2, 5, 2]
+
+
 def test_characters():
     adapter = wrap(styles.Recurrent(), ["a", *WORDS[1:4], " ", *"bcdefghijklmnopqrs"])
     tokens = adapter.tokenize("ab c")

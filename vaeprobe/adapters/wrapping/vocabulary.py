@@ -83,6 +83,13 @@ class Vocabulary(ABC):
         around = (self.start if frame.start else None, *ids, self.end if frame.end else None)
         return [index for index in around if index is not None] or [self.padding]
 
+    def _unpadded(self, ids: list[int]) -> list[int]:
+        """A model that counts its tokens by looking for padding would lose the end of a text that spells the
+        pad token. One that is also the end token, or a character such as the space, has a meaning there."""
+        if self.unknown is None or self.pad == self.end or len(self.entries.get(self.padding, "")) == 1:
+            return ids
+        return [self.unknown if index == self.pad else index for index in ids]
+
     def ask_for(self, role: str) -> InputError:
         first = ", ".join(repr(self.entries[index]) for index in sorted(self.entries)[:5])
         return InputError(
@@ -154,7 +161,8 @@ class Words(Vocabulary):
                 f"{missing[0]!r} is not in the vocabulary, which has no unknown token.",
                 f"Name the token that stands in for it with {line('unknown', 'TOKEN')}.",
             )
-        return words, [self.ids.get(piece, self.unknown or 0) for piece in pieces], index, offsets
+        ids = [self.ids.get(piece, self.unknown or 0) for piece in pieces]
+        return words, self._unpadded(ids), index, offsets
 
     def join(self, ids: Sequence[int]) -> str:
         space = "" if self.by_character and " " in self.ids else " "
@@ -201,7 +209,7 @@ class Pieces(Vocabulary):
         encoded = self.tokenizer.encode(text := text.strip(), add_special_tokens=False)
         return (
             (text.lower() if self.lowers else text).split(),
-            encoded.ids,
+            self._unpadded(encoded.ids),
             *word_places(text, encoded.offsets),
         )
 
