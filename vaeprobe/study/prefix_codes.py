@@ -34,13 +34,13 @@ class PrefixCodes:
         """For each cut, the code of another text with that beginning, as a Gaussian given the text's own."""
         if not isinstance(posterior, DiagonalGaussian):
             return []
-        centre, spread, settled = (part.to(posterior.device) for part in vars(self).values())
+        centre, spread = self.centre.to(posterior.device), self.spread.to(posterior.device)
         return [
             DiagonalGaussian(
                 centre + share * (posterior.mean - centre),
                 torch.logaddexp(posterior.logvar, ((1 - share**2) * spread).log()),
             )
-            for share in settled
+            for share in self.settled.to(posterior.device)
         ]
 
 
