@@ -18,11 +18,12 @@ from vaeprobe.engine.decoding import decode
 from vaeprobe.engine.importance import Documents
 from vaeprobe.engine.scoring import predictions, score
 from vaeprobe.protocols import ModelInfo, TokenSpace
-from vaeprobe.protocols.capacity import JOBS_VARIABLE, scaled
+from vaeprobe.protocols.capacity import scaled
 from vaeprobe.protocols.distributions import Point
 from vaeprobe.reference_models.config import VaeConfig
 from vaeprobe.reference_models.vae import TextVae
 from vaeprobe.reference_models.vocabulary import Vocabulary
+from vaeprobe.utils.process import JOBS_VARIABLE
 
 MODEL = "ref:LSTM-max-LSTM-PreAE"
 WORDS = ["the", "food", "was", "good", "and", "very", "bad", "it"]

@@ -2,6 +2,8 @@
 
 import io
 import math
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -9,10 +11,10 @@ import torch
 
 from tests.devices.pretend import GIB, pretend
 from tests.sweep.toy import write_grid
-from vaeprobe.protocols.capacity import JOBS_VARIABLE
 from vaeprobe.sweep import executing, job
 from vaeprobe.sweep.cells import Cell, Work
 from vaeprobe.sweep.grid import read_grid
+from vaeprobe.utils.process import JOBS_VARIABLE
 
 
 @pytest.fixture
@@ -82,3 +84,8 @@ def test_a_job_tells_lack_of_memory_from_other_failures_and_saves_no_result(tmp_
     work = read_grid(write_grid(tmp_path)).work()[0]
     assert job.perform(work, torch.get_num_threads()).code == job.LACKED_MEMORY
     assert not work.result_path.exists()
+
+
+def test_placing_jobs_without_a_gpu_does_not_load_torch():
+    code = "import sys, vaeprobe.sweep.executing as x; x.Local(None, 1, 'cpu', []); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -4,9 +4,10 @@ import os
 
 import torch
 
+from vaeprobe.utils.process import JOBS_VARIABLE
+
 Device = torch.device | str
 
-JOBS_VARIABLE = "VAEPROBE_JOBS_PER_GPU"  # a sweep tells each job how many share its card
 BYTES_PER_SCALE = 2**31  # a batch at a CPU's size takes up to a quarter of this
 MAX_SCALE = 32  # which keeps a batch's logits within the 32-bit indices of cuDNN
 

@@ -14,13 +14,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from vaeprobe.protocols.capacity import JOBS_VARIABLE
 from vaeprobe.sweep.cells import Ending, Work
 from vaeprobe.sweep.grid import Grid
 from vaeprobe.sweep.job import LACKED_MEMORY
 from vaeprobe.utils.errors import InputError
+from vaeprobe.utils.process import JOBS_VARIABLE
 from vaeprobe.utils.progress import stage
 
 ATTEMPTS = 3  # for a job that dies without a word
@@ -152,6 +150,8 @@ def _gpus(device: str) -> dict[str, int]:
         return {}
     if device.startswith("cuda:"):
         raise InputError(f"A sweep cannot be held to {device}.", "Choose GPUs with CUDA_VISIBLE_DEVICES.")
+    import torch  # only here, so that a sweep on CPUs or on Slurm leaves it to the jobs
+
     count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:count] if visible else map(str, range(count))

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import platform
 
+JOBS_VARIABLE = "VAEPROBE_JOBS_PER_GPU"  # a sweep tells each job how many share its card
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 KEPT_BYTES = 2**28
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
